@@ -1,0 +1,46 @@
+//! Views: new shapes and strides over the same buffer.
+
+use super::{check_single, copy};
+use crate::backend::memory::Memory;
+use crate::error::bail;
+use crate::op::{Op, View};
+use crate::{DType, Layout, Result, Tensor};
+
+/// Applies an [`Op::View`], copying only where strides cannot express it.
+pub(crate) fn view(op: &Op, x: &Tensor, memory: &mut Memory) -> Result<Tensor> {
+    let Op::View(change) = op else { bail!(Argument, "{} is not a view", op.name()) };
+    let (dtype, shape) = check_single(op, &[x])?;
+    let old = x.layout();
+    let layout = match change {
+        View::Reshape(_) => match old.reshaped(&shape) {
+            Some(layout) => layout,
+            None => return Ok(Tensor { layout: Layout::contiguous(&shape), ..copy(x, memory)? }),
+        },
+        View::Permute(axes) => old.permuted(axes),
+        View::Slice { axis, start, step, .. } => {
+            old.sliced(*axis, start.get()? as usize, shape[*axis], step.get()? as isize)
+        }
+        View::Broadcast(_) => old.broadcast(&shape),
+        View::Window { axis, step, dilation, .. } => {
+            let mut strides = old.strides.clone();
+            strides.push(old.strides[*axis].wrapping_mul(*dilation as isize));
+            strides[*axis] = old.strides[*axis].wrapping_mul(*step as isize);
+            Layout { shape, strides, offset: old.offset }
+        }
+        View::Bitcast(_) => return bitcast(x, dtype, &shape, memory),
+    };
+    Ok(x.with_layout(layout))
+}
+
+fn bitcast(x: &Tensor, dtype: DType, shape: &[usize], memory: &mut Memory) -> Result<Tensor> {
+    if dtype.size() == x.dtype.size() {
+        return Ok(Tensor { dtype, ..x.clone() });
+    }
+    let start = x.layout.offset * x.dtype.size();
+    let is_aligned = x.buffer.bytes().is_none_or(|bytes| bytes.as_ptr().addr().is_multiple_of(dtype.size()));
+    Ok(if x.layout.is_contiguous() && is_aligned && start.is_multiple_of(dtype.size()) {
+        Tensor { dtype, ..x.with_layout(Layout { offset: start / dtype.size(), ..Layout::contiguous(shape) }) }
+    } else {
+        Tensor { dtype, layout: Layout::contiguous(shape), ..copy(x, memory)? }
+    })
+}

@@ -1,0 +1,66 @@
+//! Memory for the outputs of kernels, reused within and between the runs of a plan.
+
+use std::sync::Arc;
+
+use super::{Buffer, Device};
+use crate::tensor::construct::byte_count;
+use crate::{DType, Layout, Result, Tensor};
+
+/// A spare buffer is not spent on a tensor this many times smaller, or a large tensor would then need another.
+const MAX_WASTE: usize = 16;
+
+/// Tensors under this many bytes count as this size, so that all tiny ones share buffers.
+const TINY: usize = 256;
+
+/// The buffers that one run has finished with. Taking one locks nothing and allocates nothing.
+pub(crate) struct Memory {
+    pub device: Device,
+    /// Oldest first, each with whether the current run has used it.
+    spare: Vec<(Arc<Buffer>, bool)>,
+    /// Whether the next tensors will outlive the run, and so should leave the spare buffers alone.
+    pub lasting: bool,
+}
+
+impl Memory {
+    #[inline]
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), spare: Vec::new(), lasting: false }
+    }
+
+    /// A dense tensor with arbitrary contents, whose axes lie in `order`, or else row-major.
+    #[inline]
+    pub fn allocate(&mut self, dtype: DType, shape: &[usize], order: Option<&[usize]>) -> Result<Tensor> {
+        let bytes = byte_count(dtype, shape)?;
+        let layout = match order {
+            Some(order) => Layout::ordered(shape, order.iter().copied()),
+            None => Layout::contiguous(shape),
+        };
+        let buffer = match self.best_fit(bytes) {
+            Some(index) => self.spare.remove(index).0,
+            None => Arc::new(self.device.backend().allocate(bytes)?),
+        };
+        Ok(Tensor { buffer, layout, dtype, device: self.device.clone() })
+    }
+
+    /// The smallest buffer that is large enough and, of those, the one most likely to be in cache.
+    #[inline]
+    fn best_fit(&self, bytes: usize) -> Option<usize> {
+        let spare = if self.lasting { &[] } else { self.spare.as_slice() };
+        let suitable = bytes..=bytes.max(TINY).saturating_mul(MAX_WASTE);
+        let sizes = spare.iter().map(|(buffer, _)| buffer.capacity()).enumerate().rev();
+        sizes.filter(|(_, size)| suitable.contains(size)).min_by_key(|&(_, size)| size).map(|(index, _)| index)
+    }
+
+    /// Keeps the tensor's buffer, if this was the last view of it.
+    #[inline]
+    pub fn recycle(&mut self, tensor: Tensor) {
+        if Arc::strong_count(&tensor.buffer) == 1 && tensor.buffer.is_reusable() && tensor.device == self.device {
+            self.spare.push((tensor.buffer, true));
+        }
+    }
+
+    /// Ends a run. Buffers that it had no use for are freed, so memory follows the shapes in use.
+    pub fn settle(&mut self) {
+        self.spare.retain_mut(|(_, used)| std::mem::take(used));
+    }
+}

@@ -1,0 +1,108 @@
+//! What a backend implements, and the handle by which users choose one.
+//!
+//! A backend is correct with kernels for the five primitives of [`Op`], and gets fast by adding more. Where it
+//! has no kernel, core runs the op's decomposition, and failing that the [`Host`] kernel.
+
+mod device;
+pub(crate) mod dispatch;
+pub(crate) mod memory;
+mod operand;
+
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+
+pub use device::Device;
+pub(crate) use operand::ConstantCache;
+pub use operand::{ConstantOperand, Operand};
+
+use crate::error::bail;
+pub use crate::host::Host;
+use crate::op::{Axes, Op};
+pub use crate::storage::Buffer;
+use crate::{Graph, Result, Tensor};
+
+/// A boxed future.
+#[cfg(not(target_arch = "wasm32"))]
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+/// A boxed future.
+#[cfg(target_arch = "wasm32")]
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
+
+/// Something that runs ops. One that computes in host memory needs only [`name`](Backend::name) and
+/// [`kernel`](Backend::kernel); one with memory of its own also overrides the four methods after them.
+pub trait Backend: std::any::Any + Send + Sync {
+    /// A short name, such as `cpu`.
+    fn name(&self) -> &str;
+
+    /// A kernel for `op` on such operands, or `None`. Whether there is one must not depend on which operands
+    /// are constants. An eager call asks every time, so without constants this should be quick.
+    fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>>;
+
+    /// Whether kernels read and write host memory, so that tensors need no transfer.
+    fn uses_host_memory(&self) -> bool {
+        true
+    }
+
+    /// At least `bytes` of memory, with arbitrary contents.
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        Buffer::host(bytes)
+    }
+
+    /// Copies `bytes` to the start of a buffer from [`Backend::allocate`].
+    fn write(&self, buffer: &mut Buffer, bytes: &[u8]) -> Result<()> {
+        let Some(target) = buffer.bytes_mut().and_then(|all| all.get_mut(..bytes.len())) else {
+            bail!(Device, "{} cannot write {} bytes to this buffer", self.name(), bytes.len());
+        };
+        target.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// A range of a buffer's bytes, once every kernel that writes them has finished.
+    fn read<'a>(&'a self, buffer: &'a Buffer, range: Range<usize>) -> BoxFuture<'a, Result<Vec<u8>>> {
+        Box::pin(async move {
+            match buffer.bytes().and_then(|all| all.get(range.clone())) {
+                Some(bytes) => Ok(bytes.to_vec()),
+                None => bail!(Device, "{} cannot read bytes {range:?} of this buffer", self.name()),
+            }
+        })
+    }
+
+    /// Whether [`Backend::kernel`] would give a kernel. Override it if making one is costly.
+    fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
+        matches!(self.kernel(op, operands), Ok(Some(_)))
+    }
+
+    /// The backend's own changes to a graph, after core has fused it. See [`Graph::rewrite`].
+    fn rewrite(&self, graph: Graph) -> Result<Graph> {
+        Ok(graph)
+    }
+
+    /// Submits the work recorded so far. It is called at the end of each run.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Code for one op, ready for any shapes.
+pub trait Kernel: Send + Sync {
+    /// Computes the outputs.
+    ///
+    /// Shapes and types have been checked, every [`Dim`](crate::Dim) in `op` is known, and some output has
+    /// elements. Inputs are on the backend's device, with any strides. Each output is the only view of its
+    /// buffer and holds arbitrary data. It starts at offset 0 and is dense in the order that [`Kernel::order`]
+    /// chose, except that a map's may have any offset and any strides that do not overlap.
+    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()>;
+
+    /// How the axes of an output of `shape` should lie in memory, outermost first. `None` means row-major,
+    /// except for a map, whose output then follows its inputs.
+    fn order(&self, _op: &Op, _inputs: &[&Tensor], _shape: &[usize]) -> Option<Axes> {
+        None
+    }
+
+    /// Whether the kernel keeps its own copy of a constant input. It then gets a placeholder with the right
+    /// type and shape, and core frees the original.
+    fn absorbs(&self, _input: usize) -> bool {
+        false
+    }
+}

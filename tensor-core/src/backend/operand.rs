@@ -1,0 +1,117 @@
+//! What a backend is told of an op's inputs when it chooses a kernel.
+
+use std::any::{Any, TypeId};
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use rustc_hash::FxHashMap;
+
+use super::Device;
+use crate::key::Key;
+use crate::{DType, Dim, Expr, Result, Tensor, TensorType};
+
+/// One input of an op.
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    /// The element type.
+    pub dtype: DType,
+    shape: Shape<'a>,
+    /// The value, when a plan is being built and the input is the same on every run.
+    pub constant: Option<ConstantOperand<'a>>,
+}
+
+#[derive(Clone, Copy)]
+enum Shape<'a> {
+    Known(&'a [usize]),
+    Symbolic(&'a [Dim]),
+}
+
+impl<'a> Operand<'a> {
+    pub(crate) fn with_constant(self, constant: Option<ConstantOperand<'a>>) -> Self {
+        Self { constant, ..self }
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        match self.shape {
+            Shape::Known(shape) => shape.len(),
+            Shape::Symbolic(shape) => shape.len(),
+        }
+    }
+
+    /// The size of an axis, if it exists and is the same on every run.
+    #[inline]
+    pub fn size(&self, axis: usize) -> Option<usize> {
+        match self.shape {
+            Shape::Known(shape) => shape.get(axis).copied(),
+            Shape::Symbolic(shape) => shape.get(axis)?.known()?.try_into().ok(),
+        }
+    }
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    #[inline]
+    fn from(tensor: &'a Tensor) -> Self {
+        Self { dtype: tensor.dtype(), shape: Shape::Known(tensor.shape()), constant: None }
+    }
+}
+
+impl<'a> From<&'a TensorType> for Operand<'a> {
+    fn from(ty: &'a TensorType) -> Self {
+        Self { dtype: ty.dtype, shape: Shape::Symbolic(&ty.shape), constant: None }
+    }
+}
+
+/// A constant input, which is loaded only if asked for.
+#[derive(Clone, Copy)]
+pub struct ConstantOperand<'a> {
+    pub(crate) expr: &'a Expr,
+    pub(crate) cache: &'a ConstantCache,
+}
+
+impl ConstantOperand<'_> {
+    /// The value, in host memory and with any strides.
+    pub fn load(&self) -> Result<Tensor> {
+        self.expr.evaluate_constant(&self.cache.folding)
+    }
+
+    /// The value as `pack` turns it into a kernel's own format. The result is shared with every kernel, in any
+    /// plan of the same compiler, that asks for this constant with the same type and `format`.
+    pub fn packed<T: Any + Send + Sync>(
+        &self,
+        format: impl Hash,
+        pack: impl FnOnce(&Tensor) -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let key = Key::of((self.expr.key(), TypeId::of::<T>(), format));
+        let entries = || self.cache.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(packed) = entries().get(&key).and_then(Weak::upgrade).and_then(|any| any.downcast().ok()) {
+            return Ok(packed);
+        }
+        let packed = Arc::new(pack(&self.load()?)?);
+        entries().insert(key, Arc::downgrade(&packed) as Weak<dyn Any + Send + Sync>);
+        Ok(packed)
+    }
+
+    /// What tells this constant from others. Put it in the `format` of a packing that also reads this one.
+    pub fn identity(&self) -> impl Hash + use<> {
+        self.expr.key()
+    }
+}
+
+/// The prepared forms of constants that some plan still uses.
+pub(crate) struct ConstantCache {
+    /// The device, in host memory, that constants are computed on.
+    pub folding: Device,
+    entries: Mutex<FxHashMap<Key, Weak<dyn Any + Send + Sync>>>,
+}
+
+impl ConstantCache {
+    pub fn new(folding: Device) -> Self {
+        Self { folding, entries: Mutex::default() }
+    }
+
+    pub fn forget_unused(&self) {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, entry| entry.strong_count() > 0);
+    }
+}

@@ -1,0 +1,71 @@
+//! From a graph to a plan: the passes, in order.
+
+pub(crate) mod passes;
+
+use std::sync::Arc;
+
+use passes::{epilogues, fuse_maps, lower, recognise, simplify};
+
+use crate::backend::ConstantCache;
+use crate::{Device, Graph, Plan, Result};
+
+/// Compiles graphs for one device. Its plans, and those of its clones, share their packed constants.
+///
+/// ```
+/// use tensor_core::{Compiler, Dim, Graph, TensorType, prelude::*};
+///
+/// let x = Expr::input(TensorType::new(DType::F32, [Dim::symbol("rows"), 2.into()]));
+/// let graph = Graph::new(vec![x.clone()], vec![x.square()?.sum(1, false)?.sqrt()?])?;
+/// let plan = Compiler::new(&Device::host()).compile(&graph)?;
+///
+/// let outputs = plan.run(vec![Tensor::from_slice(&[3.0f32, 4.0], &[1, 2])?.into()])?;
+/// assert_eq!(outputs[0].as_tensor()?.to_vec::<f32>()?, [5.0]);
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Compiler {
+    device: Device,
+    optimise: bool,
+    pub(crate) constants: Arc<ConstantCache>,
+}
+
+impl Compiler {
+    /// An optimising compiler for `device`.
+    pub fn new(device: &Device) -> Self {
+        let folding = if device.backend().uses_host_memory() { device.clone() } else { Device::host() };
+        Self { device: device.clone(), optimise: true, constants: Arc::new(ConstantCache::new(folding)) }
+    }
+
+    /// Sets whether to simplify and fuse. Without, each op runs as it was written.
+    pub fn optimise(self, optimise: bool) -> Self {
+        Self { optimise, ..self }
+    }
+
+    /// Sets the device, one that computes in host memory, that folds constants and runs what the main device cannot.
+    pub fn helper(self, device: &Device) -> Self {
+        Self { constants: Arc::new(ConstantCache::new(device.clone())), ..self }
+    }
+
+    /// The device that plans run on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Compiles `graph`, for inputs of any sizes that its types allow.
+    pub fn compile(&self, graph: &Graph) -> Result<Plan> {
+        let plan = Plan::build(&self.transform(graph)?, self);
+        self.constants.forget_unused();
+        plan
+    }
+
+    /// The graph that a plan would run, after all the passes.
+    pub fn transform(&self, graph: &Graph) -> Result<Graph> {
+        let backend = self.device.backend();
+        if !self.optimise {
+            return lower::run(graph, backend);
+        }
+        let graph = recognise::run(&simplify::run(graph)?, backend)?;
+        let graph = simplify::run(&lower::run(&graph, backend)?)?;
+        backend.rewrite(epilogues::run(&fuse_maps::run(&graph)?, backend)?)
+    }
+}

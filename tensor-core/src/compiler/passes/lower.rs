@@ -1,0 +1,32 @@
+//! Replaces the ops that the backend has no kernel for.
+
+use super::is_native;
+use crate::backend::Backend;
+use crate::decompose::{decompose, in_f32};
+use crate::{Expr, Graph, Result};
+
+pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
+    let mut graph = graph.clone();
+    // A decomposition may use other composites, but none leads back to itself.
+    loop {
+        let mut is_changed = false;
+        graph = graph.rewrite_nodes(|_, outputs, _| {
+            let Some(expr) = outputs.first().filter(|expr| !expr.is_constant() && expr.op().takes_kernel()) else {
+                return Ok(None);
+            };
+            let (op, inputs) = (expr.op(), expr.inputs().iter().collect::<Vec<&Expr>>());
+            if is_native(backend, op, expr.inputs())? {
+                return Ok(None);
+            }
+            let replaced = match in_f32(op, &inputs, backend)? {
+                None => decompose(op, &inputs)?,
+                widened => widened,
+            };
+            is_changed |= replaced.is_some();
+            Ok(replaced)
+        })?;
+        if !is_changed {
+            return Ok(graph);
+        }
+    }
+}

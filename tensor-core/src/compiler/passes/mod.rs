@@ -1,0 +1,23 @@
+//! The graph rewrites, one to a file.
+
+pub(crate) mod epilogues;
+pub(crate) mod fuse_maps;
+pub(crate) mod lower;
+mod pattern;
+pub(crate) mod recognise;
+pub(crate) mod simplify;
+
+use crate::backend::{Backend, Operand};
+use crate::op::Op;
+use crate::{Expr, Result};
+
+/// Whether `backend` has a kernel for `op` on such inputs.
+fn is_native<'a>(backend: &dyn Backend, op: &Op, inputs: impl IntoIterator<Item = &'a Expr>) -> Result<bool> {
+    let operands = inputs.into_iter().map(|input| input.ty().as_tensor().map(Operand::from));
+    Ok(backend.supports(op, &operands.collect::<Result<Vec<_>>>()?))
+}
+
+/// The op of `expr` on other inputs.
+fn reapply(expr: &Expr, inputs: &[Expr]) -> Result<Expr> {
+    crate::ops::Ops::apply(expr.op().clone(), &inputs.iter().collect::<Vec<_>>())
+}

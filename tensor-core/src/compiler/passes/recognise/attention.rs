@@ -1,0 +1,129 @@
+//! `softmax(q k^T * scale + mask) v`, however the scale is spread and the mask is applied.
+
+use super::native;
+use crate::backend::Backend;
+use crate::op::{Attention, Binary, Op, Unary, View};
+use crate::prelude::*;
+use crate::{Dim, Result, Uses};
+
+/// Models add a padding mask, a causal mask and a position bias at most.
+const MAX_MASKS: usize = 3;
+
+pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Option<Expr> {
+    let (Op::MatMul, [weights, v]) = (expr.op(), expr.inputs()) else { return None };
+    let rank = expr.shape().len();
+    let guarded = without_nan_guard(weights);
+    let softmax = guarded.unwrap_or(weights);
+    let (&Op::Softmax { axis, log: false }, [scores]) = (softmax.op(), softmax.inputs()) else { return None };
+    if !(3..=4).contains(&rank) || axis + 1 != scores.shape().len() || !uses.is_single(weights) {
+        return None;
+    }
+    let Scores { product, factor, masks } = take_apart(scores, 0)?;
+    let [(q, q_factor), (k, k_factor)] = [0, 1].map(|side| product.inputs()[side].unscaled());
+    let attention =
+        Attention { scale: factor * q_factor * k_factor, causal: false, zero_masked_rows: guarded.is_some() };
+    if [q, k, v].iter().any(|operand| operand.shape().len() != rank) || !attention.scale.is_normal() {
+        return None;
+    }
+
+    let build = || -> Result<Vec<Expr>> {
+        let mut operands = vec![q.clone(), k.t()?, v.clone()];
+        let masks = masks.into_iter().filter(|mask| !is_zero(mask));
+        operands.extend(masks.map(Ok).reduce(|sum, mask| sum?.add(mask)).transpose()?);
+        // The products broadcast their leading axes. The op does not, except for keys shared by heads.
+        let leading = &expr.shape()[..rank - 2];
+        for operand in &mut operands[..3] {
+            *operand = operand.broadcast_to(leading.iter().chain(&operand.shape()[rank - 2..]))?;
+        }
+        if let Some((k, v)) = shared_heads(&operands[1]).zip(shared_heads(&operands[2]))
+            && k.shape()[..2] == v.shape()[..2]
+        {
+            (operands[1], operands[2]) = (k, v);
+        }
+        operands.iter().map(|operand| operand.along(4usize.saturating_sub(operand.ndim()?), 4)).collect()
+    };
+    // A mask may only broadcast to the scores here, where the addition would also let the scores grow to it.
+    let rows = |x: &Expr| x.shape()[x.shape().len() - 2..].to_vec();
+    if rows(product).iter().zip(rows(scores)).any(|(own, masked)| *own == 1 && masked != 1) {
+        return None;
+    }
+    let result = native(backend, Op::Attention(attention), &build().ok()?.iter().collect::<Vec<_>>())?;
+    result.reshape_axes(0..4, &result.shape()[4 - rank..]).ok()
+}
+
+/// The `x` of `where(is_nan(x), 0, x)`.
+fn without_nan_guard(expr: &Expr) -> Option<&Expr> {
+    let [condition, zero, x] = expr.as_select()?;
+    let x = x.tensor()?;
+    (zero.number()? == 0.0 && condition.tensor()?.as_unary(Unary::IsNan)?.is(x)).then_some(x)
+}
+
+/// `product * factor + masks`.
+struct Scores<'a> {
+    product: &'a Expr,
+    factor: f64,
+    masks: Vec<Expr>,
+}
+
+fn take_apart(scores: &Expr, depth: usize) -> Option<Scores<'_>> {
+    let (inner, factor) = scores.unscaled();
+    if matches!(inner.op(), Op::MatMul) {
+        return Some(Scores { product: inner, factor, masks: Vec::new() });
+    }
+    if depth == MAX_MASKS {
+        return None;
+    }
+    let added = scores.as_commuted(Binary::Add).map(|(rest, mask)| (rest, mask.clone()));
+    // Filling with -inf is the same as adding it, to any finite score.
+    let filled = scores.as_select().and_then(|[condition, yes, no]| {
+        let (rest, fill) = yes.tensor().zip(no.number()).or(no.tensor().zip(yes.number()))?;
+        let (condition, zero) = (condition.tensor().filter(|_| fill == f64::NEG_INFINITY)?, rest.scalar_like(0).ok()?);
+        Some((
+            rest,
+            if yes.tensor().is_some() { condition.where_(zero, fill) } else { condition.where_(fill, zero) }.ok()?,
+        ))
+    });
+    added.chain(filled).find_map(|(rest, mask)| {
+        let mut parts = take_apart(rest, depth + 1)?;
+        parts.masks.push(mask);
+        Some(parts)
+    })
+}
+
+/// Whether a mask is sure to hide nothing: exporters make one from a constant that is true everywhere.
+fn is_zero(mask: &Expr) -> bool {
+    let is_all = |mut expr: &Expr, wanted: bool| {
+        while let Some((View::Broadcast(_), source)) = expr.as_view() {
+            expr = source;
+        }
+        let check = |x: Tensor| if wanted { x.all(.., false)?.item() } else { x.any(.., false)?.not()?.item::<bool>() };
+        let is_small = Dim::product(expr.shape()).known().is_some_and(|count| count <= 1 << 16);
+        is_small && expr.value().and_then(check).unwrap_or(false)
+    };
+    match mask.as_select() {
+        Some([condition, yes, _]) => yes.number() == Some(0.0) && condition.tensor().is_some_and(|c| is_all(c, true)),
+        None => is_all(mask, false),
+    }
+}
+
+/// The keys or values before each head was repeated for a run of query heads.
+fn shared_heads(expr: &Expr) -> Option<Expr> {
+    // Keys come as the transpose of a transpose.
+    let expr = match expr.as_view() {
+        Some((View::Permute(outer), inner)) => match inner.as_view()? {
+            (View::Permute(first), source) if outer.iter().map(|&axis| first[axis]).eq(0..4) => source,
+            _ => return None,
+        },
+        _ => expr,
+    };
+    let (View::Reshape(_), repeated) = expr.as_view()? else { return None };
+    let (View::Broadcast(wide), source) = repeated.as_view()? else { return None };
+    let ([batch, heads, one, length, depth], [own_batch, _, own_length, own_depth]) = (source.shape(), expr.shape())
+    else {
+        return None;
+    };
+    let is_repeat = *one == 1
+        && [batch, heads, length, depth] == [&wide[0], &wide[1], &wide[3], &wide[4]]
+        && [batch, length, depth] == [own_batch, own_length, own_depth];
+    is_repeat.then(|| source.squeeze(2).ok())?
+}

@@ -1,0 +1,142 @@
+//! Larger tensors made from smaller ones: joining, repeating and padding.
+
+use std::borrow::Borrow;
+
+use super::{Arg, Argument, Axis, Elementwise, Indexing, Ops, Views};
+use crate::error::{bail, ensure};
+use crate::op::Op;
+use crate::{Dim, Dims, Result};
+
+/// How [`Joining::pad_with`] continues a tensor past its ends. The examples extend `1 2 3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PadMode {
+    /// `1 1 | 1 2 3 | 3 3`
+    Edge,
+    /// `3 2 | 1 2 3 | 2 1`
+    Reflect,
+    /// `2 1 | 1 2 3 | 3 2`
+    Symmetric,
+    /// `2 3 | 1 2 3 | 1 2`
+    Wrap,
+}
+
+/// Pads each of the last axes in turn with `grow`, after cutting off what negative padding removes.
+fn pad_axes<T: Ops>(
+    x: &T,
+    padding: impl IntoIterator<Item = (impl Into<Dim>, impl Into<Dim>)>,
+    grow: impl Fn(T, usize, Dim, Dim) -> Result<T>,
+) -> Result<T> {
+    let padding: Vec<(Dim, Dim)> = padding.into_iter().map(|(before, after)| (before.into(), after.into())).collect();
+    let Some(first) = x.ndim()?.checked_sub(padding.len()) else {
+        bail!(Shape, "cannot pad {} axes of {:?}", padding.len(), x.dims()?);
+    };
+    (first..).zip(padding).try_fold(x.clone(), |x, (axis, (before, after))| {
+        // A cut that goes past the other end of the tensor eats into the padding there.
+        let size = x.dim(axis)?;
+        let total = &size + &before + &after;
+        ensure!(total.range().1 >= 0, Shape, "cannot pad an axis of size {size} by {before} and {after}");
+        if before.range().0 >= 0 && after.range().0 >= 0 {
+            return if before == 0 && after == 0 { Ok(x) } else { grow(x, axis, before, after) };
+        }
+        let start = (-&before).clamp(0, &size);
+        let len = ((&size + after.min(0)) - &start).max(0);
+        let before = before.clamp(0, &total);
+        let after = total - &before - &len;
+        let x = x.narrow(axis, start, len)?;
+        if before == 0 && after == 0 { Ok(x) } else { grow(x, axis, before, after) }
+    })
+}
+
+/// Concatenation, repetition and padding.
+pub trait Joining: Ops {
+    /// Joins tensors along an axis that they have.
+    fn concat(parts: &[impl Borrow<Self>], axis: impl Axis) -> Result<Self> {
+        let parts: Vec<&Self> = parts.iter().map(Borrow::borrow).collect();
+        let Some(first) = parts.first() else { bail!(Argument, "there are no tensors to join") };
+        let axis = first.axis(axis)?;
+        if parts.len() == 1 { Ok(Self::clone(first)) } else { Self::apply(Op::Concat { axis }, &parts) }
+    }
+
+    /// Joins tensors of one shape along a new axis.
+    fn stack(parts: &[impl Borrow<Self>], axis: impl Axis) -> Result<Self> {
+        Self::concat(&parts.iter().map(|part| part.borrow().unsqueeze(axis)).collect::<Result<Vec<_>>>()?, axis)
+    }
+
+    /// Tiles the tensor, so many times along each axis. Extra counts add leading axes.
+    fn repeat(&self, counts: impl IntoIterator<Item: Into<Dim>>) -> Result<Self> {
+        let counts: Dims = counts.into_iter().map(Into::into).collect();
+        let Some(extra) = counts.len().checked_sub(self.ndim()?) else {
+            bail!(Shape, "the counts {counts:?} are too few for {:?}", self.dims()?);
+        };
+        let sizes = self.along(extra, counts.len())?.dims()?;
+        let pairs = || counts.iter().zip(&sizes);
+        self.reshape_axes(0..self.ndim()?, sizes.iter().flat_map(|size| [1.into(), size.clone()]))?
+            .broadcast_to(pairs().flat_map(|(count, size)| [count, size]))?
+            .reshape_axes(0..2 * counts.len(), pairs().map(|(count, size)| count * size))
+    }
+
+    /// Repeats each element `count` times along an axis.
+    fn repeat_interleave(&self, axis: impl Axis, count: impl Into<Dim>) -> Result<Self> {
+        let (axis, mut shape) = (self.axis(axis)?, self.dims()?);
+        shape.insert(axis + 1, count.into());
+        self.unsqueeze(axis + 1)?.broadcast_to(shape)?.flatten(axis, axis + 1)
+    }
+
+    /// Moves elements `shift` places towards the end of an axis, bringing those that fall off round to the front.
+    fn roll(&self, axis: impl Axis, shift: impl Into<Dim>) -> Result<Self> {
+        let (size, shift) = (self.dim(axis)?, shift.into());
+        let moved = (&shift - shift.div_floor(&size) * &size).clamp(0, &size);
+        Self::concat(&[self.narrow(axis, &size - &moved, &moved)?, self.narrow(axis, 0, size - moved)?], axis)
+    }
+
+    /// Adds `(before, after)` copies of `value` to each of the last axes. Negative amounts cut.
+    fn pad(
+        &self,
+        padding: impl IntoIterator<Item = (impl Into<Dim>, impl Into<Dim>)>,
+        value: impl Arg<Self>,
+    ) -> Result<Self> {
+        let value = match value.argument()? {
+            Argument::Scalar(number) => self.scalar_like(number)?,
+            Argument::Borrowed(tensor) => tensor.clone(),
+            Argument::Owned(tensor) => tensor,
+        };
+        pad_axes(self, padding, |x, axis, before, after| {
+            let border = |len: Dim| {
+                let mut shape = x.dims()?;
+                shape[axis] = len;
+                value.broadcast_to(shape)
+            };
+            let [before, after] = [before, after].map(|len| (len != 0).then(|| border(len)));
+            Self::concat(&[before, Some(Ok(x.clone())), after].into_iter().flatten().collect::<Result<Vec<_>>>()?, axis)
+        })
+    }
+
+    /// Adds `(before, after)` elements, taken from the tensor itself, to each of the last axes.
+    fn pad_with(
+        &self,
+        padding: impl IntoIterator<Item = (impl Into<Dim>, impl Into<Dim>)>,
+        mode: PadMode,
+    ) -> Result<Self> {
+        pad_axes(self, padding, |x, axis, before, after| {
+            let size = x.dim(axis)?;
+            let number = |dim: Dim| Self::from_dim(dim, crate::DType::I64);
+            let index = Self::iota(&size + &before + after)?.beside(&x)?.sub(number(before))?;
+            let index = match mode {
+                PadMode::Edge => index.clamp(0, number(size - 1))?,
+                PadMode::Wrap => index.remainder(number(size))?,
+                PadMode::Reflect => {
+                    let phase = index.remainder(number((&size - 1) * 2))?;
+                    phase.minimum(phase.rsub(number((size - 1) * 2)))?
+                }
+                PadMode::Symmetric => {
+                    let phase = index.remainder(number(&size * 2))?;
+                    phase.minimum(phase.rsub(number(size * 2 - 1)))?
+                }
+            };
+            x.index_select(axis, &index)
+        })
+    }
+}
+
+impl<T: Ops> Joining for T {}

@@ -1,0 +1,99 @@
+//! Steps that run other plans, or a caller's code.
+
+use super::Plan;
+use crate::backend::BoxFuture;
+use crate::error::{bail, ensure};
+use crate::op::{CustomOp, DeferredOp, Op, Shared};
+use crate::prelude::*;
+use crate::{Compiler, Result, Type, Value};
+
+pub(super) enum Control {
+    /// A branch that does not compile is an error only if it is taken.
+    If([Result<Plan>; 2]),
+    Loop {
+        body: Plan,
+        carried: usize,
+        scanned: Vec<Type>,
+    },
+    Custom(Shared<dyn CustomOp>),
+    Deferred(Shared<dyn DeferredOp>),
+}
+
+impl Control {
+    pub fn compile(op: &Op, compiler: &Compiler) -> Result<Self> {
+        Ok(match op {
+            Op::If(branches) => Self::If(branches.each_ref().map(|branch| compiler.compile(branch))),
+            Op::Loop(repeated) => Self::Loop {
+                body: compiler.compile(&repeated.body)?,
+                carried: repeated.carried,
+                scanned: repeated.body.outputs()[1 + repeated.carried..]
+                    .iter()
+                    .map(|out| out.ty().loosened())
+                    .collect(),
+            },
+            Op::Custom(op) => Self::Custom(op.clone()),
+            Op::Deferred(op) => Self::Deferred(op.clone()),
+            other => bail!(Argument, "{} cannot be a step of a plan", other.name()),
+        })
+    }
+
+    pub fn run<'a>(&'a self, mut inputs: Vec<Value>, compiler: &'a Compiler) -> BoxFuture<'a, Result<Vec<Value>>> {
+        Box::pin(async move {
+            match self {
+                Self::If(branches) => {
+                    let taken = &branches[usize::from(!read::<bool>(&inputs.remove(0)).await?)];
+                    taken.as_ref().map_err(Clone::clone)?.execute(inputs, None).await
+                }
+                Self::Loop { body, carried, scanned } => repeat(body, *carried, scanned, inputs).await,
+                Self::Custom(op) => {
+                    for (_, input) in inputs.iter_mut().enumerate().filter(|(index, _)| op.reads(*index)) {
+                        input.bring_to_host().await?;
+                    }
+                    op.run(inputs)
+                }
+                Self::Deferred(op) => {
+                    for (_, input) in inputs.iter_mut().enumerate().filter(|(index, input)| op.reads(*index, input)) {
+                        input.bring_to_host().await?;
+                    }
+                    op.plan(&inputs, compiler)?.execute(inputs, None).await
+                }
+            }
+        })
+    }
+}
+
+async fn read<T: crate::Element>(value: &Value) -> Result<T> {
+    value.as_tensor()?.to_host().await?.item()
+}
+
+async fn repeat(body: &Plan, carried: usize, scanned: &[Type], mut inputs: Vec<Value>) -> Result<Vec<Value>> {
+    let fixed = inputs.split_off(2 + carried);
+    let mut state = inputs.split_off(2);
+    let (max_trips, mut proceed) = (read::<i64>(&inputs[0]).await?, read::<bool>(&inputs[1]).await?);
+    let mut collected: Vec<Vec<Tensor>> = vec![Vec::new(); scanned.len()];
+    let (mut iteration, yes) = (0, Tensor::scalar(true));
+    while proceed && iteration < max_trips {
+        let counters = [Tensor::scalar(iteration).into(), yes.clone().into()];
+        state = body.execute(counters.into_iter().chain(state).chain(fixed.iter().cloned()).collect(), None).await?;
+        for (items, item) in collected.iter_mut().zip(state.drain(1 + carried..)) {
+            items.push(item.into_tensor()?);
+        }
+        proceed = read(&state.remove(0)).await?;
+        iteration += 1;
+    }
+    for (items, ty) in collected.iter().zip(scanned) {
+        state.push(if items.is_empty() { empty_stack(ty)? } else { Tensor::stack(items, 0)? }.into());
+    }
+    Ok(state)
+}
+
+/// No items of type `ty`, stacked. Sizes that no iteration has shown count as 0.
+fn empty_stack(ty: &Type) -> Result<Tensor> {
+    ensure!(ty.as_tensor().is_ok(), Shape, "the loop ran no iteration, so the type of its scanned output is unknown");
+    let ty = ty.as_tensor()?;
+    let shape: Vec<usize> = [0].into_iter().chain(ty.shape.iter().map(|size| size.size().unwrap_or(0))).collect();
+    match ty.dtype {
+        DType::String => Tensor::from_strings(Vec::new(), &shape),
+        dtype => Tensor::from_bytes(&[], dtype, &shape),
+    }
+}

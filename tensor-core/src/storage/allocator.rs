@@ -1,0 +1,177 @@
+//! Where host memory comes from, and the pool that keeps large blocks for reuse.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::error::bail;
+use crate::{Error, Result};
+
+/// A cache line, and the widest vector register.
+const ALIGNMENT: usize = 64;
+
+/// From this size blocks are mapped and pooled. glibc maps from the same size, and below it `malloc` is
+/// already a pool.
+const LARGE: usize = 128 << 10;
+
+/// Zeroed host memory, aligned to 64 bytes.
+#[derive(Default)]
+pub struct Block(Pages);
+
+#[derive(Default)]
+enum Pages {
+    #[default]
+    Empty,
+    Heap(Vec<u8>),
+    #[cfg(unix)]
+    Mapped(memmap2::MmapMut),
+}
+
+impl Block {
+    /// Takes `bytes` from the operating system.
+    pub fn new(bytes: usize) -> Result<Self> {
+        let refused = || Error::OutOfMemory { bytes };
+        #[cfg(unix)]
+        if bytes >= LARGE {
+            let map = memmap2::MmapMut::map_anon(bytes).map_err(|_| refused())?;
+            // Only a hint: it saves most of the page faults where the kernel allows it.
+            #[cfg(target_os = "linux")]
+            let _ = map.advise(memmap2::Advice::HugePage);
+            return Ok(Self(Pages::Mapped(map)));
+        }
+        let padded = bytes.checked_add(ALIGNMENT).ok_or_else(refused)?;
+        let mut heap = Vec::new();
+        heap.try_reserve_exact(padded).map_err(|_| refused())?;
+        heap.resize(padded, 0);
+        Ok(Self(Pages::Heap(heap)))
+    }
+
+    /// The memory.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Pages::Empty => &[],
+            Pages::Heap(heap) => &heap[aligned(heap)],
+            #[cfg(unix)]
+            Pages::Mapped(map) => map,
+        }
+    }
+
+    /// The memory, to write.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match &mut self.0 {
+            Pages::Empty => &mut [],
+            Pages::Heap(heap) => {
+                let range = aligned(heap);
+                &mut heap[range]
+            }
+            #[cfg(unix)]
+            Pages::Mapped(map) => map,
+        }
+    }
+}
+
+#[inline]
+fn aligned(heap: &[u8]) -> std::ops::Range<usize> {
+    let start = heap.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+    start..start + heap.len() - ALIGNMENT
+}
+
+/// A source of host memory for tensors. Install one with [`set_allocator`].
+pub trait Allocator: Send + Sync {
+    /// A block of at least `bytes`, with arbitrary contents.
+    fn allocate(&self, bytes: usize) -> Result<Block>;
+
+    /// Takes back a block that [`Allocator::allocate`] gave.
+    fn release(&self, _block: Block) {}
+
+    /// Gives whatever is kept for reuse back to the operating system.
+    fn trim(&self) {}
+}
+
+/// The default allocator: it keeps released blocks, up to a limit, and drops the oldest first.
+pub struct Pool {
+    limit: usize,
+    idle: Mutex<Idle>,
+}
+
+struct Idle {
+    blocks: VecDeque<Block>,
+    bytes: usize,
+}
+
+impl Pool {
+    /// A pool that keeps at most `limit` idle bytes.
+    pub const fn new(limit: usize) -> Self {
+        Self { limit, idle: Mutex::new(Idle { blocks: VecDeque::new(), bytes: 0 }) }
+    }
+
+    /// The bytes kept for reuse.
+    pub fn idle_bytes(&self) -> usize {
+        self.idle().bytes
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Idle {
+    fn take(&mut self, index: usize) -> Option<Block> {
+        self.blocks.remove(index).inspect(|block| self.bytes -= block.bytes().len())
+    }
+}
+
+impl Allocator for Pool {
+    #[inline]
+    fn allocate(&self, bytes: usize) -> Result<Block> {
+        if bytes < LARGE {
+            return Block::new(bytes);
+        }
+        // Eight size classes to each doubling, so that slowly changing sizes meet the same blocks.
+        let class = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3)).ok_or(Error::OutOfMemory { bytes })?;
+        let mut idle = self.idle();
+        let newest = idle.blocks.iter().rposition(|block| block.bytes().len() == class);
+        if let Some(block) = newest.and_then(|index| idle.take(index)) {
+            return Ok(block);
+        }
+        drop(idle);
+        Block::new(class).map_err(|_| Error::OutOfMemory { bytes })
+    }
+
+    #[inline]
+    fn release(&self, block: Block) {
+        let bytes = block.bytes().len();
+        if (LARGE..=self.limit).contains(&bytes) {
+            let mut idle = self.idle();
+            idle.bytes += bytes;
+            idle.blocks.push_back(block);
+            while idle.bytes > self.limit {
+                idle.take(0);
+            }
+        }
+    }
+
+    fn trim(&self) {
+        *self.idle() = Idle { blocks: VecDeque::new(), bytes: 0 };
+    }
+}
+
+/// Enough idle memory for the activations of one training step of a ResNet-sized network.
+static DEFAULT: Pool = Pool::new(512 << 20);
+static INSTALLED: OnceLock<&'static dyn Allocator> = OnceLock::new();
+
+/// The allocator that new tensors in host memory use. `allocator().trim()` gives idle memory back.
+#[inline]
+pub fn allocator() -> &'static dyn Allocator {
+    INSTALLED.get().copied().unwrap_or(&DEFAULT)
+}
+
+/// Replaces the allocator, once per process. Existing tensors still return their memory to the old one.
+pub fn set_allocator(allocator: &'static dyn Allocator) -> Result<()> {
+    if INSTALLED.set(allocator).is_err() {
+        bail!(Argument, "the allocator has already been replaced");
+    }
+    DEFAULT.trim();
+    Ok(())
+}

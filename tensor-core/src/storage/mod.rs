@@ -1,0 +1,135 @@
+//! The memory behind tensors.
+
+mod allocator;
+mod shared;
+
+use std::any::Any;
+
+pub use allocator::{Allocator, Block, Pool, allocator, set_allocator};
+pub use shared::SharedBytes;
+
+use crate::{Element, Result};
+
+/// A run of bytes in host memory or on a device. Tensors are views of one.
+pub struct Buffer(Memory);
+
+enum Memory {
+    Allocated(Block, &'static dyn Allocator),
+    Adopted(Box<dyn Elements>),
+    Shared(SharedBytes),
+    Strings(Vec<String>),
+    Foreign(Box<dyn Any + Send + Sync>, usize),
+}
+
+/// A `Vec` of any element type.
+trait Elements: Send + Sync {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+impl<T: Element> Elements for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: elements have no padding. From here on the vector is only read as bytes and dropped, and
+        // `T` is `Copy`, so a pattern that is not a valid `T` is never seen as one.
+        unsafe { std::slice::from_raw_parts_mut(self.as_mut_ptr().cast(), size_of_val(self.as_slice())) }
+    }
+}
+
+impl Buffer {
+    /// At least `bytes` of host memory from the current [`allocator`], with arbitrary contents.
+    pub fn host(bytes: usize) -> Result<Self> {
+        let allocator = allocator();
+        Ok(Self(Memory::Allocated(allocator.allocate(bytes)?, allocator)))
+    }
+
+    /// Wraps a backend's own handle to `bytes` of device memory.
+    pub fn foreign(handle: impl Any + Send + Sync, bytes: usize) -> Self {
+        Self(Memory::Foreign(Box::new(handle), bytes))
+    }
+
+    /// The handle given to [`Buffer::foreign`], if it has that type.
+    pub fn handle<T: Any>(&self) -> Option<&T> {
+        match &self.0 {
+            Memory::Foreign(handle, _) => handle.downcast_ref(),
+            _ => None,
+        }
+    }
+
+    /// The size in bytes.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        match &self.0 {
+            Memory::Foreign(_, bytes) => *bytes,
+            _ => self.bytes().map_or(0, <[u8]>::len),
+        }
+    }
+
+    /// The contents, if they are bytes in host memory.
+    #[inline]
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match &self.0 {
+            Memory::Allocated(block, _) => Some(block.bytes()),
+            Memory::Adopted(elements) => Some(elements.bytes()),
+            Memory::Shared(shared) => Some(shared.as_ref()),
+            Memory::Strings(_) | Memory::Foreign(..) => None,
+        }
+    }
+
+    /// The contents, if they are writable bytes in host memory.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.0 {
+            Memory::Allocated(block, _) => Some(block.bytes_mut()),
+            Memory::Adopted(elements) => Some(elements.bytes_mut()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn adopt<T: Element>(elements: Vec<T>) -> Self {
+        Self(Memory::Adopted(Box::new(elements)))
+    }
+
+    pub(crate) fn shared(bytes: SharedBytes) -> Self {
+        Self(Memory::Shared(bytes))
+    }
+
+    pub(crate) fn from_strings(strings: Vec<String>) -> Self {
+        Self(Memory::Strings(strings))
+    }
+
+    pub(crate) fn strings(&self) -> Option<&[String]> {
+        match &self.0 {
+            Memory::Strings(strings) => Some(strings),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_foreign(&self) -> bool {
+        matches!(self.0, Memory::Foreign(..))
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        !matches!(self.0, Memory::Shared(_) | Memory::Strings(_))
+    }
+
+    /// Whether it came from [`Backend::allocate`](crate::backend::Backend::allocate), and so suits any type.
+    pub(crate) fn is_reusable(&self) -> bool {
+        matches!(self.0, Memory::Allocated(..) | Memory::Foreign(..))
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        match &mut self.0 {
+            Memory::Allocated(block, allocator) => allocator.release(std::mem::take(block)),
+            Memory::Shared(shared) => shared.evict(),
+            _ => {}
+        }
+    }
+}

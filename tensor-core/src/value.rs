@@ -1,0 +1,202 @@
+//! What flows along the edges of a graph, and what is known of it beforehand.
+
+use std::fmt;
+
+use crate::backend::BoxFuture;
+use crate::error::bail;
+use crate::{DType, Dim, Dims, Error, Result, Tensor};
+
+/// A tensor, or a container of values.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Value {
+    /// A tensor.
+    Tensor(Tensor),
+    /// A list.
+    Sequence(Vec<Value>),
+    /// Pairs of key and value, in order.
+    Map(Vec<(MapKey, Value)>),
+    /// A value, or nothing.
+    Optional(Option<Box<Value>>),
+}
+
+/// A key of a [`Value::Map`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MapKey {
+    /// An integer.
+    Int(i64),
+    /// A string.
+    String(String),
+}
+
+impl Value {
+    /// The tensor that this is, or an error.
+    #[inline]
+    pub fn as_tensor(&self) -> Result<&Tensor> {
+        match self {
+            Self::Tensor(tensor) => Ok(tensor),
+            other => bail!(DType, "expected a tensor, but got {}", other.ty()),
+        }
+    }
+
+    /// The tensor that this is, or an error.
+    #[inline]
+    pub fn into_tensor(self) -> Result<Tensor> {
+        match self {
+            Self::Tensor(tensor) => Ok(tensor),
+            other => other.as_tensor().cloned(),
+        }
+    }
+
+    /// The exact type of a tensor, or the kind of a container.
+    pub fn ty(&self) -> Type {
+        match self {
+            Self::Tensor(tensor) => Type::Tensor(tensor.into()),
+            Self::Sequence(_) => Type::Sequence(Box::new(Type::Unknown)),
+            Self::Map(_) => Type::Map,
+            Self::Optional(_) => Type::Optional(Box::new(Type::Unknown)),
+        }
+    }
+
+    /// The value with every tensor in it in host memory.
+    pub fn to_host(self) -> BoxFuture<'static, Result<Self>> {
+        Box::pin(async move {
+            Ok(match self {
+                Self::Tensor(tensor) if tensor.buffer().is_foreign() => Self::Tensor(tensor.to_host().await?),
+                Self::Sequence(mut items) => {
+                    for item in &mut items {
+                        item.bring_to_host().await?;
+                    }
+                    Self::Sequence(items)
+                }
+                Self::Map(mut entries) => {
+                    for (_, item) in &mut entries {
+                        item.bring_to_host().await?;
+                    }
+                    Self::Map(entries)
+                }
+                Self::Optional(Some(inner)) => Self::Optional(Some(Box::new(inner.to_host().await?))),
+                other => other,
+            })
+        })
+    }
+
+    pub(crate) async fn bring_to_host(&mut self) -> Result<()> {
+        *self = std::mem::replace(self, Self::Optional(None)).to_host().await?;
+        Ok(())
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+/// The element type and shape of a tensor that may not exist yet.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorType {
+    /// The element type.
+    pub dtype: DType,
+    /// The size of each axis.
+    pub shape: Dims,
+}
+
+impl TensorType {
+    /// The type with these parts.
+    pub fn new(dtype: DType, shape: impl IntoIterator<Item: Into<Dim>>) -> Self {
+        Self { dtype, shape: shape.into_iter().map(Into::into).collect() }
+    }
+}
+
+impl From<&Tensor> for TensorType {
+    #[inline]
+    fn from(tensor: &Tensor) -> Self {
+        Self::new(tensor.dtype(), tensor.shape())
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape)
+    }
+}
+
+/// What is known of a [`Value`] before it is computed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Type {
+    /// A tensor of known element type and rank.
+    Tensor(TensorType),
+    /// A sequence whose items all have this type. Its unknown sizes may differ from item to item.
+    Sequence(Box<Type>),
+    /// A value of this type, or nothing.
+    Optional(Box<Type>),
+    /// A map.
+    Map,
+    /// Anything, such as a tensor of unknown rank.
+    Unknown,
+}
+
+impl Type {
+    /// The tensor type that this is, or [`Error::Unresolved`].
+    pub fn as_tensor(&self) -> Result<&TensorType> {
+        match self {
+            Self::Tensor(ty) => Ok(ty),
+            Self::Unknown => Err(Error::Unresolved("the type of an operand".into())),
+            other => bail!(DType, "expected a tensor, but got {other}"),
+        }
+    }
+
+    /// The type with each size that is not known replaced by a new unknown one.
+    pub fn loosened(&self) -> Self {
+        self.join(self)
+    }
+
+    /// A type that fits whatever fits either, with a new unknown size wherever they do not agree on a number.
+    pub fn join(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Tensor(a), Self::Tensor(b)) if a.dtype == b.dtype && a.shape.len() == b.shape.len() => {
+                let size =
+                    |(a, b): (&Dim, &Dim)| if a == b && a.known().is_some() { a.clone() } else { Dim::unknown() };
+                Self::Tensor(TensorType::new(a.dtype, a.shape.iter().zip(&b.shape).map(size)))
+            }
+            (Self::Sequence(a), Self::Sequence(b)) => Self::Sequence(Box::new(a.join(b))),
+            (Self::Optional(a), Self::Optional(b)) => Self::Optional(Box::new(a.join(b))),
+            (Self::Map, Self::Map) => Self::Map,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Whether a tensor type fits `value` in element type, rank and known sizes. Other types fit anything.
+    pub fn admits(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Tensor(ty), Value::Tensor(tensor)) => {
+                let fits = |(dim, &size): (&Dim, &usize)| dim.known().is_none_or(|known| known == size as i64);
+                ty.dtype == tensor.dtype()
+                    && ty.shape.len() == tensor.rank()
+                    && ty.shape.iter().zip(tensor.shape()).all(fits)
+            }
+            (Self::Tensor(_), _) => false,
+            _ => true,
+        }
+    }
+}
+
+impl From<TensorType> for Type {
+    fn from(ty: TensorType) -> Self {
+        Self::Tensor(ty)
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tensor(ty) => ty.fmt(f),
+            Self::Sequence(item) => write!(f, "sequence<{item}>"),
+            Self::Optional(item) => write!(f, "optional<{item}>"),
+            Self::Map => f.write_str("map"),
+            Self::Unknown => f.write_str("?"),
+        }
+    }
+}
