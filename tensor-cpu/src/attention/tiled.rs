@@ -1,0 +1,213 @@
+//! Attention over blocks of keys, with a running softmax.
+//!
+//! Everything is held transposed, with a panel of queries across the lanes. Scores are then `keys * queriesᵀ`, which
+//! leaves them in the packed form that `valuesᵀ * weights` wants, and the softmax needs no sum across lanes.
+
+use std::f32::consts::LOG2_E;
+use std::ops::Range;
+
+use super::Attention;
+use crate::gemm::{Rows, Strip, Target, locate_rows, pack_panel};
+use crate::runtime::{Machine, Scratch, part};
+use crate::simd::{Strided, Vector, copy_matrix, dispatch, math};
+
+/// The queries in a task, which share each transposed block of values. Their state is 130 KiB with heads of 64.
+const QUERY_BLOCK: usize = 256;
+/// The scores of one panel and one block of keys, which stay in L1: 12 KiB.
+const SCORE_BLOCK: usize = 3072;
+/// With fewer keys in a block, loading and storing the running sums would show.
+const MIN_KEY_BLOCK: usize = 96;
+
+pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
+    let (heads, panel) = (call.items * call.heads, machine.isa.panel());
+    let cycles = (heads * call.queries).saturating_mul(call.keys * (call.depth + call.width + 16)) / 16;
+    let (threads, panels) = (machine.threads_for(cycles), call.queries.div_ceil(panel));
+    let mut blocks = call.queries.div_ceil(QUERY_BLOCK);
+    if threads > 1 {
+        blocks = blocks.max((4 * threads).div_ceil(heads));
+    }
+    let blocks = blocks.min(panels);
+    machine.parallel_for(heads * blocks, cycles, &|task| {
+        let (head, panels) = (task / blocks, part(panels, blocks, task % blocks));
+        let queries = panels.start * panel..call.queries.min(panels.end * panel);
+        // SAFETY: each task writes its own rows.
+        unsafe { dispatch!(machine.isa, V => attend::<V>(call, head / call.heads, head % call.heads, queries)) }
+    });
+}
+
+/// The running state of one panel of queries. Each matrix has rows of `width` lanes.
+struct Panel {
+    queries: Range<usize>,
+    width: usize,
+    /// The scaled queries, transposed.
+    q: *mut f32,
+    /// The weighted sum of values so far, transposed.
+    out: *mut f32,
+    /// The largest score so far, which the weights are relative to.
+    peak: *mut f32,
+    /// The sum of the weights so far.
+    total: *mut f32,
+}
+
+#[inline(always)]
+unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries: Range<usize>) {
+    let block = if cfg!(test) { 16 } else { (SCORE_BLOCK / V::PANEL).max(MIN_KEY_BLOCK) };
+    let state_rows = call.depth + call.width + 2;
+    let state = Scratch::<f32>::new(queries.len().next_multiple_of(V::PANEL) * state_rows);
+    let (scores, mask_block) = (Scratch::<f32>::new(block * V::PANEL), Scratch::<f32>::new(block * V::PANEL));
+    let (values, tables) = (Scratch::<f32>::new(call.width * block), Scratch::<*const f32>::new(block + call.width));
+    let panels = queries.clone().step_by(V::PANEL).map(|first| {
+        let (q, own) =
+            (state.ptr().wrapping_add((first - queries.start) * state_rows), first..queries.end.min(first + V::PANEL));
+        let width = own.len().next_multiple_of(V::LANES);
+        let [out, peak, total] = [0, call.width, call.width + 1].map(|row| q.wrapping_add((call.depth + row) * width));
+        Panel { queries: own, width, q, out, peak, total }
+    });
+    let (k, v) = (call.k.at(item, head / call.group), call.v.at(item, head / call.group));
+    let mask = call.mask.map(|mask| mask.at(item, head));
+
+    // SAFETY: each buffer was sized above for what is put in it, and the rest is the caller's contract.
+    unsafe {
+        for panel in panels.clone() {
+            let q = call.q.at(item, head).at(panel.queries.start, 0).transposed();
+            pack_panel::<V, f32>(q, call.depth, panel.queries.len(), panel.width, panel.q);
+            for at in (0..call.depth * panel.width).step_by(V::LANES) {
+                (V::load(panel.q.add(at)) * V::splat(call.scale)).store(panel.q.add(at));
+            }
+            panel.out.write_bytes(0, (call.width + 2) * panel.width);
+            // The lowest finite number, so that a block of `-inf` has weights of 0 rather than NaN.
+            (0..panel.width).for_each(|lane| panel.peak.add(lane).write(f32::MIN));
+        }
+        let (key_table, value_table) = (tables.ptr(), tables.ptr().add(block));
+        locate_rows(values.ptr(), block as isize, 0..call.width, value_table);
+        // The blocks depend on the number of keys alone, so the results do not depend on how the queries were cut.
+        let blocks = call.keys.div_ceil(block);
+        for keys in (0..blocks).map(|index| part(call.keys.div_ceil(8), blocks, index)) {
+            let keys = keys.start * 8..call.visible(queries.end - 1).min(keys.end * 8);
+            if keys.is_empty() {
+                break;
+            }
+            locate_rows(k.ptr, k.row_stride, keys.clone(), key_table);
+            copy_matrix::<V, f32>(
+                v.at(keys.start, 0).transposed(),
+                call.width,
+                keys.len(),
+                values.ptr(),
+                block as isize,
+            );
+            for panel in panels.clone() {
+                let keys = keys.start..keys.end.min(call.visible(panel.queries.end - 1));
+                if keys.is_empty() {
+                    continue;
+                }
+                let (count, cols, scores) = (keys.len(), panel.width, scores.ptr());
+                let (rows, target) = (Rows::new(key_table, count, 1, call.depth), Target::plain(scores, cols));
+                Strip { rows, panel: panel.q, cols, target, accumulates: false, upcoming: panel.out }.run::<V>();
+                if let Some(mask) = mask {
+                    panel.add_mask::<V>(mask.at(panel.queries.start, keys.start), count, scores, mask_block.ptr());
+                }
+                if call.causal {
+                    panel.hide_future::<V>(call, keys, scores);
+                }
+                panel.weigh::<V>(scores, count, call.width);
+                let (rows, target) = (Rows::new(value_table, call.width, 1, count), Target::plain(panel.out, cols));
+                Strip { rows, panel: scores, cols, target, accumulates: true, upcoming: panel.total.add(cols) }
+                    .run::<V>();
+            }
+        }
+        for panel in panels {
+            panel.write::<V>(call, call.out.at(item, head).at(panel.queries.start, 0));
+        }
+    }
+}
+
+impl Panel {
+    #[inline(always)]
+    unsafe fn add_mask<V: Vector>(&self, mask: Strided, keys: usize, scores: *mut f32, buffer: *mut f32) {
+        // SAFETY: the scores and the buffer hold `keys` rows.
+        unsafe {
+            if mask.row_stride == 0 {
+                for key in 0..keys {
+                    let addend = *mask.at(0, key).ptr;
+                    if addend != 0.0 {
+                        for at in (key * self.width..(key + 1) * self.width).step_by(V::LANES) {
+                            (V::load(scores.add(at)) + V::splat(addend)).store(scores.add(at));
+                        }
+                    }
+                }
+            } else {
+                pack_panel::<V, f32>(mask.transposed(), keys, self.queries.len(), self.width, buffer);
+                for at in (0..keys * self.width).step_by(V::LANES) {
+                    (V::load(scores.add(at)) + V::load(buffer.add(at))).store(scores.add(at));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn hide_future<V: Vector>(&self, call: &Attention, keys: Range<usize>, scores: *mut f32) {
+        for key in keys.start.max(call.visible(self.queries.start))..keys.end {
+            // This many queries of the panel come before the first that sees the key.
+            let blind = key + call.queries - call.keys - self.queries.start;
+            for lane in (0..self.width).step_by(V::LANES) {
+                // SAFETY: the scores hold a row for each key.
+                unsafe {
+                    let score = scores.add((key - keys.start) * self.width + lane);
+                    let hidden = V::first_lanes(blind.saturating_sub(lane));
+                    V::select(hidden, V::splat(f32::NEG_INFINITY), V::load(score)).store(score);
+                }
+            }
+        }
+    }
+
+    /// Turns scores into weights, and rescales what was summed so far to the new peak.
+    #[inline(always)]
+    unsafe fn weigh<V: Vector>(&self, scores: *mut f32, keys: usize, out_rows: usize) {
+        for lane in (0..self.width).step_by(V::LANES) {
+            // SAFETY: every row has these lanes.
+            unsafe {
+                let (scores, old_peak) = (scores.add(lane), V::load(self.peak.add(lane)));
+                let mut peaks = [old_peak; 4];
+                for key in (0..keys).step_by(4) {
+                    for (next, peak) in peaks.iter_mut().enumerate() {
+                        *peak = V::load(scores.add((key + next).min(keys - 1) * self.width)).max(*peak);
+                    }
+                }
+                let peak = peaks[0].max(peaks[1]).max(peaks[2].max(peaks[3]));
+                let decay = math::exp2_nonpositive((old_peak - peak) * V::splat(LOG2_E));
+                let mut total = V::zero();
+                for key in 0..keys {
+                    let score = scores.add(key * self.width);
+                    let weight = math::exp2_nonpositive((V::load(score) - peak) * V::splat(LOG2_E));
+                    weight.store(score);
+                    total = total + weight;
+                }
+                peak.store(self.peak.add(lane));
+                V::load(self.total.add(lane)).mul_add(decay, total).store(self.total.add(lane));
+                if V::any(old_peak.lt(peak)) {
+                    for row in 0..out_rows {
+                        let out = self.out.add(row * self.width + lane);
+                        (V::load(out) * decay).store(out);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write<V: Vector>(&self, call: &Attention, to: Strided) {
+        // SAFETY: `to` has a row for each query of the panel.
+        unsafe {
+            for lane in (0..self.width).step_by(V::LANES) {
+                let total = V::load(self.total.add(lane));
+                let (defined, factor) = (V::zero().lt(total), V::splat(1.0) / total);
+                for row in 0..call.width {
+                    let out = self.out.add(row * self.width + lane);
+                    V::select(defined, V::load(out) * factor, V::splat(call.undefined())).store(out);
+                }
+            }
+            let from = Strided { ptr: self.out, row_stride: 1, col_stride: self.width as isize };
+            copy_matrix::<V, f32>(from, self.queries.len(), call.width, to.ptr.cast_mut(), to.row_stride);
+        }
+    }
+}

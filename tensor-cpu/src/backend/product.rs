@@ -1,0 +1,157 @@
+//! Matrix products and convolutions with prepared weights, an epilogue, or both.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use tensor_core::backend::{Kernel, Operand};
+use tensor_core::op::{Axes, Conv, Op};
+use tensor_core::{DType, Result, Tensor};
+
+use super::views;
+use crate::conv::{Filter, Usage};
+use crate::gemm::{Packed, Sink};
+use crate::layout::{Floats, View, innermost};
+use crate::map::Epilogue;
+use crate::ops::{matmul, window};
+use crate::runtime::Machine;
+
+pub(super) struct ProductKernel {
+    machine: Machine,
+    weights: Option<Weights>,
+    epilogue: Option<Epilogue>,
+}
+
+/// A constant second input, in the form that its kernel reads.
+pub(super) enum Weights {
+    Matrices(Arc<Packed>),
+    Filter(Arc<Filter>),
+}
+
+/// The product that an op starts with.
+fn head(op: &Op) -> &Op {
+    if let Op::Fused(stages) = op { &stages[0].op } else { op }
+}
+
+/// The output's axes, outermost first.
+fn order(head: &Op, rank: usize) -> Axes {
+    innermost(if matches!(head, Op::MatMul) { rank - 1 } else { 1 }, rank)
+}
+
+impl ProductKernel {
+    pub fn new(machine: &Machine, op: &Op, operands: &[Operand]) -> Result<Self> {
+        let mut epilogue = None;
+        if let Op::Fused(stages) = op
+            && let Op::Map(program) = &stages[1].op
+        {
+            let mut dtypes: SmallVec<[DType; 16]> = operands[1..].iter().map(|operand| operand.dtype).collect();
+            let output = program.result(&dtypes)?;
+            dtypes[0] = DType::F32;
+            epilogue = Some(Epilogue::new(program.instrs(), &dtypes, output));
+        }
+        Ok(Self {
+            machine: machine.clone(),
+            weights: prepare(machine, head(op), &operands[0], &operands[1])?,
+            epilogue,
+        })
+    }
+}
+
+fn prepare(machine: &Machine, op: &Op, x: &Operand, w: &Operand) -> Result<Option<Weights>> {
+    let Some(constant) = w.constant else { return Ok(None) };
+    let size = |from_end: usize| w.size(w.rank() - from_end).unwrap_or(0);
+    Ok(Some(match op {
+        Op::Conv(conv) | Op::ConvTranspose(conv) => {
+            let transposed = matches!(op, Op::ConvTranspose(_));
+            let usage = Usage { transposed, keep: true, images: x.size(0), size: output_size(conv, x, w) };
+            let sweeps: Vec<_> = conv.axes.iter().map(|sweep| (sweep.stride, sweep.dilation)).collect();
+            // SAFETY: core has checked the weights against the op.
+            let prepare = |w: &Tensor| Ok(unsafe { window::prepare(machine, conv, View::input(w)?, usage) });
+            Weights::Filter(constant.packed((machine.isa.name(), usage, conv.groups, sweeps), prepare)?)
+        }
+        _ if matmul::is_thin(size(2), size(1)) => return Ok(None),
+        _ => {
+            // SAFETY: as above.
+            let pack = |b: &Tensor| Ok(unsafe { matmul::pack(machine, View::input(b)?, true) });
+            Weights::Matrices(constant.packed(machine.isa.name(), pack)?)
+        }
+    }))
+}
+
+/// The last two sizes of a convolution's output, if they are the same on every run.
+fn output_size(conv: &Conv, x: &Operand, w: &Operand) -> Option<[usize; 2]> {
+    let mut size = [1, 1];
+    for (index, sweep) in conv.axes.iter().enumerate() {
+        size = [size[1], sweep.count(x.size(index + 2)?, w.size(index + 2)?).size().ok()?];
+    }
+    Some(size)
+}
+
+impl Kernel for ProductKernel {
+    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        let (machine, head, weights) = (&self.machine, head(op), self.weights.as_ref());
+        let views = views(inputs, outputs)?;
+        let (inputs, out) = (&views[..inputs.len()], views[inputs.len()]);
+        // SAFETY: core has checked the operands against the op, and laid the output out as `order` asks.
+        unsafe {
+            match &self.epilogue {
+                Some(epilogue) => epilogue
+                    .bind(machine.isa, &inputs[2..], out, &order(head, out.rank()))
+                    .with_sink(|sink| produce(machine, head, weights, inputs, out.shape, sink)),
+                None => run_plain(machine, head, weights, inputs, out),
+            }
+        }
+        Ok(())
+    }
+
+    fn order(&self, op: &Op, _: &[&Tensor], shape: &[usize]) -> Option<Axes> {
+        Some(order(head(op), shape.len()))
+    }
+
+    fn absorbs(&self, input: usize) -> bool {
+        input == 1 && self.weights.is_some()
+    }
+}
+
+/// Runs a product that has no epilogue.
+///
+/// # Safety
+/// The views must be checked operands of `op`, with the output laid out as [`order`] says.
+pub(super) unsafe fn run_plain(machine: &Machine, op: &Op, weights: Option<&Weights>, inputs: &[View], out: View) {
+    let (result, cols) = (Floats::output(out), out.shape[if matches!(op, Op::MatMul) { out.rank() - 1 } else { 1 }]);
+    // SAFETY: the caller's contract.
+    unsafe {
+        produce(machine, op, weights, inputs, out.shape, &Sink::plain(result.view().floats(), cols));
+        result.write_back(machine);
+    }
+}
+
+unsafe fn produce(
+    machine: &Machine,
+    op: &Op,
+    weights: Option<&Weights>,
+    inputs: &[View],
+    shape: &[usize],
+    sink: &Sink,
+) {
+    let (x, w) = (inputs[0], inputs[1]);
+    // SAFETY: the caller's contract; `w` is read only if it was not prepared.
+    unsafe {
+        match (op, weights) {
+            (Op::Conv(conv) | Op::ConvTranspose(conv), Some(Weights::Filter(filter))) => {
+                window::convolve(machine, conv, filter, x, w.shape, shape, sink);
+            }
+            (Op::Conv(conv) | Op::ConvTranspose(conv), _) => {
+                let size = shape[2..].iter().fold([1, 1], |size, &next| [size[1], next]);
+                let usage = Usage {
+                    transposed: !matches!(op, Op::Conv(_)),
+                    keep: false,
+                    images: Some(shape[0]),
+                    size: Some(size),
+                };
+                window::convolve(machine, conv, &window::prepare(machine, conv, w, usage), x, w.shape, shape, sink);
+            }
+            (_, Some(Weights::Matrices(packed))) => matmul::multiply(machine, x, w, Some(packed), shape, sink),
+            _ => matmul::multiply(machine, x, w, None, shape, sink),
+        }
+    }
+}

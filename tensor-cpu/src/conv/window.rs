@@ -1,0 +1,95 @@
+//! Sliding windows over channels-last images, as tables of pointers to the pixels under each tap.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+/// One spatial axis. Tap `t` of output `o` lies at input `start + o * stride + t * dilation`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Axis {
+    pub input: usize,
+    pub output: usize,
+    pub taps: usize,
+    pub start: isize,
+    pub stride: usize,
+    pub dilation: isize,
+    /// The distance in memory between input pixels.
+    pub pitch: isize,
+}
+
+impl Axis {
+    /// Where a tap of an output lies in the input, unless that is padding.
+    #[inline(always)]
+    pub fn source(&self, output: usize, tap: usize) -> Option<usize> {
+        let at = self.start + (output * self.stride) as isize + tap as isize * self.dilation;
+        ((at as usize) < self.input).then_some(at as usize)
+    }
+}
+
+/// A batch of images, and the windows over them. Output pixels and taps are both counted in row-major order.
+#[derive(Clone)]
+pub(crate) struct Windows {
+    pub ptr: *const f32,
+    pub images: usize,
+    pub image_pitch: isize,
+    /// The distance in memory between channels: 1, except on the way into [`Filter::convolve`](super::Filter).
+    pub channel_pitch: isize,
+    /// At least one.
+    pub axes: SmallVec<[Axis; 3]>,
+}
+
+// SAFETY: the images are only read.
+unsafe impl Sync for Windows {}
+
+impl Windows {
+    pub fn taps(&self) -> usize {
+        self.axes.iter().map(|axis| axis.taps).product()
+    }
+
+    pub fn pixels(&self) -> usize {
+        self.images * self.axes.iter().map(|axis| axis.output).product::<usize>()
+    }
+
+    pub fn last(&self) -> &Axis {
+        &self.axes[self.axes.len() - 1]
+    }
+
+    /// Fills a table for [`Rows::new`](crate::gemm::Rows::new): for each tap, a pointer to `channel` of the input
+    /// under it for each of the output `pixels`, or else to `padding`.
+    ///
+    /// # Safety
+    /// The table must have room for `taps() * pixels.len()` pointers.
+    pub unsafe fn locate(&self, pixels: Range<usize>, channel: usize, padding: *const f32, table: *mut *const f32) {
+        let (last, outer) = (self.last(), &self.axes[..self.axes.len() - 1]);
+        let outer_taps: usize = outer.iter().map(|axis| axis.taps).product();
+        let (mut line, mut x) = (pixels.start / last.output, pixels.start % last.output);
+        let mut done = 0;
+        while done < pixels.len() {
+            let run = (last.output - x).min(pixels.len() - done);
+            for outer_tap in 0..outer_taps {
+                let (mut offset, mut inside, mut line, mut tap) = (channel as isize, true, line, outer_tap);
+                for axis in outer.iter().rev() {
+                    match axis.source(line % axis.output, tap % axis.taps) {
+                        Some(at) => offset += at as isize * axis.pitch,
+                        None => inside = false,
+                    }
+                    (line, tap) = (line / axis.output, tap / axis.taps);
+                }
+                let first = self.ptr.wrapping_offset(offset + line as isize * self.image_pitch);
+                let width = if inside { last.input } else { 0 };
+                for tap in 0..last.taps {
+                    let mut at = last.start + (x * last.stride) as isize + tap as isize * last.dilation;
+                    let mut pixel = first.wrapping_offset(at.wrapping_mul(last.pitch));
+                    let row = (outer_tap * last.taps + tap) * pixels.len() + done;
+                    for index in row..row + run {
+                        // SAFETY: the index is below `taps() * pixels.len()`.
+                        unsafe { table.add(index).write(if (at as usize) < width { pixel } else { padding }) };
+                        at += last.stride as isize;
+                        pixel = pixel.wrapping_offset((last.stride as isize).wrapping_mul(last.pitch));
+                    }
+                }
+            }
+            (line, x, done) = (line + 1, 0, done + run);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! One thread's part of a product: a block of rows times a range of columns, cut along the inner dimension to fit
+//! the caches.
+
+use std::ops::Range;
+
+use super::{Float, Panels, Rows, Strip, Target, pack_panel, thin};
+use crate::runtime::{Scratch, part};
+use crate::simd::{Isa, Strided, Vector, dispatch};
+
+/// A right operand.
+#[derive(Clone, Copy)]
+pub(crate) enum Right {
+    Packed(Panels),
+    /// Packed a panel at a time, as it is needed.
+    Strided(Strided),
+}
+
+/// The most of the inner dimension that one pass over the results covers. Both operands stream from L2 at full speed,
+/// so on Zen 3 few long passes beat ones whose panel fits L1, by some 4%.
+pub(super) const MAX_DEPTH: usize = if cfg!(test) { 48 } else { 1024 };
+
+/// `target[.., cols] = rows * right[.., cols]`, where `cols` starts at a panel and ends at one or at the last column.
+///
+/// # Safety
+/// The operands and the target must be valid at those sizes.
+pub(crate) unsafe fn multiply_block(isa: Isa, rows: &Rows, right: Right, mut cols: Range<usize>, target: &Target) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        if let (1, Right::Packed(panels)) = (rows.count, right) {
+            cols.start = thin::row_times_panels(isa, rows, panels, cols.clone(), target);
+        }
+        dispatch!(isa, V => passes::<V>(rows, right, cols, target))
+    }
+}
+
+#[inline(always)]
+unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, target: &Target) {
+    // A pass takes whole segments if they are short, and part of one if they are long.
+    let (groups, cuts) = match rows.depth() {
+        depth if depth <= MAX_DEPTH => (1, 1),
+        _ if rows.len <= MAX_DEPTH => (rows.segments.div_ceil(MAX_DEPTH / rows.len), 1),
+        _ => (rows.segments, rows.len.div_ceil(MAX_DEPTH)),
+    };
+    let in_place = matches!(right, Right::Packed(Panels { float: Float::F32, .. }));
+    let buffer = Scratch::<f32>::new(if in_place { 0 } else { rows.depth().min(MAX_DEPTH) * V::PANEL });
+    let mut k = 0;
+    for pass in 0..groups * cuts {
+        let mut rows = *rows;
+        if groups * cuts > 1 {
+            let (segments, cut) = (part(rows.segments, groups, pass / cuts), part(rows.len, cuts, pass % cuts));
+            rows.table = rows.table.wrapping_add(segments.start * rows.table_stride);
+            (rows.segments, rows.offset, rows.len) = (segments.len(), rows.offset + cut.start, cut.len());
+        }
+        let (depth, last) = (rows.depth(), pass + 1 == groups * cuts);
+        let target = if last { *target } else { Target::plain(target.ptr, target.stride) };
+        for col in cols.clone().step_by(V::PANEL) {
+            let count = V::PANEL.min(cols.end - col);
+            let width = count.next_multiple_of(V::LANES);
+            // SAFETY: the buffer holds a panel of a pass's depth, and the rest is the caller's contract.
+            unsafe {
+                let (panel, upcoming) = match right {
+                    Right::Packed(panels) => {
+                        let upcoming = match (col + count < cols.end, last) {
+                            (true, _) => panels.row(col + width, V::PANEL, k),
+                            (false, false) => panels.row(cols.start, V::PANEL, k + depth),
+                            (false, true) => panels.row(col + width, V::PANEL, 0),
+                        };
+                        let mut panel = panels.row(col, width, k).cast::<f32>();
+                        if !in_place {
+                            panels.widen::<V>(panel.cast(), depth * width, buffer.ptr());
+                            panel = buffer.ptr();
+                        }
+                        (panel, upcoming.cast())
+                    }
+                    Right::Strided(matrix) => {
+                        pack_panel::<V, f32>(matrix.at(k, col), depth, count, width, buffer.ptr());
+                        (buffer.ptr().cast_const(), buffer.ptr().cast_const())
+                    }
+                };
+                Strip { rows, panel, cols: count, target: target.at(0, col), accumulates: pass > 0, upcoming }
+                    .run::<V>();
+            }
+        }
+        k += depth;
+    }
+}

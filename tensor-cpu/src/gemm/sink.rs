@@ -1,0 +1,196 @@
+//! Where a product's results go, and what is done to them on the way.
+//!
+//! Results form a matrix with contiguous columns. The usual first steps of an epilogue are a [`Finish`], applied in
+//! registers; whatever follows is called on each region of results while that is still in cache.
+
+use std::ops::Range;
+use std::ptr::null;
+
+use crate::simd::{Isa, Vector, dispatch};
+
+/// The last step of a [`Finish`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Activation {
+    None,
+    /// Raises to the first bound, then lowers to the second. NaN stays NaN.
+    Clamp(f32, f32),
+    /// Multiplies negative values by this slope.
+    Leaky(f32),
+}
+
+/// `activation(result * scale[col] + bias[col] + residual[row, col])`. A null pointer leaves its step out.
+#[derive(Clone, Copy)]
+pub(crate) struct Finish {
+    pub scale: *const f32,
+    pub bias: *const f32,
+    pub residual: *const f32,
+    pub residual_stride: isize,
+    pub activation: Activation,
+}
+
+impl Finish {
+    pub const NONE: Self =
+        Self { scale: null(), bias: null(), residual: null(), residual_stride: 0, activation: Activation::None };
+}
+
+/// A matrix of results to write, with the [`Finish`] whose operands line up with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub ptr: *mut f32,
+    pub stride: usize,
+    pub finish: Finish,
+}
+
+// SAFETY: tasks write disjoint parts of a target, and only read its operands.
+unsafe impl Sync for Target {}
+
+impl Target {
+    #[inline(always)]
+    pub fn plain(ptr: *mut f32, stride: usize) -> Self {
+        Self { ptr, stride, finish: Finish::NONE }
+    }
+
+    /// The part that starts at this row and column.
+    #[inline(always)]
+    pub fn at(&self, row: usize, col: usize) -> Self {
+        let shift = |ptr: *const f32, by: isize| if ptr.is_null() { ptr } else { ptr.wrapping_offset(by) };
+        let finish = Finish {
+            scale: shift(self.finish.scale, col as isize),
+            bias: shift(self.finish.bias, col as isize),
+            residual: shift(self.finish.residual, row as isize * self.finish.residual_stride + col as isize),
+            ..self.finish
+        };
+        Self { ptr: self.ptr.wrapping_add(row * self.stride + col), stride: self.stride, finish }
+    }
+
+    /// Every `step`th row.
+    #[inline(always)]
+    pub fn step_by(mut self, step: usize) -> Self {
+        self.stride *= step;
+        self.finish.residual_stride *= step as isize;
+        self
+    }
+
+    /// Finishes and stores a tile of `M` rows and `N` vectors, of which the last has `tail` lanes in use.
+    ///
+    /// # Safety
+    /// The tile, placed at `row` and `col`, must lie within the target and its operands.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    pub unsafe fn store<V: Vector, const M: usize, const N: usize>(
+        &self,
+        row: usize,
+        col: usize,
+        tail: usize,
+        mut tile: [[V; N]; M],
+    ) {
+        let Finish { scale, bias, residual, residual_stride, activation } = self.finish;
+        let lanes = |j: usize| if j + 1 == N { tail } else { V::LANES };
+        // SAFETY: only the tile's own rows and columns are touched.
+        unsafe {
+            if !scale.is_null() {
+                for j in 0..N {
+                    let scale = V::load_upto(scale.add(col + j * V::LANES), lanes(j));
+                    for i in 0..M {
+                        tile[i][j] = tile[i][j] * scale;
+                    }
+                }
+            }
+            if !bias.is_null() {
+                for j in 0..N {
+                    let bias = V::load_upto(bias.add(col + j * V::LANES), lanes(j));
+                    for i in 0..M {
+                        tile[i][j] = tile[i][j] + bias;
+                    }
+                }
+            }
+            if !residual.is_null() {
+                for j in 0..N {
+                    for i in 0..M {
+                        let from = residual.offset((row + i) as isize * residual_stride).add(col + j * V::LANES);
+                        tile[i][j] = tile[i][j] + V::load_upto(from, lanes(j));
+                    }
+                }
+            }
+            match activation {
+                Activation::None => {}
+                Activation::Clamp(low, high) => {
+                    for i in 0..M {
+                        for j in 0..N {
+                            tile[i][j] = V::splat(high).min(V::splat(low).max(tile[i][j]));
+                        }
+                    }
+                }
+                Activation::Leaky(slope) => {
+                    for i in 0..M {
+                        for j in 0..N {
+                            let x = tile[i][j];
+                            tile[i][j] = V::select(x.lt(V::zero()), x * V::splat(slope), x);
+                        }
+                    }
+                }
+            }
+            let to = self.ptr.add(row * self.stride + col);
+            let mut last = [V::zero(); M];
+            for i in 0..M {
+                for j in 0..N - 1 {
+                    tile[i][j].store(to.add(i * self.stride + j * V::LANES));
+                }
+                last[i] = tile[i][N - 1];
+            }
+            let to = to.add((N - 1) * V::LANES);
+            if tail >= V::LANES {
+                for i in 0..M {
+                    tile[i][N - 1].store(to.add(i * self.stride));
+                }
+            } else {
+                for i in 0..M {
+                    last[i].store_first(to.add(i * self.stride), tail);
+                }
+            }
+        }
+    }
+
+    /// Applies the finish to raw results that are already in place.
+    ///
+    /// # Safety
+    /// The first `rows` x `cols` elements must be initialised, and lie within the operands.
+    pub unsafe fn finish_in_place(&self, isa: Isa, rows: usize, cols: usize) {
+        dispatch!(isa, V => for row in 0..rows {
+            for col in (0..cols).step_by(V::LANES) {
+                // SAFETY: the access stops at `cols`.
+                unsafe { self.store(row, col, cols - col, [[V::load_upto(self.at(row, col).ptr, cols - col)]]) }
+            }
+        })
+    }
+}
+
+/// Some results: `rows` rows that are `step` apart, from `row` on.
+#[derive(Clone, Debug)]
+pub(crate) struct Region {
+    pub row: usize,
+    pub rows: usize,
+    pub step: usize,
+    pub cols: Range<usize>,
+}
+
+/// All of a kernel's results, and the rest of its epilogue.
+#[derive(Clone, Copy)]
+pub(crate) struct Sink<'a> {
+    pub target: Target,
+    pub rest: Option<&'a (dyn Fn(Region) + Sync)>,
+}
+
+impl Sink<'_> {
+    pub fn plain(ptr: *mut f32, stride: usize) -> Self {
+        Self { target: Target::plain(ptr, stride), rest: None }
+    }
+
+    /// Reports that `region` has been stored. Each result must be reported once.
+    #[inline]
+    pub fn stored(&self, region: Region) {
+        if let Some(rest) = self.rest {
+            rest(region);
+        }
+    }
+}

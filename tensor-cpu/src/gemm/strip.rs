@@ -1,0 +1,234 @@
+//! The register-tiled kernel: some rows of the left operand times one packed panel of the right.
+//!
+//! The left operand is never packed. It is a table of row pointers, one set per *segment* of the inner dimension, so
+//! the same kernel multiplies matrices (one segment) and convolves (a segment per filter tap).
+
+use super::{Target, pack_panel};
+use crate::runtime::Scratch;
+use crate::simd::{Strided, Vector, prefetch};
+
+/// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32.
+pub(crate) const TILE_ROWS: usize = 6;
+/// Steps of the inner dimension per loop iteration and prefetch.
+const UNROLL: usize = 4;
+
+/// Rows of a left operand.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    /// Segment `s` of row `r` starts `offset` elements after `table[s * table_stride + r]`.
+    pub table: *const *const f32,
+    pub table_stride: usize,
+    pub offset: usize,
+    pub count: usize,
+    pub segments: usize,
+    /// The elements in a segment.
+    pub len: usize,
+}
+
+impl Rows {
+    /// `count` rows, from a table that holds just those.
+    #[inline(always)]
+    pub fn new(table: *const *const f32, count: usize, segments: usize, len: usize) -> Self {
+        Self { table, table_stride: count, offset: 0, count, segments, len }
+    }
+
+    #[inline(always)]
+    pub fn depth(&self) -> usize {
+        self.segments * self.len
+    }
+}
+
+/// `target = rows * panel`, or `+=` if it `accumulates`.
+///
+/// Every result is one chain of multiply-adds in the order of the inner dimension, so neither the tiling nor a split
+/// into accumulating steps changes a bit of it.
+pub(crate) struct Strip {
+    pub rows: Rows,
+    /// `rows.depth()` rows of `cols` elements, each padded to whole vectors.
+    pub panel: *const f32,
+    /// At most [`Vector::PANEL`].
+    pub cols: usize,
+    pub target: Target,
+    pub accumulates: bool,
+    /// The panel that will be wanted next, to be fetched meanwhile. Any address will do.
+    pub upcoming: *const f32,
+}
+
+impl Strip {
+    /// # Safety
+    /// The rows, the panel and `rows.count` x `cols` of the target must be valid.
+    #[inline(always)]
+    pub unsafe fn run<V: Vector>(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { if self.cols.is_multiple_of(V::LANES) { self.run_whole::<V>() } else { self.run_ragged::<V>() } }
+    }
+
+    /// Goes through a padded buffer, which keeps partial vectors out of the tiles.
+    #[inline(always)]
+    unsafe fn run_ragged<V: Vector>(&self) {
+        V::enter(
+            #[inline(always)]
+            || {
+                let (count, width) = (self.rows.count, self.cols.next_multiple_of(V::LANES));
+                let buffer = Scratch::<f32>::new(count * width);
+                // SAFETY: the buffer holds the padded results, and only `cols` columns of the target are touched.
+                unsafe {
+                    if self.accumulates {
+                        let sums =
+                            Strided { ptr: self.target.ptr, row_stride: self.target.stride as isize, col_stride: 1 };
+                        pack_panel::<V, f32>(sums, count, self.cols, width, buffer.ptr());
+                    }
+                    Self { cols: width, target: Target::plain(buffer.ptr(), width), ..*self }.run_whole::<V>();
+                    for row in 0..count {
+                        for col in (0..width).step_by(V::LANES) {
+                            self.target.store(
+                                row,
+                                col,
+                                self.cols - col,
+                                [[V::load(buffer.ptr().add(row * width + col))]],
+                            );
+                        }
+                    }
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    unsafe fn run_whole<V: Vector>(&self) {
+        // SAFETY: the width chosen is the panel's.
+        unsafe {
+            match self.cols / V::LANES {
+                1 => self.run_width::<V, 1>(),
+                2 => self.run_width::<V, 2>(),
+                3 if const { V::PANEL_VECTORS > 2 } => self.run_width::<V, 3>(),
+                4 if const { V::PANEL_VECTORS > 2 } => self.run_width::<V, 4>(),
+                _ => {}
+            }
+        }
+    }
+
+    /// Covers the rows with full tiles and a few of 5 or 4 rows, which still keep the multipliers busy.
+    #[inline(never)]
+    unsafe fn run_width<V: Vector, const N: usize>(&self) {
+        let count = self.rows.count;
+        let tiles = count.div_ceil(TILE_ROWS);
+        let mut ahead = Lookahead { next: self.upcoming.cast(), step: UNROLL * N * V::LANES * 4 / tiles.max(1) };
+        ahead.step = (ahead.step / N.div_ceil(2)).min(64);
+        let mut row = 0;
+        while row < count {
+            let left = count - row;
+            let (height, repeats) = match left {
+                0..=TILE_ROWS => (left, 1),
+                7 | 8 | 13 | 14 => (4, 1),
+                9 | 10 => (5, 1),
+                _ => (TILE_ROWS, (left - if matches!(left % TILE_ROWS, 1..=3) { TILE_ROWS } else { 0 }) / TILE_ROWS),
+            };
+            let ahead = &mut ahead;
+            // SAFETY: the tiles end within `count` rows.
+            unsafe {
+                match height {
+                    1 => self.tiles::<V, 1, N>(row, repeats, ahead),
+                    2 => self.tiles::<V, 2, N>(row, repeats, ahead),
+                    3 => self.tiles::<V, 3, N>(row, repeats, ahead),
+                    4 => self.tiles::<V, 4, N>(row, repeats, ahead),
+                    5 => self.tiles::<V, 5, N>(row, repeats, ahead),
+                    _ => self.tiles::<V, 6, N>(row, repeats, ahead),
+                }
+            }
+            row += height * repeats;
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tiles<V: Vector, const M: usize, const N: usize>(
+        &self,
+        first: usize,
+        repeats: usize,
+        ahead: &mut Lookahead,
+    ) {
+        V::enter(
+            #[inline(always)]
+            || {
+                let mut local = *ahead;
+                for index in 0..repeats {
+                    // SAFETY: the caller keeps the tiles within the rows.
+                    unsafe { self.tile::<V, M, N>(first + index * M, &mut local) }
+                }
+                *ahead = local;
+            },
+        )
+    }
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn tile<V: Vector, const M: usize, const N: usize>(&self, row: usize, ahead: &mut Lookahead) {
+        let Self { rows, target, .. } = self;
+        let mut sums = [[V::zero(); N]; M];
+        // SAFETY: the loops follow the sizes that the caller vouches for.
+        unsafe {
+            if self.accumulates {
+                for i in 0..M {
+                    for j in 0..N {
+                        sums[i][j] = V::load(target.ptr.add((row + i) * target.stride + j * V::LANES));
+                    }
+                }
+            }
+            let mut right = self.panel;
+            let mut table = rows.table.add(row);
+            for _ in 0..rows.segments {
+                let left = *table.cast::<[*const f32; M]>();
+                table = table.wrapping_add(rows.table_stride);
+                let (mut k, end) = (rows.offset, rows.offset + rows.len);
+                let unrolled_end = end - rows.len % UNROLL;
+                while k != unrolled_end {
+                    for _ in 0..N.div_ceil(2) {
+                        prefetch(ahead.next);
+                        ahead.next = ahead.next.wrapping_add(ahead.step);
+                    }
+                    step(&mut sums, &left, k, right);
+                    step(&mut sums, &left, k + 1, right.add(N * V::LANES));
+                    step(&mut sums, &left, k + 2, right.add(2 * N * V::LANES));
+                    step(&mut sums, &left, k + 3, right.add(3 * N * V::LANES));
+                    (k, right) = (k + UNROLL, right.add(UNROLL * N * V::LANES));
+                }
+                while k != end {
+                    step(&mut sums, &left, k, right);
+                    (k, right) = (k + 1, right.add(N * V::LANES));
+                }
+            }
+            target.store(row, 0, V::LANES, sums);
+        }
+    }
+}
+
+/// A walk through the upcoming panel, paced to end with the strip.
+#[derive(Clone, Copy)]
+struct Lookahead {
+    next: *const u8,
+    step: usize,
+}
+
+/// Adds the outer product of column `k` of the left rows and one row of the panel.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn step<V: Vector, const M: usize, const N: usize>(
+    sums: &mut [[V; N]; M],
+    left: &[*const f32; M],
+    k: usize,
+    right: *const f32,
+) {
+    // SAFETY: the caller keeps `k` within the rows and `right` within the panel.
+    unsafe {
+        let mut row = [V::zero(); N];
+        for j in 0..N {
+            row[j] = V::load(right.add(j * V::LANES));
+        }
+        for i in 0..M {
+            let factor = V::splat(*left[i].add(k));
+            for j in 0..N {
+                sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+            }
+        }
+    }
+}

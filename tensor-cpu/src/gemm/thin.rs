@@ -1,0 +1,158 @@
+//! Products with one very short side. Memory bounds them, so each reads its large operand once and in order.
+
+use std::ops::Range;
+
+use half::{bf16, f16};
+
+use super::{Float, Panels, Rows, Target};
+use crate::simd::{Isa, Strided, Vector, Widen, dispatch, prefetch};
+
+/// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one.
+pub(super) const STREAMS: usize = 4;
+/// How far ahead of each stream to prefetch, in bytes.
+const STREAM_LOOKAHEAD: usize = 1024;
+
+/// One row times the columns `cols` of a packed matrix, as far as they make whole groups of [`STREAMS`] panels.
+/// Returns the first column left over. The results have the same bits as a [`Strip`](super::Strip)'s.
+///
+/// # Safety
+/// The row, the panels and the target's first row must be valid at those columns.
+pub(super) unsafe fn row_times_panels(
+    isa: Isa,
+    row: &Rows,
+    right: Panels,
+    cols: Range<usize>,
+    target: &Target,
+) -> usize {
+    // SAFETY: the element type is the panels' own.
+    unsafe {
+        dispatch!(isa, V => match right.float {
+            Float::F32 => stream::<V, f32>(row, right, cols, target),
+            Float::F16 => stream::<V, f16>(row, right, cols, target),
+            Float::BF16 => stream::<V, bf16>(row, right, cols, target),
+        })
+    }
+}
+
+#[inline(always)]
+unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usize>, target: &Target) -> usize {
+    let mut col = cols.start;
+    // SAFETY: only whole panels within `cols` are read.
+    unsafe {
+        while col + STREAMS * V::PANEL <= cols.end {
+            let mut sums = [[V::zero(); 4]; STREAMS];
+            let mut weights = right.row(col, V::PANEL, 0).cast::<T>();
+            for segment in 0..row.segments {
+                let left = (*row.table.add(segment * row.table_stride)).add(row.offset);
+                for k in 0..row.len {
+                    let factor = V::splat(*left.add(k));
+                    for (panel, sums) in sums.iter_mut().enumerate() {
+                        let weights = weights.add(panel * V::PANEL * right.depth);
+                        for (j, sum) in sums.iter_mut().enumerate().take(V::PANEL_VECTORS) {
+                            if (j * V::LANES * size_of::<T>()).is_multiple_of(64) {
+                                prefetch(weights.add(j * V::LANES).wrapping_byte_add(STREAM_LOOKAHEAD));
+                            }
+                            *sum = factor.mul_add(T::load(weights.add(j * V::LANES)), *sum);
+                        }
+                    }
+                    weights = weights.add(V::PANEL);
+                }
+            }
+            let done = sums;
+            for vector in 0..STREAMS * V::PANEL_VECTORS {
+                target.store(0, col, V::LANES, [[done[vector / V::PANEL_VECTORS][vector % V::PANEL_VECTORS]]]);
+                col += V::LANES;
+            }
+        }
+    }
+    col
+}
+
+/// Writes the dot product of each row with `vector` to every `to_stride`th element of `to`.
+///
+/// # Safety
+/// `vector` must hold `rows.depth()` elements, and the rows and `to` must be valid.
+pub(crate) unsafe fn dots(isa: Isa, rows: &Rows, vector: *const f32, to: *mut f32, to_stride: usize) {
+    // SAFETY: the caller's contract.
+    unsafe { dispatch!(isa, V => dots_with::<V>(rows, vector, to, to_stride)) }
+}
+
+#[inline(always)]
+unsafe fn dots_with<V: Vector>(rows: &Rows, vector: *const f32, to: *mut f32, to_stride: usize) {
+    /// Enough independent sums to cover the latency of a multiply-add.
+    const GROUP: usize = 8;
+    let whole = rows.len / V::LANES * V::LANES;
+    // SAFETY: a short last group repeats the last row, and stores only its own.
+    unsafe {
+        for first in (0..rows.count).step_by(GROUP) {
+            let mut sums = [V::zero(); GROUP];
+            for segment in 0..rows.segments {
+                let table = rows.table.add(segment * rows.table_stride);
+                let left: [_; GROUP] =
+                    std::array::from_fn(|i| (*table.add((first + i).min(rows.count - 1))).add(rows.offset));
+                let vector = vector.add(segment * rows.len);
+                for k in (0..whole).step_by(V::LANES) {
+                    let factor = V::load(vector.add(k));
+                    for (sum, left) in sums.iter_mut().zip(left) {
+                        *sum = V::load(left.add(k)).mul_add(factor, *sum);
+                    }
+                }
+                if whole < rows.len {
+                    let factor = V::load_first(vector.add(whole), rows.len - whole);
+                    for (sum, left) in sums.iter_mut().zip(left) {
+                        *sum = V::load_first(left.add(whole), rows.len - whole).mul_add(factor, *sum);
+                    }
+                }
+            }
+            for (i, sum) in sums.into_iter().enumerate() {
+                if first + i < rows.count {
+                    *to.add((first + i) * to_stride) = sum.sum();
+                }
+            }
+        }
+    }
+}
+
+/// Writes the sum of `depth` rows of `right`, each times its element of `weights`, to `cols` elements of `to`.
+///
+/// # Safety
+/// `right` must have contiguous rows, and everything must be valid at those sizes.
+pub(crate) unsafe fn weighted_rows(
+    isa: Isa,
+    weights: *const f32,
+    right: Strided,
+    depth: usize,
+    cols: usize,
+    to: *mut f32,
+) {
+    /// Rows added per pass over the sums.
+    const GROUP: usize = 8;
+    // SAFETY: the loops stay within `depth` and `cols`.
+    unsafe {
+        to.write_bytes(0, cols);
+        let grouped = depth / GROUP * GROUP;
+        dispatch!(isa, V => {
+            for k in (0..grouped).step_by(GROUP) {
+                add_rows::<V, GROUP>(weights.add(k), right.at(k, 0), cols, to);
+            }
+            for k in grouped..depth {
+                add_rows::<V, 1>(weights.add(k), right.at(k, 0), cols, to);
+            }
+        })
+    }
+}
+
+#[inline(always)]
+unsafe fn add_rows<V: Vector, const ROWS: usize>(weights: *const f32, right: Strided, cols: usize, to: *mut f32) {
+    // SAFETY: the caller vouches for `ROWS` x `cols` elements.
+    unsafe {
+        let weights = *weights.cast::<[f32; ROWS]>();
+        for col in (0..cols).step_by(V::LANES) {
+            let mut sum = V::load_upto(to.add(col), cols - col);
+            for (k, weight) in weights.into_iter().enumerate() {
+                sum = V::splat(weight).mul_add(V::load_upto(right.at(k, 0).ptr.add(col), cols - col), sum);
+            }
+            sum.store_upto(to.add(col), cols - col);
+        }
+    }
+}

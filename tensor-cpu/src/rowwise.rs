@@ -1,0 +1,173 @@
+//! Kernels on one contiguous row of `f32`: folds, softmax and normalisation.
+
+use crate::simd::{Vector, math};
+
+/// Folds a row into a vector, lane by lane. `term` maps each vector first, and lanes past the end count as `identity`.
+///
+/// # Safety
+/// The row must hold `len` elements.
+#[inline(always)]
+pub(crate) unsafe fn fold<V: Vector>(
+    from: *const f32,
+    len: usize,
+    identity: f32,
+    term: impl Fn(V) -> V,
+    combine: impl Fn(V, V) -> V,
+) -> V {
+    let mut parts = [V::splat(identity); 4];
+    let mut at = 0;
+    // SAFETY: the loads stop at `len`.
+    unsafe {
+        while at + 4 * V::LANES <= len {
+            for part in &mut parts {
+                *part = combine(term(V::load(from.add(at))), *part);
+                at += V::LANES;
+            }
+        }
+        while at + V::LANES <= len {
+            parts[0] = combine(term(V::load(from.add(at))), parts[0]);
+            at += V::LANES;
+        }
+        if at < len {
+            let tail =
+                V::select(V::first_lanes(len - at), term(V::load_first(from.add(at), len - at)), V::splat(identity));
+            parts[1] = combine(tail, parts[1]);
+        }
+    }
+    combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]))
+}
+
+/// Writes `map(vector, position, lanes in use)` for each vector of a row. `to` may be `from`.
+#[inline(always)]
+unsafe fn rewrite<V: Vector>(from: *const f32, len: usize, to: *mut f32, mut map: impl FnMut(V, usize, usize) -> V) {
+    let whole = len / V::LANES * V::LANES;
+    // SAFETY: the accesses stop at `len`.
+    unsafe {
+        for at in (0..whole).step_by(V::LANES) {
+            map(V::load(from.add(at)), at, V::LANES).store(to.add(at));
+        }
+        if whole < len {
+            map(V::load_first(from.add(whole), len - whole), whole, len - whole)
+                .store_first(to.add(whole), len - whole);
+        }
+    }
+}
+
+/// Softmax, or its logarithm. A row that is all `-inf`, or holds NaN or `+inf`, gives NaN throughout.
+///
+/// # Safety
+/// Both rows must hold `len` elements. They may be the same.
+#[inline(always)]
+pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, log: bool, to: *mut f32) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let peaks = fold::<V>(
+            from,
+            len,
+            f32::NEG_INFINITY,
+            #[inline(always)]
+            |x| x,
+            V::max,
+        )
+        .to_array();
+        let peak = V::splat(peaks[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a }));
+        let mut total = V::zero();
+        rewrite::<V>(
+            from,
+            len,
+            to,
+            #[inline(always)]
+            |x, _, lanes| {
+                let weight = math::exp_nonpositive(x - peak);
+                total =
+                    total + if lanes < V::LANES { V::select(V::first_lanes(lanes), weight, V::zero()) } else { weight };
+                if log { x - peak } else { weight }
+            },
+        );
+        let total = total.sum();
+        let (factor, shift) =
+            if log { (V::splat(1.0), V::splat(-total.ln())) } else { (V::splat(1.0 / total), V::zero()) };
+        rewrite::<V>(
+            to,
+            len,
+            to,
+            #[inline(always)]
+            |x, _, _| x.mul_add(factor, shift),
+        );
+    }
+}
+
+/// The scale or the bias of a normalised row.
+#[derive(Clone, Copy)]
+pub(crate) enum Affine {
+    Same(f32),
+    Each(*const f32),
+}
+
+impl Affine {
+    #[inline(always)]
+    unsafe fn load<V: Vector>(self, at: usize, lanes: usize) -> V {
+        match self {
+            Self::Same(value) => V::splat(value),
+            // SAFETY: the caller stays within the row.
+            Self::Each(row) => unsafe { V::load_upto(row.add(at), lanes) },
+        }
+    }
+}
+
+/// Layer normalisation if it is to `centre`, and else RMS normalisation.
+///
+/// # Safety
+/// Every row must hold `len` elements. `to` may be `from`.
+#[inline(always)]
+pub(crate) unsafe fn norm_row<V: Vector>(
+    from: *const f32,
+    len: usize,
+    centre: bool,
+    epsilon: f32,
+    [scale, bias]: [Affine; 2],
+    to: *mut f32,
+) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let mean = V::splat(if centre {
+            sum::<V>(
+                from,
+                len,
+                #[inline(always)]
+                |x| x,
+            ) / len as f32
+        } else {
+            0.0
+        });
+        let variance = sum::<V>(
+            from,
+            len,
+            #[inline(always)]
+            |x| (x - mean) * (x - mean),
+        ) / len as f32;
+        let factor = V::splat(1.0 / (variance + epsilon).sqrt());
+        rewrite::<V>(
+            from,
+            len,
+            to,
+            #[inline(always)]
+            |x, at, lanes| ((x - mean) * factor).mul_add(scale.load(at, lanes), bias.load(at, lanes)),
+        );
+    }
+}
+
+/// The sum of `term` over a row. Blocks are added in `f64`, so the error does not grow with the length.
+///
+/// # Safety
+/// The row must hold `len` elements.
+#[inline(always)]
+pub(crate) unsafe fn sum<V: Vector>(from: *const f32, len: usize, term: impl Fn(V) -> V + Copy) -> f32 {
+    const BLOCK: usize = 2048;
+    let mut total = 0.0;
+    for at in (0..len).step_by(BLOCK) {
+        // SAFETY: the block ends within the row.
+        total += f64::from(unsafe { fold::<V>(from.add(at), BLOCK.min(len - at), 0.0, term, V::add) }.sum());
+    }
+    total as f32
+}

@@ -1,0 +1,92 @@
+//! What kernels run on: an instruction set, threads and memory.
+
+mod memory;
+mod scratch;
+mod threads;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use self::memory::Weights;
+pub(crate) use self::scratch::Scratch;
+use self::threads::Pool;
+use crate::simd::Isa;
+
+/// Work below this many core cycles stays on one thread: handing a job to a spinning helper and moving its data
+/// between caches takes about as long (some 3 microseconds on Zen 3).
+const MIN_PARALLEL_CYCLES: usize = if cfg!(test) { 100 } else { 10_000 };
+/// Tasks per thread when work can be cut anywhere: enough to even out a helper that starts late.
+pub(crate) const TASKS_PER_THREAD: usize = 4;
+
+/// An instruction set and the threads that run it.
+#[derive(Clone)]
+pub(crate) struct Machine {
+    pub isa: Isa,
+    pool: Arc<Pool>,
+}
+
+impl Machine {
+    /// A machine whose kernels use `threads` threads, the caller's among them.
+    pub fn new(isa: Isa, threads: usize) -> Self {
+        Self { isa, pool: Arc::new(Pool::new(threads)) }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    /// How many threads are worth using on work of about `cycles` core cycles.
+    pub fn threads_for(&self, cycles: usize) -> usize {
+        (cycles / (MIN_PARALLEL_CYCLES / 2)).clamp(1, self.threads())
+    }
+
+    /// Calls `task` with each index below `count`, on several threads if `cycles`, the cost of it all, is worth it.
+    ///
+    /// A task must compute the same bits whichever thread runs it and however the work was cut.
+    #[inline]
+    pub fn parallel_for(&self, count: usize, cycles: usize, task: &(dyn Fn(usize) + Sync)) {
+        let threads = self.threads_for(cycles).min(count);
+        if threads > 1 { self.pool.run(count, threads, task) } else { (0..count).for_each(task) }
+    }
+
+    /// Covers `0..count` with calls of `task` on ranges, given the cost of the whole.
+    #[inline]
+    pub fn parallel_ranges(&self, count: usize, cycles: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+        match self.threads_for(cycles).min(count) {
+            0 => {}
+            1 => task(0..count),
+            threads => {
+                let parts = (threads * TASKS_PER_THREAD).min(count).min(threads.max(cycles / MIN_PARALLEL_CYCLES));
+                let parts = parts / threads * threads;
+                self.pool.run(parts, threads, &|index| task(part(count, parts, index)));
+            }
+        }
+    }
+}
+
+/// The `index`th of `parts` ranges that cover `0..count` as evenly as can be, the longer ones first.
+#[inline]
+pub(crate) fn part(count: usize, parts: usize, index: usize) -> Range<usize> {
+    let (size, extra) = (count / parts, count % parts);
+    let start = index * size + index.min(extra);
+    start..start + size + usize::from(index < extra)
+}
+
+/// A value holding raw pointers that tasks share. Whoever makes one sees to it that no task writes what another uses.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<T>(T);
+
+// SAFETY: see the type; the pointers can only be followed in `unsafe` blocks.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T: Copy> Shared<T> {
+    #[inline(always)]
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> T {
+        self.0
+    }
+}
