@@ -28,6 +28,7 @@ mod key;
 pub mod op;
 pub mod ops;
 mod plan;
+mod random;
 pub mod storage;
 mod tensor;
 mod value;
@@ -41,11 +42,12 @@ pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
 pub use graph::{Constant, Expr, Graph, Uses};
 pub use plan::{Plan, StepProfile};
+pub use random::Generator;
 pub use tensor::{Layout, Tensor, TensorMut};
 pub use value::{MapKey, TensorType, Type, Value};
 
 /// The main types, and the traits that hold the operator methods.
 pub mod prelude {
-    pub use crate::ops::{Elementwise, Indexing, Joining, Layers, Ops, Reductions, Views};
+    pub use crate::ops::{Elementwise, Indexing, Joining, Layers, Ops, Reductions, Resampling, Views};
     pub use crate::{DType, Device, Expr, Tensor};
 }

@@ -11,6 +11,7 @@ mod joining;
 mod layers;
 mod operators;
 mod reductions;
+mod resampling;
 mod views;
 
 use smallvec::SmallVec;
@@ -22,6 +23,7 @@ pub use indexing::Indexing;
 pub use joining::{Joining, PadMode};
 pub use layers::Layers;
 pub use reductions::Reductions;
+pub use resampling::{Filter, Resampling, Resize, Taps};
 pub use views::Views;
 
 use crate::error::ensure;

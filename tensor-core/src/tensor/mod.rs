@@ -2,6 +2,7 @@
 
 pub(crate) mod construct;
 mod convert;
+mod display;
 pub(crate) mod layout;
 mod transfer;
 mod write;
