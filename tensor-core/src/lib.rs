@@ -24,6 +24,7 @@ mod dtype;
 mod error;
 mod graph;
 mod host;
+pub mod io;
 mod key;
 pub mod op;
 pub mod ops;

@@ -75,7 +75,11 @@ impl Generator {
         check_normal(mean, std)?;
         let (low, high) = bounds.into_inner();
         let (from, to) = ((low - mean) / std, (high - mean) / std);
-        ensure!(from < to && std > 0.0, Argument, "a normal of mean {mean} and std {std} has no part in {low}..={high}");
+        ensure!(
+            from < to && std > 0.0,
+            Argument,
+            "a normal of mean {mean} and std {std} has no part in {low}..={high}"
+        );
         self.floats(shape, dtype, |stream| (mean + std * standard_within(stream, from, to)).clamp(low, high))
     }
 
@@ -144,7 +148,12 @@ impl Generator {
         out.iter_mut().zip(arrivals).for_each(|(slot, (_, index))| *slot = index);
     }
 
-    fn floats(&mut self, shape: &[usize], dtype: DType, mut draw: impl FnMut(&mut ChaCha8Rng) -> f64) -> Result<Tensor> {
+    fn floats(
+        &mut self,
+        shape: &[usize],
+        dtype: DType,
+        mut draw: impl FnMut(&mut ChaCha8Rng) -> f64,
+    ) -> Result<Tensor> {
         ensure!(dtype.is_float(), DType, "this distribution gives floats, not {dtype}");
         Tensor::from_scalars((0..element_count(shape)?).map(|_| draw(&mut self.stream)), dtype, shape)
     }

@@ -111,7 +111,8 @@ impl Resize {
 
     /// Averages over all the elements that a smaller result covers, with Pillow's filters.
     pub fn antialias(self) -> Self {
-        let filter = self.filter.map(|filter| if filter == Filter::Linear { filter } else { Filter::Cubic { a: -0.5 } });
+        let filter =
+            self.filter.map(|filter| if filter == Filter::Linear { filter } else { Filter::Cubic { a: -0.5 } });
         Self { filter, antialias: true, ..self }
     }
 

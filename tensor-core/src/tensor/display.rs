@@ -94,7 +94,13 @@ fn float_cells(tensor: &Tensor, precision: Option<usize>) -> Result<Vec<String>>
 }
 
 /// Writes the cells of `shape`, which starts at axis `depth` of the tensor, in nested brackets.
-fn write_block(f: &mut fmt::Formatter<'_>, cells: &[String], shape: &[usize], elided: &[bool], depth: usize) -> fmt::Result {
+fn write_block(
+    f: &mut fmt::Formatter<'_>,
+    cells: &[String],
+    shape: &[usize],
+    elided: &[bool],
+    depth: usize,
+) -> fmt::Result {
     let [size, inner @ ..] = shape else { return f.write_str(&cells[0]) };
     let mut items: Vec<Option<&[String]>> = cells.chunks(cells.len() / size).map(Some).collect();
     if elided[depth] {

@@ -5,8 +5,12 @@ mod backends;
 mod control;
 mod dims;
 mod eager;
+mod formats;
 mod graphs;
 mod passes;
+mod printing;
+mod random;
+mod resizing;
 mod views;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -1,0 +1,34 @@
+//! Opening and replacing files, with errors that name them.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use crate::storage::SharedBytes;
+use crate::{Error, Result};
+
+/// Maps a file and parses it.
+pub(super) fn load<T>(path: &Path, parse: impl FnOnce(SharedBytes) -> Result<T>) -> Result<T> {
+    parse(SharedBytes::map(path)?).map_err(|error| error.at(path.display().to_string()))
+}
+
+/// Writes a file beside `path`, then gives it that name.
+pub(super) fn save(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> std::io::Result<()>) -> Result<()> {
+    let replace = || {
+        // Made by hand, the file gets the usual permissions rather than a temporary file's.
+        let draft = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), |name| File::create_new(name))?;
+        let mut writer = BufWriter::new(draft.as_file());
+        write(&mut writer)?;
+        writer.flush()?;
+        drop(writer);
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    replace().map_err(|cause| Error::io(path, cause))
+}
+
+/// A parser's complaint as an [`Error::Format`].
+pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::Format(cause.to_string())
+}

@@ -1,0 +1,120 @@
+//! Files and other libraries' arrays. The bytes are laid out here from each format's specification.
+
+#[cfg(feature = "npy")]
+mod npy {
+    use tensor_core::prelude::*;
+    use tensor_core::{Result, io};
+
+    use crate::assert_fails;
+
+    fn load(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Result<Tensor> {
+        let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let bytes = [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data];
+        std::fs::write(&file, bytes.concat()).unwrap();
+        io::load_npy(&file)
+    }
+
+    #[test]
+    fn big_endian_fortran_arrays_load() {
+        let x = load(">i2", "True", "(2, 3)", &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0]).unwrap();
+        assert_eq!((x.shape(), x.to_vec::<i16>().unwrap()), (&[2, 3][..], vec![1, 2, 3, 4, 5, 256]));
+    }
+
+    #[test]
+    fn bad_files_are_errors() {
+        assert_fails(load("<f4", "False", "(1000000000000,)", &[0; 4]), "but there are 4");
+        assert_fails(load("|O", "False", "(1,)", &[0; 8]), "|O");
+        assert!(load("<f4", "False", "(4294967296, 4294967296, 4)", &[0; 4]).is_err());
+        assert!(load("<U9999999999999", "False", "(1,)", &[0; 4]).is_err());
+        assert_fails(io::load_npy("no such file.npy"), "no such file.npy");
+    }
+
+    #[test]
+    fn views_scalars_and_strings_survive_saving() {
+        let folder = tempfile::tempdir().unwrap();
+        let tensors = [
+            ("view", &Tensor::arange(0.0f32, 6.0, 1.0).unwrap().reshape([2, 3]).unwrap().t().unwrap()),
+            ("scalar", &Tensor::scalar(true)),
+            ("empty", &Tensor::zeros(&[0, 2], DType::F16).unwrap()),
+            ("text", &Tensor::from_strings(vec!["größe".into(), String::new()], &[2]).unwrap()),
+        ];
+        io::save_npz(folder.path().join("all.npz"), tensors).unwrap();
+        let archive = io::load_npz(folder.path().join("all.npz")).unwrap();
+        let path = folder.path().join("one.npy");
+        for (name, tensor) in tensors {
+            io::save_npy(&path, tensor).unwrap();
+            for loaded in [&io::load_npy(&path).unwrap(), &archive[name]] {
+                assert_eq!(format!("{loaded:?} {loaded}"), format!("{tensor:?} {tensor}"));
+            }
+        }
+        assert_fails(io::save_npy(&path, &Tensor::zeros(&[1], DType::BF16).unwrap()), "no type bf16");
+        assert_eq!(io::load_npy(&path).unwrap().dtype(), DType::String);
+    }
+}
+
+#[cfg(feature = "safetensors")]
+#[test]
+fn safetensors_load_and_can_be_saved_over_while_mapped() {
+    use tensor_core::io;
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("weights.safetensors");
+    let header = br#"{"__metadata__":{"by":"me"},"w":{"dtype":"I16","shape":[1,2],"data_offsets":[0,4]}}"#;
+    let bytes = [&(header.len() as u64).to_le_bytes()[..], header, &[1, 0, 255, 255]].concat();
+    std::fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
+    crate::assert_fails(io::load_safetensors(&path), "weights.safetensors");
+    std::fs::write(&path, bytes).unwrap();
+    let first = io::load_safetensors(&path).unwrap();
+    io::save_safetensors(&path, &first).unwrap();
+    for contents in [first, io::load_safetensors(&path).unwrap()] {
+        assert_eq!((contents.tensors["w"].to_string().as_str(), contents.metadata["by"].as_str()), ("[[ 1 -1]]", "me"));
+    }
+}
+
+#[cfg(feature = "image")]
+mod images {
+    use image::ImageEncoder;
+    use tensor_core::io;
+    use tensor_core::prelude::*;
+
+    #[test]
+    fn channels_and_depth_survive_saving() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("picture.png");
+        for (dtype, channels) in [(DType::U8, 1), (DType::U8, 4), (DType::U16, 2), (DType::U16, 3)] {
+            let x = Tensor::from_scalars((0..6 * channels).map(|at| at * 1001), dtype, &[2, 3, channels]).unwrap();
+            io::save_image(&path, &x).unwrap();
+            let loaded = io::load_image(&path).unwrap();
+            assert_eq!(format!("{loaded:?} {loaded}"), format!("{x:?} {x}"));
+        }
+        crate::assert_fails(io::save_image(&path, &Tensor::zeros(&[3, 8, 8], DType::U8).unwrap()), "u8[3, 8, 8]");
+    }
+
+    #[test]
+    fn exif_orientation_is_applied() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut encoder = image::codecs::png::PngEncoder::new(&file);
+        // One TIFF entry: tag 0x112 is 6, "turn a quarter clockwise".
+        encoder.set_exif_metadata(b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec()).unwrap();
+        encoder.write_image(&[1, 2, 3, 4, 5, 6], 3, 2, image::ExtendedColorType::L8).unwrap();
+        let x = io::load_image(&file).unwrap();
+        assert_eq!((x.shape(), x.to_vec::<u8>().unwrap()), (&[3, 2, 1][..], vec![4, 1, 5, 2, 6, 3]));
+    }
+}
+
+#[cfg(feature = "ndarray")]
+#[test]
+fn arrays_of_any_layout_convert() {
+    use ndarray::{Array1, Array2, ArrayView2, array, s};
+    use tensor_core::Tensor;
+
+    let array = array![[1, 2], [3, 4], [5, 6]];
+    for own in [array.clone(), array.clone().reversed_axes(), array.slice_move(s![1..2, ..])] {
+        let tensor = Tensor::try_from(own.clone()).unwrap();
+        assert_eq!(tensor.to_vec::<i32>().unwrap(), own.iter().copied().collect::<Vec<_>>());
+        assert_eq!(Array2::<i32>::try_from(&tensor).unwrap(), own);
+        assert_eq!(ArrayView2::<i32>::try_from(&tensor).unwrap(), own);
+        crate::assert_fails(Array1::<i32>::try_from(&tensor), "does not fit");
+    }
+}
