@@ -1,0 +1,1 @@
+"""Seeded random ONNX graphs, with the outputs that ONNX Runtime gives for them."""

@@ -1,0 +1,35 @@
+//! The project's checks and generators, run as `cargo xtask COMMAND`.
+//!
+//! This crate only starts other programs, so that it compiles in seconds.
+
+mod ci;
+mod conformance;
+mod differential;
+mod docs;
+mod python;
+mod workspace;
+
+use clap::Parser;
+
+/// The project's checks and generators
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every check, setting up what it needs
+    Ci,
+    /// Run the ONNX conformance suite
+    TestOnnx(conformance::Args),
+    /// Compare random graphs' outputs with ONNX Runtime's
+    DiffOnnx(differential::Args),
+    /// Generate docs/operators.md
+    Docs(docs::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Ci => ci::main(),
+        Task::TestOnnx(args) => conformance::main(args),
+        Task::DiffOnnx(args) => differential::main(args),
+        Task::Docs(args) => docs::main(args),
+    }
+}

@@ -1,0 +1,59 @@
+//! The workspace's folders, and running programs in it.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+/// The folder with the workspace's `Cargo.toml`.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+}
+
+/// A path for generated files.
+pub fn target(name: &str) -> PathBuf {
+    root().join("target").join(name)
+}
+
+/// A command that runs in the workspace's root.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
+    command
+}
+
+/// Cargo, with arguments separated by spaces.
+pub fn cargo(arguments: &str) -> Command {
+    let mut cargo = command(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args(arguments.split(' '));
+    cargo
+}
+
+/// The `tensor` binary, built first if need be. A debug build also checks for overflow.
+pub fn tensor(release: bool) -> Command {
+    let mut cargo = cargo("run --quiet --package tensor-cli --bin tensor");
+    cargo.args(release.then_some("--release")).arg("--");
+    cargo
+}
+
+/// Runs a command to its end, and fails if it does.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
+/// Has `fill` make `folder` afresh, unless it was last completed from the same `recipe`.
+pub fn generate(folder: &Path, recipe: &str, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+    let stamp = folder.join(".recipe");
+    if fs::read_to_string(&stamp).is_ok_and(|last| last == recipe) {
+        return Ok(());
+    }
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    fill()?;
+    fs::write(&stamp, recipe).with_context(|| format!("cannot write {}", stamp.display()))
+}
