@@ -1,0 +1,79 @@
+//! `tensor bench`.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tensor_onnx::{Model, ModelFile};
+
+use crate::backend::BackendArgs;
+use crate::inputs::InputArgs;
+use crate::profile;
+use crate::source::SourceArgs;
+
+/// Untimed runs after the first, for the allocator's pools and the caches to fill.
+const WARM_UPS: usize = 2;
+
+/// Enough runs for each step's least time to be free of interruptions.
+const PROFILED_RUNS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+    /// The number of timed runs
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Show the time that each node takes
+    #[arg(long)]
+    profile: bool,
+    #[command(flatten)]
+    backend: BackendArgs,
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
+pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
+    let (path, device) = (args.source.path()?, args.backend.device()?);
+    let start = Instant::now();
+    // The first run compiles, so that only the plan for these inputs is made.
+    let model = Model::new(&ModelFile::open(path)?, &device, &args.backend.options().precompile(false))?;
+    let opening = start.elapsed();
+    let inputs = args.inputs.read(&model)?;
+    let run = || -> Result<Duration> {
+        let (inputs, start) = (inputs.clone(), Instant::now());
+        for value in model.run(inputs)?.into_values() {
+            pollster::block_on(value.to_host())?;
+        }
+        Ok(start.elapsed())
+    };
+    let first = milliseconds(opening + run()?);
+    (0..WARM_UPS).try_for_each(|_| run().map(drop))?;
+    let mut times = (0..args.runs).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    let runs = times.len();
+    let [min, median, max] =
+        [times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2, times[runs - 1]].map(milliseconds);
+    if args.profile {
+        profile::show(&model, &inputs, runs.min(PROFILED_RUNS))?;
+    }
+    if args.json {
+        let report = serde_json::json!({
+            "median_ms": median, "min_ms": min, "max_ms": max, "runs": runs, "first_result_ms": first,
+        });
+        writeln!(out, "{report}")?;
+    } else {
+        writeln!(
+            out,
+            "median {median:.3} ms (min {min:.3}, max {max:.3}, {runs} runs); first result after {first:.1} ms"
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! `tensor run`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tensor_onnx::{Model, ModelFile, cases};
+
+use crate::backend::BackendArgs;
+use crate::inputs::InputArgs;
+use crate::source::SourceArgs;
+use crate::{files, profile};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+    /// Write the outputs into this folder as output_N.pb, and do not print them
+    #[arg(long, value_name = "DIR")]
+    outputs: Option<PathBuf>,
+    /// Compute this value of the graph, in place of the model's outputs; may be repeated
+    #[arg(long = "value", value_name = "NAME")]
+    values: Vec<String>,
+    /// Show the time that each node takes
+    #[arg(long, conflicts_with = "values")]
+    profile: bool,
+    #[command(flatten)]
+    backend: BackendArgs,
+}
+
+pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
+    let options = args.backend.options().precompile(false);
+    let model = Model::new(&ModelFile::open(args.source.path()?)?, &args.backend.device()?, &options)?;
+    let inputs = args.inputs.read(&model)?;
+    if args.profile {
+        profile::show(&model, &inputs, 2)?;
+    }
+    let outputs = if args.values.is_empty() { model.run(inputs)? } else { model.run_for(inputs, &args.values)? };
+    let Some(folder) = args.outputs else {
+        return outputs.iter().try_for_each(|(name, value)| Ok(writeln!(out, "{name}: {}", value.ty())?));
+    };
+    std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for (index, (name, value)) in outputs.iter().enumerate() {
+        files::write(&folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! A parsed model file, and where its weights are.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tensor_core::storage::SharedBytes;
+
+use crate::data::{Weights, external_location};
+use crate::error::ensure;
+use crate::proto::{Bytes, GraphProto, Message, ModelProto, NodeProto, SparseTensorProto, TensorProto};
+use crate::{Error, Result};
+
+/// A model as stored, before its operators are looked up. Its weights are neither copied nor read.
+#[derive(Clone)]
+pub struct ModelFile {
+    proto: ModelProto,
+    pub(crate) weights: Weights,
+}
+
+impl ModelFile {
+    /// Maps a file into memory. It and its external data must not be changed in place while in use.
+    ///
+    /// External data is looked for in the file's folder and below, and nowhere else.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut file = Self::parse(SharedBytes::map(path)?).map_err(|error| error.at(path.display().to_string()))?;
+        file.weights.model_path = Some(std::path::absolute(path).map_err(|cause| Error::io(path, cause))?);
+        Ok(file)
+    }
+
+    /// Takes over a buffer. Any external data must be given with [`ModelFile::with_external_data`].
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        Self::parse(SharedBytes::new(bytes))
+    }
+
+    fn parse(bytes: SharedBytes) -> Result<Self> {
+        let proto = ModelProto::decode(Bytes::from_owner(bytes.clone()))
+            .map_err(|cause| Error::Format(format!("not an ONNX model: {cause}")))?;
+        ensure!(proto.graph.is_some(), Format, "not an ONNX model: it has no graph");
+        // Reading each weight's header has mapped the pages around it.
+        bytes.evict();
+        Ok(Self { proto, weights: Weights { inline: Some(bytes), ..Weights::default() } })
+    }
+
+    /// Supplies the contents of the external file that the model calls `location`.
+    pub fn with_external_data(mut self, location: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        self.weights.external.insert(location.into(), SharedBytes::new(bytes));
+        self
+    }
+
+    /// The model's message.
+    pub fn proto(&self) -> &ModelProto {
+        &self.proto
+    }
+
+    /// The model's message, to edit before making a [`Model`](crate::Model).
+    pub fn proto_mut(&mut self) -> &mut ModelProto {
+        &mut self.proto
+    }
+
+    /// The external files that the model names, relative to its folder.
+    pub fn external_files(&self) -> Vec<String> {
+        let mut tensors = Vec::new();
+        self.proto.graph.iter().for_each(|graph| tensors_of_graph(graph, &mut tensors));
+        self.proto.functions.iter().for_each(|function| tensors_of_nodes(&function.node, &mut tensors));
+        let distinct: BTreeSet<&str> = tensors.into_iter().filter_map(external_location).collect();
+        distinct.into_iter().map(String::from).collect()
+    }
+}
+
+impl From<ModelProto> for ModelFile {
+    fn from(proto: ModelProto) -> Self {
+        Self { proto, weights: Weights::default() }
+    }
+}
+
+impl std::fmt::Debug for ModelFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ModelFile").field("path", &self.weights.model_path).finish_non_exhaustive()
+    }
+}
+
+fn parts(sparse: &SparseTensorProto) -> impl Iterator<Item = &TensorProto> {
+    sparse.values.iter().chain(&sparse.indices)
+}
+
+fn tensors_of_graph<'a>(graph: &'a GraphProto, found: &mut Vec<&'a TensorProto>) {
+    found.extend(graph.initializer.iter().chain(graph.sparse_initializer.iter().flat_map(parts)));
+    tensors_of_nodes(&graph.node, found);
+}
+
+fn tensors_of_nodes<'a>(nodes: &'a [NodeProto], found: &mut Vec<&'a TensorProto>) {
+    for attribute in nodes.iter().flat_map(|node| &node.attribute) {
+        found.extend(attribute.t.as_deref().into_iter().chain(&attribute.tensors));
+        found.extend(attribute.sparse_tensor.as_deref().into_iter().chain(&attribute.sparse_tensors).flat_map(parts));
+        attribute.g.as_deref().into_iter().chain(&attribute.graphs).for_each(|graph| tensors_of_graph(graph, found));
+    }
+}

@@ -1,0 +1,221 @@
+//! Turns a model's messages into a [`GraphDef`].
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::{Attribute, GraphDef, Implementation, NodeDef, ValueInfo, ValueType};
+use crate::data::Weights;
+use crate::error::{bail, ensure};
+use crate::ops::{self, Operator};
+use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, attribute_type};
+use crate::{ModelFile, Result};
+
+/// How deeply functions and subgraphs may nest. Lowering recurses as deep, on a stack of 2 MiB at the least.
+const MAX_NESTING: usize = 64;
+
+/// The most nodes that calls of functions may expand to: far past any real model, yet within memory.
+const MAX_EXPANDED_NODES: usize = 1 << 21;
+
+/// The model's main graph, with `custom` operators taking precedence over all others.
+pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef> {
+    let model = file.proto();
+    let Some(graph) = &model.graph else { bail!(Format, "the model has no graph") };
+    let functions = model.functions.iter().map(|f| ((canonical(f.domain()), f.name(), f.overload()), f)).collect();
+    let mut preparer =
+        Preparer { weights: file.weights.clone(), custom, functions, unsupported: BTreeSet::new(), expanded: 0 };
+    // Before IR version 3 a model named no opset, and meant the first.
+    let mut opsets = HashMap::from([("", 1)]);
+    opsets.extend(imports(&model.opset_import));
+    let graph =
+        preparer.graph(graph, &Frame { opsets: &opsets, arguments: &[], omitted: &[], caller: None, depth: 0 })?;
+
+    let unsupported = Vec::from_iter(preparer.unsupported);
+    ensure!(unsupported.is_empty(), Unsupported, "the model uses unsupported operators: {}", unsupported.join(", "));
+    if let Some(name) = graph.captures.first() {
+        let reader = graph.nodes.iter().find(|node| node.reads().any(|read| read == name));
+        bail!(Format, "{} needs {name:?}, which nothing defines", reader.map_or("an output", |node| &node.label));
+    }
+    Ok(graph)
+}
+
+fn canonical(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
+}
+
+fn imports(list: &[OperatorSetIdProto]) -> impl Iterator<Item = (&str, i64)> {
+    list.iter().map(|import| (canonical(import.domain()), import.version()))
+}
+
+/// What the model, or the call of a function, fixes for the nodes within it.
+#[derive(Clone, Copy)]
+struct Frame<'a> {
+    opsets: &'a HashMap<&'a str, i64>,
+    /// The call's attributes, then the function's defaults.
+    arguments: &'a [(String, Attribute)],
+    /// The function's inputs that the call leaves out.
+    omitted: &'a [&'a String],
+    /// The name of the calling node.
+    caller: Option<&'a str>,
+    depth: usize,
+}
+
+struct Preparer<'a> {
+    weights: Weights,
+    custom: &'a [Operator],
+    functions: HashMap<(&'a str, &'a str, &'a str), &'a FunctionProto>,
+    unsupported: BTreeSet<String>,
+    expanded: usize,
+}
+
+impl Preparer<'_> {
+    fn graph(&mut self, proto: &GraphProto, frame: &Frame) -> Result<GraphDef> {
+        let mut initializers = Vec::new();
+        for tensor in &proto.initializer {
+            initializers.push((tensor.name().into(), self.weights.constant(tensor)?));
+        }
+        for sparse in &proto.sparse_initializer {
+            let name = sparse.values.as_ref().map_or("", |values| values.name());
+            let constant =
+                self.weights.sparse_constant(sparse).map_err(|error| error.at(format!("tensor {name:?}")))?;
+            initializers.push((name.into(), constant));
+        }
+        let [inputs, outputs] = [&proto.input, &proto.output].map(|list| list.iter().map(ValueInfo::from).collect());
+        GraphDef::new(inputs, outputs, initializers, &self.nodes(&proto.node, frame)?)
+    }
+
+    fn nodes(&mut self, protos: &[NodeProto], frame: &Frame) -> Result<Vec<Arc<NodeDef>>> {
+        let is_shallow = frame.depth <= MAX_NESTING;
+        ensure!(is_shallow, Format, "functions or subgraphs nest over {MAX_NESTING} deep, or a function calls itself");
+        self.expanded += frame.caller.map_or(0, |_| protos.len());
+        ensure!(self.expanded <= MAX_EXPANDED_NODES, Format, "functions expand to over {MAX_EXPANDED_NODES} nodes");
+        let inner = Frame { depth: frame.depth + 1, ..*frame };
+        let mut nodes = Vec::with_capacity(protos.len());
+        for proto in protos {
+            nodes.extend(self.node(proto, &inner)?.map(Arc::new));
+        }
+        Ok(nodes)
+    }
+
+    /// `None` if the operator is unsupported, which is reported once all such are known.
+    fn node(&mut self, proto: &NodeProto, frame: &Frame) -> Result<Option<NodeDef>> {
+        let (domain, op_type) = (canonical(proto.domain()), proto.op_type());
+        let opset = frame.opsets.get(domain).copied().unwrap_or(1);
+        let name = proto.name.iter().chain(&proto.output).find(|name| !name.is_empty()).map_or("", String::as_str);
+        let name = frame.caller.map_or_else(|| name.to_owned(), |caller| format!("{caller}/{name}"));
+        let qualified = if domain.is_empty() { op_type.to_owned() } else { format!("{domain}.{op_type}") };
+        let label: Arc<str> = format!("node {name:?} ({qualified}, opset {opset})").into();
+
+        let mut attributes = Vec::with_capacity(proto.attribute.len());
+        for attribute in &proto.attribute {
+            let value = self.attribute(attribute, frame).map_err(|error| error.at(label.clone()))?;
+            attributes.extend(value.map(|value| (attribute.name().to_owned(), value)));
+        }
+        let given = |name: &String| if frame.omitted.contains(&name) { String::new() } else { name.clone() };
+        let inputs: Vec<String> = proto.input.iter().map(given).collect();
+
+        let custom = self.custom.iter().rev().find(|operator| operator.matches(domain, op_type, opset));
+        let function = self.functions.get(&(domain, op_type, proto.overload())).copied();
+        let implementation = match (custom, function, ops::find(domain, op_type, opset)) {
+            (Some(operator), ..) | (None, None, Some(operator)) => Implementation::Operator(operator.lowering()),
+            (None, Some(function), _) => {
+                let frame = Frame { caller: Some(&name), ..*frame };
+                Implementation::Function(self.call(function, &inputs, &attributes, &frame)?)
+            }
+            (None, None, None) => {
+                self.unsupported.insert(format!("{qualified} (opset {opset})"));
+                return Ok(None);
+            }
+        };
+        let graphs = match &implementation {
+            Implementation::Function(body) => vec![body],
+            Implementation::Operator(_) => attributes.iter().flat_map(|(_, value)| value.graphs()).collect(),
+        };
+        let captures: BTreeSet<&String> = graphs.into_iter().flat_map(|graph| &graph.captures).collect();
+        let captures = captures.into_iter().cloned().collect();
+        let (op_type, outputs) = (op_type.into(), proto.output.clone());
+        Ok(Some(NodeDef { label, op_type, opset, implementation, inputs, outputs, captures, attributes }))
+    }
+
+    /// The body of a function for one call. It takes only the inputs that the call gives.
+    fn call(
+        &mut self,
+        function: &FunctionProto,
+        inputs: &[String],
+        attributes: &[(String, Attribute)],
+        frame: &Frame,
+    ) -> Result<GraphDef> {
+        let (name, takes) = (function.name(), function.input.len());
+        ensure!(
+            inputs.len() <= takes,
+            Format,
+            "the function {name} takes {takes} inputs, but is given {}",
+            inputs.len()
+        );
+        let mut opsets = frame.opsets.clone();
+        opsets.extend(imports(&function.opset_import));
+        let mut arguments = attributes.to_vec();
+        for default in &function.attribute_proto {
+            arguments.extend(self.attribute(default, frame)?.map(|value| (default.name().to_owned(), value)));
+        }
+        let is_given = |index: usize| inputs.get(index).is_some_and(|name| !name.is_empty());
+        let formals =
+            |given: bool| function.input.iter().enumerate().filter(move |(index, _)| is_given(*index) == given);
+        let omitted: Vec<&String> = formals(false).map(|(_, name)| name).collect();
+        let nodes =
+            self.nodes(&function.node, &Frame { opsets: &opsets, arguments: &arguments, omitted: &omitted, ..*frame })?;
+        let untyped = |name: &String| ValueInfo { name: name.clone(), ty: ValueType::Unknown };
+        let inputs = formals(true).map(|(_, name)| untyped(name)).collect();
+        GraphDef::new(inputs, function.output.iter().map(untyped).collect(), Vec::new(), &nodes)
+    }
+
+    /// `None` if it refers to an attribute that the call of the function leaves out.
+    fn attribute(&mut self, proto: &AttributeProto, frame: &Frame) -> Result<Option<Attribute>> {
+        if !proto.ref_attr_name().is_empty() {
+            return Ok(frame
+                .arguments
+                .iter()
+                .find(|(name, _)| name == proto.ref_attr_name())
+                .map(|(_, value)| value.clone()));
+        }
+        // Which field is set decides, since early models give no type, and proto3 writers leave out zeros.
+        let kind = proto.r#type();
+        let is = |wanted: i32, is_set: bool| kind == wanted || (kind == attribute_type::UNDEFINED && is_set);
+        Ok(Some(if let Some(tensor) = &proto.t {
+            Attribute::Tensor(self.weights.constant(tensor)?)
+        } else if let Some(sparse) = &proto.sparse_tensor {
+            Attribute::Tensor(self.weights.sparse_constant(sparse)?)
+        } else if let Some(graph) = &proto.g {
+            Attribute::Graph(Arc::new(self.graph(graph, frame)?))
+        } else if let Some(ty) = &proto.tp {
+            Attribute::Type(ValueType::from(&**ty))
+        } else if is(attribute_type::FLOAT, proto.f.is_some()) {
+            Attribute::Float(proto.f())
+        } else if is(attribute_type::INT, proto.i.is_some()) {
+            Attribute::Int(proto.i())
+        } else if is(attribute_type::STRING, proto.s.is_some()) {
+            Attribute::String(proto.s.clone().unwrap_or_default())
+        } else if !proto.floats.is_empty() {
+            Attribute::Floats(proto.floats.as_slice().into())
+        } else if !proto.ints.is_empty() {
+            Attribute::Ints(proto.ints.as_slice().into())
+        } else if !proto.strings.is_empty() {
+            Attribute::Strings(proto.strings.as_slice().into())
+        } else {
+            self.list(proto, frame)?
+        }))
+    }
+
+    fn list(&mut self, proto: &AttributeProto, frame: &Frame) -> Result<Attribute> {
+        let mut items: Vec<Attribute> = proto.type_protos.iter().map(|ty| Attribute::Type(ty.into())).collect();
+        for tensor in &proto.tensors {
+            items.push(Attribute::Tensor(self.weights.constant(tensor)?));
+        }
+        for sparse in &proto.sparse_tensors {
+            items.push(Attribute::Tensor(self.weights.sparse_constant(sparse)?));
+        }
+        for graph in &proto.graphs {
+            items.push(Attribute::Graph(Arc::new(self.graph(graph, frame)?)));
+        }
+        Ok(Attribute::List(items.into()))
+    }
+}

@@ -1,0 +1,51 @@
+//! Choices made when a model is compiled.
+
+use tensor_core::Expr;
+
+use crate::{Node, Operator, Result};
+
+/// How [`Model::new`](crate::Model::new) compiles a model.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) optimise: bool,
+    pub(super) precompile: bool,
+    pub(super) operators: Vec<Operator>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { optimise: true, precompile: true, operators: Vec::new() }
+    }
+}
+
+impl Options {
+    /// Whether to fold, fuse and rewrite the graph. Turn it off to tell whether a fault lies in the optimiser.
+    pub fn optimise(self, optimise: bool) -> Self {
+        Self { optimise, ..self }
+    }
+
+    /// Whether to compile at once for the declared inputs, which is the default, or only when a run needs it.
+    pub fn precompile(self, precompile: bool) -> Self {
+        Self { precompile, ..self }
+    }
+
+    /// Adds an operator for all versions of its domain, or replaces a built-in one. The default domain is `""`.
+    ///
+    /// ```
+    /// use tensor_core::prelude::*;
+    ///
+    /// let options = tensor_onnx::Options::default().operator("com.example", "Snake", |node| {
+    ///     let (x, alpha) = (node.input(0)?, node.attr_or("alpha", 1.0)?);
+    ///     Ok(vec![x + (x * alpha).sin()?.square()? / alpha])
+    /// });
+    /// ```
+    pub fn operator(
+        mut self,
+        domain: &str,
+        name: &str,
+        lower: impl Fn(&Node) -> Result<Vec<Expr>> + Send + Sync + 'static,
+    ) -> Self {
+        self.operators.push(Operator::custom(domain, name, std::sync::Arc::new(lower)));
+        self
+    }
+}

@@ -1,0 +1,19 @@
+//! The protobuf messages of the ONNX format, complete for onnx 1.24.0.
+//!
+//! An absent field stays `None`, so a message encodes back to what was decoded. Byte fields are
+//! [`Bytes`]: decoding from a `Bytes` buffer shares it and does not copy the weights.
+
+// Fields carry the names that the ONNX specification documents.
+#![allow(missing_docs)]
+
+mod data;
+mod devices;
+mod model;
+mod types;
+
+pub use data::*;
+pub use devices::*;
+pub use model::*;
+pub use prost::Message;
+pub use prost::bytes::Bytes;
+pub use types::*;

@@ -1,0 +1,5 @@
+//! Tests of loading and running models. Expected values come from the specification, worked by hand or by a plain loop.
+
+#[allow(dead_code, reason = "which parts are used depends on the features")]
+mod build;
+mod old_opsets;
