@@ -19,6 +19,7 @@ mod gemm;
 mod layout;
 mod map;
 mod ops;
+mod quant;
 mod rowwise;
 mod runtime;
 mod simd;

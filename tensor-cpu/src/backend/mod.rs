@@ -13,6 +13,7 @@ use self::product::ProductKernel;
 use crate::layout::{View, innermost};
 use crate::map::{self, Code};
 use crate::ops::{self, is_float};
+use crate::quant::{self, QuantisedKernel};
 use crate::runtime::Machine;
 
 /// A program this short is compiled each time it runs, so that an eager call allocates nothing.
@@ -38,6 +39,7 @@ impl Backend for Cpu {
     fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
         let first = operands.first().map_or(DType::F32, |operand| operand.dtype);
         match op {
+            _ if quant::supports(op, operands) => true,
             Op::Map(program) => handles_map(program, operands),
             Op::Reduce { .. } => ops::reduce::handles(first),
             Op::Gather { .. } | Op::Scatter { .. } => Code::handles(first),
@@ -59,6 +61,7 @@ impl Backend for Cpu {
             return Ok(None);
         }
         Ok(Some(match op {
+            _ if quant::supports(op, operands) => Arc::new(QuantisedKernel::new(&self.machine, op, operands)?),
             Op::Map(program) if program.instrs().len() > SHORT_PROGRAM => {
                 let dtypes: SmallVec<[DType; 16]> = operands.iter().map(|operand| operand.dtype).collect();
                 let code =

@@ -107,17 +107,11 @@ pub(crate) struct Bound<'a> {
 }
 
 impl Bound<'_> {
-    /// Runs the whole program on a region, whose products lie at `products` in rows `stride` elements apart.
+    /// Runs the program, less its first `done` links, on a region, whose products lie at `products` in rows `stride` elements apart.
     ///
     /// # Safety
     /// The views must be valid, the region must lie in the output, and the products must be valid at its size.
-    #[allow(dead_code)]
-    pub unsafe fn apply(&self, region: Region, products: *const u8, stride: usize) {
-        // SAFETY: the caller's contract.
-        unsafe { self.apply_rest(0, region, products, stride) }
-    }
-
-    unsafe fn apply_rest(&self, done: usize, region: Region, mut products: *const u8, stride: usize) {
+    pub unsafe fn apply_rest(&self, done: usize, region: Region, mut products: *const u8, stride: usize) {
         let Some(code) = &self.epilogue.rests[done] else { return };
         let Region { mut row, mut rows, step, cols } = region;
         while rows > 0 && !cols.is_empty() {

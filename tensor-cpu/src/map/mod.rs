@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use tensor_core::op::Instr;
 
 pub(crate) use self::compile::Code;
-pub(crate) use self::epilogue::Epilogue;
+pub(crate) use self::epilogue::{Bound, Epilogue};
 pub(crate) use self::functions::{by_size, read_scalar, write_scalar};
 use self::interpret::{Operand, TILE};
 use crate::layout::{Space, View};

@@ -7,6 +7,7 @@ mod attention;
 mod conv;
 mod elementwise;
 mod matmul;
+mod quantised;
 mod rows;
 
 use std::sync::LazyLock;

@@ -1,0 +1,106 @@
+//! Products of `f32` activations with weights that are quantised in blocks, without ever widening the weights in memory.
+
+mod pack;
+mod tile;
+
+use tensor_core::op::BlockFormat;
+
+pub(super) use self::pack::Packed;
+use self::tile::{Rows, TILE_ROWS};
+use super::lanes::{Unit, dispatch};
+use super::tiles::{Output, Work};
+use crate::layout::{Floats, Space, View};
+use crate::runtime::{Machine, Scratch, Shared};
+use crate::simd::Vector;
+
+/// Whether the kernel takes this format. ONNX's blocks are all multiples of 16.
+pub(super) fn handles(format: &BlockFormat) -> bool {
+    format.block.is_multiple_of(8)
+}
+
+/// # Safety
+/// `a` must be a checked `f32` operand for the weights, and the output must have a row of `cols` for each of its rows.
+pub(super) unsafe fn multiply(
+    machine: &Machine,
+    unit: Unit,
+    format: &BlockFormat,
+    a: View,
+    packed: &Packed,
+    cols: usize,
+    output: &Output,
+) {
+    let last = a.rank() - 1;
+    let a = Floats::input(machine, a, a.is_unit(last), || (0..=last).collect());
+    let a = a.view();
+    let mut lines = Space::new(1);
+    (0..last).for_each(|axis| lines.push(a.shape[axis], |_| a.strides[axis]));
+    let (count, depth, Packed { block, blocks, .. }) = (lines.len(), a.shape[last], packed);
+
+    let is_quantised = format.int8_activations && packed.bits == 4;
+    let stride = blocks * if is_quantised { block / 4 } else { *block };
+    let (values, summaries) = (Scratch::<i32>::new(count * stride), Scratch::<[f32; 2]>::new(count * blocks));
+    let shared = Shared::new((values.ptr(), summaries.ptr()));
+    machine.parallel_ranges(count, count * depth, &|rows| {
+        let padded = Scratch::<f32>::new(blocks * block);
+        // SAFETY: each task writes its own rows, which the scratch buffers hold.
+        crate::simd::dispatch!(machine.isa, V => unsafe {
+            for row in rows {
+                let (to, summaries) = (shared.get().0.add(row * stride), shared.get().1.add(row * blocks));
+                let floats = if is_quantised { padded.ptr() } else { to.cast() };
+                floats.copy_from_nonoverlapping(a.at(lines.offset(row, 0)).cast(), depth);
+                floats.add(depth).write_bytes(0, blocks * block - depth);
+                for index in 0..*blocks {
+                    let (floats, bytes) = (floats.add(index * block), to.cast::<u8>().add(index * block));
+                    let scale = if is_quantised { quantise(floats, *block, bytes) } else { 1.0 };
+                    summaries.add(index).write([scale, -sum::<V>(floats, *block)]);
+                }
+            }
+        });
+    });
+
+    // One row is bound by memory, at about a cycle for 8 weights, and further rows cost a fifth of that.
+    let cycles = (cols * depth).saturating_mul(count + 4) / 40;
+    Work { matrices: 1, rows: count, cols, row_step: TILE_ROWS, panel: unit.panel, cycles }.run(
+        machine,
+        &|_, rows, cols| {
+            let (values, summaries) =
+                (shared.get().0.wrapping_add(rows.start * stride), shared.get().1.wrapping_add(rows.start * blocks));
+            let left = Rows { values, is_quantised, summaries, count: rows.len() };
+            // SAFETY: the rows were prepared above, and lie in the output.
+            unsafe {
+                output.fill(rows, 0, cols, unit.panel, &|cols, target| {
+                    dispatch!(machine.isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
+                });
+            }
+        },
+    );
+}
+
+#[inline(always)]
+unsafe fn sum<V: Vector>(values: *const f32, len: usize) -> f32 {
+    let mut total = V::zero();
+    for at in (0..len).step_by(V::LANES) {
+        // SAFETY: the load stops at `len`.
+        total = total + unsafe { V::load_upto(values.add(at), len - at) };
+    }
+    total.sum()
+}
+
+/// Rounds a block to integers from -127 to 127, in place and as the bytes of [`Rows`], and gives their scale.
+#[inline(always)]
+unsafe fn quantise(values: *mut f32, len: usize, bytes: *mut u8) -> f32 {
+    /// Adding this rounds a small float to an integer, which is then in its low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    // SAFETY: the block has `len` values, a multiple of 8, and room for as many bytes.
+    let (values, bytes) = unsafe { (std::slice::from_raw_parts_mut(values, len), bytes.cast::<[u8; 8]>()) };
+    // Magnitudes order as their bits do, with NaN on top, and a NaN scale spoils the result as it should.
+    let peak = f32::from_bits(values.iter().fold(0, |peak, value| peak.max(value.to_bits() & 0x7fff_ffff)));
+    let inverse = if peak.is_normal() { (127.0 / peak).min(f32::MAX) } else { 0.0 };
+    for (index, run) in values.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+        let shifted = run.map(|value| value * inverse + ROUNDER);
+        *run = shifted.map(|value| value - ROUNDER);
+        // SAFETY: as above.
+        unsafe { bytes.add(index).write([0, 2, 4, 6, 1, 3, 5, 7].map(|at| shifted[at].to_bits() as u8)) };
+    }
+    peak / 127.0
+}

@@ -1,0 +1,76 @@
+//! 8-bit convolution in which each channel has a filter of its own. The loops are left to the compiler to vectorise.
+
+use super::super::tiles::{Output, Work};
+use super::conv::{Image, OVERRUN};
+use crate::runtime::{Machine, Scratch};
+use crate::simd::{MAX_LANES, dispatch};
+
+pub(crate) struct Depthwise {
+    /// For each tap, the weight of each channel.
+    weights: Vec<i8>,
+    channels: usize,
+}
+
+impl Depthwise {
+    pub(super) fn new(taps: usize, channels: usize, weight: impl Fn(usize, usize) -> i8) -> Self {
+        Self { weights: (0..taps * channels).map(|at| weight(at / channels, at % channels)).collect(), channels }
+    }
+
+    /// # Safety
+    /// The image must be valid, with this filter's channels and taps, and the output must have a row for each pixel.
+    pub(super) unsafe fn convolve(
+        &self,
+        machine: &Machine,
+        image: &Image,
+        weight_zero: &dyn Fn(usize) -> i8,
+        output: &Output,
+        floats: bool,
+    ) {
+        let (channels, len, pixels) = (self.channels, self.weights.len(), image.windows.pixels());
+        let centred = Scratch::<i16>::new(len);
+        // SAFETY: the scratch holds `len` elements, which are all written before the slice is made.
+        let centred = unsafe {
+            for channel in 0..channels {
+                let zero = i16::from(weight_zero(channel));
+                (channel..len)
+                    .step_by(channels)
+                    .for_each(|at| centred.ptr().add(at).write(i16::from(self.weights[at]) - zero));
+            }
+            std::slice::from_raw_parts(centred.ptr(), len)
+        };
+        let panel = channels.next_multiple_of(MAX_LANES);
+        Work { matrices: 1, rows: pixels, cols: channels, row_step: 1, panel, cycles: pixels * len / 4 }.run(
+            machine,
+            &|_, rows, cols| {
+                let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);
+                // SAFETY: the scratch holds the rows, and the target has a row of `channels` for each.
+                unsafe {
+                    image.gather(rows.clone(), 0..channels, under.ptr(), len);
+                    output.fill(rows.clone(), 0, cols, panel, &|_, target| {
+                    dispatch!(machine.isa, V => for row in 0..rows.len() {
+                        let sums = target.at(row, 0).ptr.cast::<i32>();
+                        sums.write_bytes(0, channels);
+                        let bytes = std::slice::from_raw_parts(under.ptr().add(row * len), len);
+                        accumulate(std::slice::from_raw_parts_mut(sums, channels), bytes, image.zero, centred, floats);
+                    });
+                    if floats {
+                        target.finish_in_place(machine.isa, rows.len(), channels);
+                    }
+                });
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn accumulate(sums: &mut [i32], bytes: &[u8], zero: u8, weights: &[i16], floats: bool) {
+    for (bytes, weights) in bytes.chunks_exact(sums.len()).zip(weights.chunks_exact(sums.len())) {
+        for ((sum, &byte), &weight) in sums.iter_mut().zip(bytes).zip(weights) {
+            *sum = sum.wrapping_add(i32::from(i16::from(byte) - i16::from(zero)) * i32::from(weight));
+        }
+    }
+    if floats {
+        sums.iter_mut().for_each(|sum| *sum = (*sum as f32).to_bits() as i32);
+    }
+}

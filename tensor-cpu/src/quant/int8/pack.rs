@@ -1,0 +1,176 @@
+//! Signed 8-bit weights, packed so that their products with any unsigned bytes are exact on every processor.
+//!
+//! A panel is a run of *quads*: four consecutive rows, with the four bytes of each column together. Without VNNI, x86
+//! sums byte products in 16 bits, which 255 times a sum of weights overflows once that sum passes 128. Such sums are
+//! rare, so the weights that would cause one move out to *spills*: extra quads that are multiplied on their own.
+
+use super::super::lanes::Unit;
+use crate::runtime::{Machine, Shared, Weights};
+use crate::simd::dispatch;
+
+/// 255 times this is the most that fits an `i16`.
+const MAX_SUM: i16 = 128;
+
+/// Rows are padded to a multiple of two quads.
+pub(super) const DEPTH_STEP: usize = 8;
+
+/// Weights as the caller holds them: `matrices` of `segments * len` rows by `cols`.
+pub(super) struct Source<'a> {
+    pub ptr: *const u8,
+    /// Whether they are `u8`, which are packed less 128.
+    pub unsigned: bool,
+    pub matrices: usize,
+    pub segments: usize,
+    pub len: usize,
+    pub cols: usize,
+    pub row_stride: isize,
+    pub col_stride: isize,
+    /// Where a segment of a matrix starts.
+    pub offset: &'a (dyn Fn(usize, usize) -> isize + Sync),
+}
+
+// SAFETY: the weights are only read.
+unsafe impl Sync for Source<'_> {}
+
+#[derive(Default)]
+pub(super) struct Panel {
+    /// Whether two quads can be summed in 16 bits, rather than one.
+    pub paired: bool,
+    /// The first row of each spill.
+    pub spill_rows: Vec<u32>,
+    pub spills: Vec<i8>,
+    /// The sum of each column.
+    pub sums: Vec<i32>,
+}
+
+pub(crate) struct Packed {
+    memory: Weights,
+    panels: Vec<Panel>,
+    width: usize,
+    panels_per_matrix: usize,
+    /// The rows, without padding.
+    pub(super) depth: usize,
+}
+
+impl Packed {
+    /// # Safety
+    /// The source must be valid.
+    pub(super) unsafe fn new(machine: &Machine, unit: Unit, source: &Source) -> Self {
+        let (width, depth) = (unit.panel, source.segments * source.len);
+        let (size, panels_per_matrix) = (depth.next_multiple_of(DEPTH_STEP) * width, source.cols.div_ceil(width));
+        let count = source.matrices * panels_per_matrix;
+        let memory = Weights::new::<i8>(count * size);
+        let mut panels: Vec<Panel> = (0..count).map(|_| Panel::default()).collect();
+        let shared = Shared::new((memory.ptr::<i8>(), panels.as_mut_ptr()));
+        machine.parallel_for(count, count * size * 2, &|index| {
+            // SAFETY: each task has a panel of its own, and reads within the source.
+            unsafe {
+                let (bytes, panel) = (shared.get().0.add(index * size), &mut *shared.get().1.add(index));
+                bytes.write_bytes(0, size);
+                let bytes = std::slice::from_raw_parts_mut(bytes, size);
+                interleave(source, index / panels_per_matrix, index % panels_per_matrix * width, width, bytes);
+                *panel = dispatch!(machine.isa, V => prepare(bytes, width, unit.narrow));
+            }
+        });
+        Self { memory, panels, width, panels_per_matrix, depth }
+    }
+
+    /// The panel of a matrix that starts at column `col`, and its quads.
+    #[inline(always)]
+    pub(super) fn panel(&self, matrix: usize, col: usize) -> (&Panel, *const i32) {
+        let index = matrix * self.panels_per_matrix + col / self.width;
+        let size = self.depth.next_multiple_of(DEPTH_STEP) * self.width;
+        (&self.panels[index], self.memory.ptr::<i8>().wrapping_add(index * size).cast())
+    }
+}
+
+unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize, panel: &mut [i8]) {
+    let (flip, cols) = (if source.unsigned { 0x80 } else { 0 }, width.min(source.cols - first));
+    for segment in 0..source.segments {
+        let start = (source.offset)(matrix, segment) + first as isize * source.col_stride;
+        let mut at = 0;
+        while at < source.len {
+            let row = segment * source.len + at;
+            let from = source.ptr.wrapping_offset(start + at as isize * source.row_stride);
+            // SAFETY: the callers ask for rows of this segment and for columns that exist.
+            let get = |row: isize, col: usize| unsafe {
+                *from.offset(row * source.row_stride + col as isize * source.col_stride)
+            };
+            let quads = panel[row / 4 * 4 * width..][..4 * cols].as_chunks_mut::<4>().0.iter_mut().enumerate();
+            if row.is_multiple_of(4) && at + 4 <= source.len {
+                quads.for_each(|(col, quad)| *quad = [0, 1, 2, 3].map(|row| (get(row, col) ^ flip) as i8));
+                at += 4;
+            } else {
+                quads.for_each(|(col, quad)| quad[row % 4] = (get(0, col) ^ flip) as i8);
+                at += 1;
+            }
+        }
+    }
+}
+
+/// Whether, in each pair of bytes of `quads` taken together, the weights of each sign sum to no more than the limit.
+#[inline(always)]
+fn is_safe<const N: usize>(quads: [&[i8]; N]) -> bool {
+    let pairs = quads.map(|quad| quad.as_chunks::<2>().0);
+    let mut peak = 0;
+    for index in 0..pairs[0].len() {
+        let (mut above, mut below) = (0, 0);
+        for quad in pairs {
+            let both = i16::from_le_bytes(quad[index].map(|weight| weight as u8));
+            for weight in [both << 8 >> 8, both >> 8] {
+                (above, below) = (above + weight.max(0), below - weight.min(0));
+            }
+        }
+        peak = peak.max(above).max(below);
+    }
+    peak <= MAX_SUM
+}
+
+#[inline(always)]
+fn prepare(bytes: &mut [i8], width: usize, narrow: bool) -> Panel {
+    let quad = 4 * width;
+    let mut panel = Panel { sums: vec![0; width], paired: true, ..Panel::default() };
+    for weights in bytes.chunks_exact(quad) {
+        for (sum, column) in panel.sums.iter_mut().zip(weights.as_chunks::<4>().0) {
+            let all = i32::from_le_bytes(column.map(|weight| weight as u8));
+            *sum = sum.wrapping_add((all << 24 >> 24) + (all << 16 >> 24) + (all << 8 >> 24) + (all >> 24));
+        }
+    }
+    if !narrow {
+        return panel;
+    }
+    let mut crowded = Vec::new();
+    for (index, both) in bytes.chunks_exact(2 * quad).enumerate() {
+        if !is_safe([&both[..quad], &both[quad..]]) {
+            crowded.push(index);
+        }
+    }
+    // Pairing saves a quarter of the multiplications, and a spill costs half of what an unpaired couple does.
+    panel.paired = crowded.len() * 3 <= bytes.len() / (2 * quad);
+    for index in crowded {
+        let (first, second) = bytes[index * 2 * quad..][..2 * quad].split_at_mut(quad);
+        if panel.paired {
+            panel.spill(index * 8 + 4, second, |_| true);
+        }
+        for (row, weights) in [(index * 8, first), (index * 8 + 4, second)] {
+            if !is_safe([weights]) {
+                panel.spill(row, weights, |byte| byte % 2 == 1);
+            }
+        }
+    }
+    panel
+}
+
+impl Panel {
+    /// Moves the bytes of a quad that `is_moved` picks to spills.
+    fn spill(&mut self, row: usize, quad: &mut [i8], is_moved: fn(usize) -> bool) {
+        let take = |(byte, weight): (usize, &mut i8)| if is_moved(byte) { std::mem::take(weight) } else { 0 };
+        let mut moved: Vec<i8> = quad.iter_mut().enumerate().map(take).collect();
+        if !is_safe([&moved]) {
+            // One weight alone is always within the limit.
+            self.spill(row, &mut moved, |byte| byte % 2 == 1);
+        }
+        self.spill_rows.push(row as u32);
+        self.spills.extend(moved);
+    }
+}

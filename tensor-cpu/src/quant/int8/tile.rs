@@ -1,0 +1,206 @@
+//! The register tile of the 8-bit product.
+
+use std::ops::Range;
+
+use super::super::lanes::Lanes;
+use super::pack::{DEPTH_STEP, Packed, Panel};
+use crate::gemm::Target;
+use crate::simd::Vector;
+
+/// Rows of unsigned bytes, each readable up to the padded depth, and what their zero points change.
+///
+/// With `a` for a row and `b` for a column, the sum of `(a - a_zero) * (b - b_zero)` is that of `a * b`, plus
+/// `-a_zero * sum(b)`, plus `b_zero * -sum(a - a_zero)`.
+pub(super) struct Rows<'a> {
+    pub ptr: *const u8,
+    pub stride: isize,
+    /// `-a_zero` for each row.
+    pub negated_zeros: &'a [i32],
+    /// `-sum(a - a_zero)` for each row and `b_zero` for each column up to a whole panel, unless that is always 0.
+    pub cross: Option<(&'a [i32], *const i32)>,
+}
+
+/// The rows that a tile is best given.
+pub(super) const fn tile_rows(panel_vectors: usize, narrow: bool) -> usize {
+    // What is left of 16 or 32 registers beside the weights, which are two quads when sums are narrow.
+    if narrow || panel_vectors == 2 { 4 } else { 6 }
+}
+
+/// Stores the products of `rows` with `cols` of a matrix to the target, as `f32` if `floats` and else as `i32`.
+///
+/// # Safety
+/// The rows must be valid, and the target and its operands must hold them by `cols`, up to whole panels for `i32`.
+#[inline(always)]
+pub(super) unsafe fn multiply<L: Lanes>(
+    rows: &Rows,
+    packed: &Packed,
+    matrix: usize,
+    cols: Range<usize>,
+    target: &Target,
+    floats: bool,
+) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match const { (L::Float::PANEL_VECTORS, tile_rows(L::Float::PANEL_VECTORS, L::NARROW)) } {
+            (2, _) => panels::<L, 4, 2>(rows, packed, matrix, cols, target, floats),
+            (_, 4) => panels::<L, 4, 4>(rows, packed, matrix, cols, target, floats),
+            _ => panels::<L, 6, 4>(rows, packed, matrix, cols, target, floats),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
+    rows: &Rows,
+    packed: &Packed,
+    matrix: usize,
+    cols: Range<usize>,
+    target: &Target,
+    floats: bool,
+) {
+    let count = rows.negated_zeros.len();
+    for col in cols.clone().step_by(L::Float::PANEL) {
+        let (panel, quads) = packed.panel(matrix, col);
+        let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats };
+        let depth = packed.depth.next_multiple_of(DEPTH_STEP);
+        // SAFETY: the tiles cover the caller's rows.
+        unsafe {
+            for row in (0..count - count % M).step_by(M) {
+                place.store(rows, row, panel, sums::<L, M, N>(rows, row, panel, quads, depth));
+            }
+            for row in count - count % M..count {
+                place.store(rows, row, panel, sums::<L, 1, N>(rows, row, panel, quads, depth));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
+unsafe fn sums<L: Lanes, const M: usize, const N: usize>(
+    rows: &Rows,
+    row: usize,
+    panel: &Panel,
+    quads: *const i32,
+    depth: usize,
+) -> [[L; N]; M] {
+    let (zero, lanes) = (L::splat(0), L::Float::LANES);
+    let mut sums = [[zero; N]; M];
+    let first = rows.ptr.wrapping_offset(row as isize * rows.stride);
+    // SAFETY: rows are readable up to `depth`, which is what the panel holds, and spills lie within that.
+    unsafe {
+        macro_rules! bytes {
+            ($i:expr, $at:expr) => {
+                L::splat(first.offset($i as isize * rows.stride).add($at).cast::<i32>().read_unaligned())
+            };
+        }
+        macro_rules! quad {
+            ($from:expr) => {{
+                let mut weights = [zero; N];
+                for j in 0..N {
+                    weights[j] = L::load($from.add(j * lanes));
+                }
+                weights
+            }};
+        }
+        macro_rules! single {
+            ($at:expr, $from:expr) => {
+                let weights = quad!($from);
+                for i in 0..M {
+                    let a = bytes!(i, $at);
+                    for j in 0..N {
+                        sums[i][j] = if L::NARROW {
+                            sums[i][j].add(zero.dot(a, weights[j]).widen())
+                        } else {
+                            sums[i][j].dot(a, weights[j])
+                        };
+                    }
+                }
+            };
+        }
+        if L::NARROW && panel.paired {
+            for step in 0..depth / 8 {
+                let (low, high) =
+                    (quad!(quads.add(2 * step * N * lanes)), quad!(quads.add((2 * step + 1) * N * lanes)));
+                for i in 0..M {
+                    let (mut partial, a) = ([zero; N], bytes!(i, step * 8));
+                    for j in 0..N {
+                        partial[j] = zero.dot(a, low[j]);
+                    }
+                    let a = bytes!(i, step * 8 + 4);
+                    for j in 0..N {
+                        sums[i][j] = sums[i][j].add(partial[j].dot(a, high[j]).widen());
+                    }
+                }
+            }
+        } else {
+            for step in 0..depth / 4 {
+                single!(step * 4, quads.add(step * N * lanes));
+            }
+        }
+        if L::NARROW {
+            for (index, &at) in panel.spill_rows.iter().enumerate() {
+                single!(at as usize, panel.spills.as_ptr().cast::<i32>().add(index * N * lanes));
+            }
+        }
+    }
+    sums
+}
+
+/// Where one panel's results go.
+struct Place {
+    col: usize,
+    /// The columns from `col` on that exist.
+    cols: usize,
+    target: Target,
+    floats: bool,
+}
+
+impl Place {
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
+    unsafe fn store<L: Lanes, const M: usize, const N: usize>(
+        &self,
+        rows: &Rows,
+        row: usize,
+        panel: &Panel,
+        mut sums: [[L; N]; M],
+    ) {
+        let lanes = L::Float::LANES;
+        // SAFETY: the tile lies within the rows and the panel, and the float stores stop at the last column.
+        unsafe {
+            let zeros = &rows.negated_zeros[row..row + M];
+            if zeros.iter().any(|&zero| zero != 0) {
+                for j in 0..N {
+                    let column_sums = L::load(panel.sums.as_ptr().add(j * lanes));
+                    for i in 0..M {
+                        sums[i][j] = sums[i][j].add(column_sums.mul(L::splat(zeros[i])));
+                    }
+                }
+            }
+            if let Some((row_sums, column_zeros)) = rows.cross {
+                for j in 0..N {
+                    let column_zeros = L::load(column_zeros.wrapping_add(self.col + j * lanes));
+                    for i in 0..M {
+                        sums[i][j] = sums[i][j].add(column_zeros.mul(L::splat(*row_sums.as_ptr().add(row + i))));
+                    }
+                }
+            }
+            if !self.floats {
+                for i in 0..M {
+                    for j in 0..N {
+                        sums[i][j].store(self.target.ptr.add((row + i) * self.target.stride + j * lanes).cast());
+                    }
+                }
+                return;
+            }
+            let mut floats = [[L::Float::zero(); N]; M];
+            for i in 0..M {
+                for j in 0..N {
+                    floats[i][j] = sums[i][j].to_floats();
+                }
+            }
+            super::super::tiles::store_floats(&self.target, row, self.cols, floats);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The integer vector that the quantised kernels are written over, and the choice of its instructions.
+
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub(super) use self::portable::Plain;
+#[cfg(target_arch = "x86_64")]
+pub(super) use self::x86::{Ymm, Zmm};
+use crate::simd::{Isa, Vector};
+
+/// A register of 32-bit lanes, each an `i32` or four bytes. As with [`Vector`], an implementation may only be named
+/// by [`dispatch!`], which is what makes it safe to call.
+pub(super) trait Lanes: Copy + 'static {
+    /// The float vector with as many lanes.
+    type Float: Vector;
+    /// Whether partial sums are two 16-bit halves to a lane, which the caller must keep from overflowing.
+    const NARROW: bool;
+
+    /// Runs `body`, which must be `#[inline(always)]`, with these instructions enabled.
+    fn enter<R>(body: impl FnOnce() -> R) -> R;
+
+    fn splat(value: i32) -> Self;
+    unsafe fn load(from: *const i32) -> Self;
+    unsafe fn store(self, to: *mut i32);
+    fn add(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    fn and(self, other: Self) -> Self;
+    /// Shifts each lane right, filling with zeros.
+    fn shift(self, bits: u32) -> Self;
+    fn to_floats(self) -> Self::Float;
+
+    /// Adds the products of the bytes of each lane to these partial sums. If [`Lanes::NARROW`], the first two
+    /// products go to one half and the last two to the other.
+    fn dot(self, unsigned: Self, signed: Self) -> Self;
+    /// Partial sums as `i32` lanes.
+    fn widen(self) -> Self;
+}
+
+/// The integer instructions that go with an [`Isa`] on this processor.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Unit {
+    /// Whether there is a four-way byte dot product.
+    pub vnni: bool,
+    /// Whether partial sums are narrow; see [`Lanes::NARROW`].
+    pub narrow: bool,
+    pub lanes: usize,
+    /// The columns of a packed panel.
+    pub panel: usize,
+}
+
+impl Unit {
+    /// VNNI counts as a step above its instruction set, so capping the set by name turns it off.
+    pub fn of(isa: Isa) -> Self {
+        static IS_CAPPED: std::sync::LazyLock<bool> =
+            std::sync::LazyLock::new(|| std::env::var_os("TENSOR_CPU_ISA").is_some());
+        let (is_x86, has_vnni) = match isa {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => (true, std::arch::is_x86_feature_detected!("avxvnni")),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => (true, std::arch::is_x86_feature_detected!("avx512vnni")),
+            _ => (false, false),
+        };
+        let vnni = has_vnni && !*IS_CAPPED;
+        Self { vnni, narrow: is_x86 && !vnni, lanes: isa.lanes(), panel: isa.panel() }
+    }
+}
+
+/// Evaluates `$body` with `$lanes` naming the [`Lanes`] of `$isa` and `$unit`, and with their instructions enabled.
+macro_rules! dispatch {
+    ($isa:expr, $unit:expr, $lanes:ident => $body:expr) => {{
+        use $crate::quant::lanes as l;
+        match ($isa, $unit.vnni) {
+            #[cfg(target_arch = "x86_64")]
+            ($crate::simd::Isa::Avx512, true) => l::dispatch!(@as l::Zmm<true>, $lanes => $body),
+            #[cfg(target_arch = "x86_64")]
+            ($crate::simd::Isa::Avx512, false) => l::dispatch!(@as l::Zmm<false>, $lanes => $body),
+            #[cfg(target_arch = "x86_64")]
+            ($crate::simd::Isa::Avx2, true) => l::dispatch!(@as l::Ymm<true>, $lanes => $body),
+            #[cfg(target_arch = "x86_64")]
+            ($crate::simd::Isa::Avx2, false) => l::dispatch!(@as l::Ymm<false>, $lanes => $body),
+            ($crate::simd::Isa::Portable, _) => l::dispatch!(@as l::Plain<4, 2>, $lanes => $body),
+            #[cfg(test)]
+            ($crate::simd::Isa::Wide, _) => l::dispatch!(@as l::Plain<16, 4>, $lanes => $body),
+        }
+    }};
+    (@as $type:ty, $lanes:ident => $body:expr) => {{
+        type $lanes = $type;
+        <$type as $crate::quant::lanes::Lanes>::enter(#[inline(always)] || $body)
+    }};
+}
+pub(super) use dispatch;
