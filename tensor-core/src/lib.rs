@@ -22,6 +22,7 @@ mod decompose;
 mod dim;
 mod dtype;
 mod error;
+pub mod grad;
 mod graph;
 mod host;
 pub mod io;
@@ -38,7 +39,7 @@ pub use half::{bf16, f16};
 
 pub use backend::Device;
 pub use compiler::Compiler;
-pub use dim::{Dim, Dims};
+pub use dim::{Dim, DimForm, Dims};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
 pub use graph::{Constant, Expr, Graph, Uses};

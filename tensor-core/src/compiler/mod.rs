@@ -58,6 +58,12 @@ impl Compiler {
         plan
     }
 
+    /// The graph with composites recognised and maps fused, but nothing decomposed: the form in which to run it op by
+    /// op with [`Graph::apply`], as training does.
+    pub fn condense(&self, graph: &Graph) -> Result<Graph> {
+        recognise::run(&simplify::run(graph)?, self.device.backend())?.fused()
+    }
+
     /// The graph that a plan would run, after all the passes.
     pub fn transform(&self, graph: &Graph) -> Result<Graph> {
         let backend = self.device.backend();

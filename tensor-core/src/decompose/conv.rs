@@ -9,19 +9,26 @@ fn windows<'a, T: Ops>(x: T, axes: impl Iterator<Item = (&'a Sweep, Dim)>) -> Re
     (2usize..).zip(axes).try_fold(x, |x, (axis, (sweep, size))| x.unfold(axis, size, sweep.stride, sweep.dilation))
 }
 
+/// What lies under each window of `size`, as `[n, groups, channels and window, positions]`.
+pub(super) fn patches<T: Ops>(conv: &Conv, x: &T, size: &[Dim]) -> Result<T> {
+    let (spatial, groups) = (conv.axes.len(), Dim::from(conv.groups));
+    let padded = x.pad(conv.axes.iter().map(|sweep| (&sweep.pad_before, &sweep.pad_after)), 0)?;
+    let patches = windows(padded, conv.axes.iter().zip(size.iter().cloned()))?;
+    let (depth, positions) =
+        (x.dim(1)?.div_floor(&groups) * Dim::product(size), Dim::product(&patches.dims()?[2..2 + spatial]));
+    patches
+        .permute((0..2).chain(2 + spatial..2 + 2 * spatial).chain(2..2 + spatial).collect::<Vec<_>>())?
+        .reshape_axes(1..2 + 2 * spatial, [groups, depth, positions])
+}
+
 /// Also serves integers.
 pub(super) fn conv<T: Ops>(conv: &Conv, x: &T, w: &T) -> Result<T> {
-    let (spatial, groups, w_shape) = (conv.axes.len(), Dim::from(conv.groups), w.dims()?);
-    let padded = x.pad(conv.axes.iter().map(|sweep| (&sweep.pad_before, &sweep.pad_after)), 0)?;
-    let patches = windows(padded, conv.axes.iter().zip(w_shape[2..].iter().cloned()))?;
-    let counts = patches.dims()?[2..2 + spatial].to_vec();
-    let depth = Dim::product(&w_shape[1..]);
-    // [n, groups, channels and window, positions]
-    let columns = patches
-        .permute((0..2).chain(2 + spatial..2 + 2 * spatial).chain(2..2 + spatial).collect::<Vec<_>>())?
-        .reshape_axes(1..2 + 2 * spatial, [&groups, &depth, &Dim::product(&counts)])?;
-    let filters = w.reshape_axes(0..2 + spatial, [&groups, &w_shape[0].div_floor(&groups), &depth])?;
-    filters.matmul(&columns)?.reshape_axes(1..4, [&w_shape[0]].into_iter().chain(&counts))
+    let (groups, x_shape, w_shape) = (Dim::from(conv.groups), x.dims()?, w.dims()?);
+    let counts = (2..).zip(&conv.axes).map(|(axis, sweep)| sweep.count(&x_shape[axis], &w_shape[axis]));
+    let filters = w.flatten(1, -1)?.reshape_axes(0..1, [&groups, &w_shape[0].div_floor(&groups)])?;
+    filters
+        .matmul(&patches(conv, x, &w_shape[2..])?)?
+        .reshape_axes(1..4, [w_shape[0].clone()].into_iter().chain(counts))
 }
 
 /// A convolution, by the flipped weights, of the input with zeros between its elements.
@@ -44,31 +51,37 @@ pub(super) fn conv_transpose<T: Ops>(conv: &Conv, x: &T, w: &T) -> Result<T> {
     spread.pad(padding, 0)?.conv(&filters, None, &Conv { axes, groups: conv.groups })
 }
 
+/// The windows of `x`, padded with what `op` ignores. If `is_padded`, only the overhang is added.
+pub(super) fn padded_windows<T: Ops>(pool: &Pool, x: &T, op: Reduction, is_padded: bool) -> Result<T> {
+    let padding = pool.axes.iter().map(|axis| match is_padded {
+        true => (0.into(), axis.overhang.clone()),
+        false => (axis.sweep.pad_before.clone(), &axis.sweep.pad_after + &axis.overhang),
+    });
+    windows(
+        x.pad(padding, op.identity(x.element_type()?))?,
+        pool.axes.iter().map(|axis| (&axis.sweep, axis.size.into())),
+    )
+}
+
+fn reduce_windows<T: Ops>(pool: &Pool, x: &T, op: Reduction, is_padded: bool) -> Result<T> {
+    padded_windows(pool, x, op, is_padded)?.reduce(op, x.ndim()?..2 * x.ndim()? - 2, false)
+}
+
+/// How many elements count in each window over `x`.
+pub(super) fn window_sizes<T: Ops>(pool: &Pool, x: &T, count_padding: bool) -> Result<T> {
+    let shape = x.dims()?;
+    let counted = pool.axes.iter().zip(&shape[2..]).map(|(axis, len)| match count_padding {
+        true => len + &axis.sweep.pad_before + &axis.sweep.pad_after,
+        false => len.clone(),
+    });
+    let ones = x.scalar_like(1)?.broadcast_to([1.into(), 1.into()].into_iter().chain(counted))?;
+    reduce_windows(pool, &ones, Reduction::Sum, count_padding)
+}
+
 pub(super) fn pool<T: Ops>(pool: &Pool, x: &T) -> Result<T> {
-    let (dtype, rank) = (x.element_type()?, x.ndim()?);
-    let reduce = |x: &T, op: Reduction, is_padded: bool| {
-        let padding = pool.axes.iter().map(|axis| match is_padded {
-            true => (0.into(), axis.overhang.clone()),
-            false => (axis.sweep.pad_before.clone(), &axis.sweep.pad_after + &axis.overhang),
-        });
-        let padded = x.pad(padding, op.identity(dtype))?;
-        windows(padded, pool.axes.iter().map(|axis| (&axis.sweep, axis.size.into())))?.reduce(
-            op,
-            rank..2 * rank - 2,
-            false,
-        )
-    };
-    let PoolKind::Mean { count_padding } = pool.kind else { return reduce(x, Reduction::Max, false) };
-    let wide = x.cast(dtype.accumulator())?;
-    let counted = pool
-        .axes
-        .iter()
-        .zip(&x.dims()?[2..])
-        .map(|(axis, len)| match count_padding {
-            true => len + &axis.sweep.pad_before + &axis.sweep.pad_after,
-            false => len.clone(),
-        })
-        .collect::<Vec<Dim>>();
-    let ones = wide.scalar_like(1)?.broadcast_to([1.into(), 1.into()].into_iter().chain(counted))?;
-    reduce(&wide, Reduction::Sum, false)?.div(reduce(&ones, Reduction::Sum, count_padding))?.cast(dtype)
+    let PoolKind::Mean { count_padding } = pool.kind else { return reduce_windows(pool, x, Reduction::Max, false) };
+    let wide = x.cast(x.element_type()?.accumulator())?;
+    reduce_windows(pool, &wide, Reduction::Sum, false)?
+        .div(window_sizes(pool, &wide, count_padding))?
+        .cast(x.element_type()?)
 }

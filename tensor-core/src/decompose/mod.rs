@@ -1,5 +1,6 @@
 //! Each composite op in terms of simpler ones, for backends that have no kernel for it.
 
+mod backward;
 mod conv;
 mod quantised;
 mod statistics;
@@ -30,6 +31,9 @@ pub(crate) fn decompose<T: Ops>(op: &Op, inputs: &[&T]) -> Result<Option<Outputs
         (Op::BlockMatMul(format), [a, codes, scales, zeros @ ..]) => {
             quantised::block_matmul(format, [*a, codes, scales], zeros.first().copied())
         }
+        (Op::ConvWeightsGrad { conv, size }, [x, grad]) => backward::conv_weights(conv, size, *x, grad),
+        (Op::PoolGrad(pool), [x, grad]) => backward::pool(pool, *x, grad),
+        (Op::NormGrad(norm), [x, grad, scale @ ..]) => backward::norm(norm, *x, grad, scale.first().copied()),
         (Op::Fused(stages), _) => fused(stages, inputs),
         _ => return Ok(None),
     };

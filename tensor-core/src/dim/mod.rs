@@ -5,6 +5,7 @@
 
 mod eval;
 mod poly;
+mod substitute;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -16,6 +17,8 @@ use smallvec::SmallVec;
 pub(crate) use eval::{Calculator, Formula, Register};
 use poly::{Atom, Kind, Poly};
 pub(crate) use poly::{Probe, Symbol};
+pub use substitute::DimForm;
+pub(crate) use substitute::Substitution;
 
 use crate::key::Key;
 use crate::{Error, Expr, Result};

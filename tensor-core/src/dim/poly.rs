@@ -75,10 +75,11 @@ impl Atom {
             other => Key::of((std::mem::discriminant(other), other.operands())),
         };
         let depth = 1 + kind.operands().iter().map(Dim::depth).max().unwrap_or(0);
-        normalise(vec![Term {
-            coefficient: 1,
-            factors: [Arc::new(Self { kind, key, range, depth })].into_iter().collect(),
-        }])
+        Arc::new(Self { kind, key, range, depth }).to_dim()
+    }
+
+    pub fn to_dim(self: &Arc<Self>) -> Dim {
+        normalise(vec![Term { coefficient: 1, factors: smallvec::smallvec![self.clone()] }])
     }
 }
 
@@ -125,7 +126,7 @@ fn span(values: [i64; 4]) -> Range {
     values.into_iter().fold((i64::MAX, i64::MIN), |(low, high), value| (low.min(value), high.max(value)))
 }
 
-fn normalise(mut terms: Vec<Term>) -> Dim {
+pub(super) fn normalise(mut terms: Vec<Term>) -> Dim {
     terms.sort_by(|a, b| b.keys().cmp(a.keys()));
     terms.dedup_by(|later, kept| {
         let alike = later.keys().eq(kept.keys());

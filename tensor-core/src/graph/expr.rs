@@ -98,7 +98,7 @@ impl Expr {
             return Ok(values.clone());
         }
         if self.is_constant() {
-            return Ok(self.value()?.to_scalars()?.into_iter().map(|value| value.to_i64().into()).collect());
+            return self.value()?.to_dims();
         }
         let count = Dim::product(&ty.shape).size()?;
         ensure!(count <= symbolic::MAX_MEASURED, Unresolved, "each of {count} elements");
@@ -141,6 +141,9 @@ impl Expr {
 
 impl Ops for Expr {
     fn apply_many(op: Op, inputs: &[&Self]) -> Result<Outputs<Self>> {
+        if let Op::Constant(constant) = op {
+            return Ok(smallvec![constant.into()]);
+        }
         let types = inputs.iter().map(|input| input.tensor_type()).collect::<Result<Vec<_>>>()?;
         let types = infer(&op, &types)?;
         if let Some(folded) = symbolic::fold(&op, inputs, &types[0]) {
@@ -157,6 +160,10 @@ impl Ops for Expr {
 
     fn lift(tensor: Tensor) -> Self {
         tensor.into()
+    }
+
+    fn to_dims(&self) -> Result<Dims> {
+        self.to_dims()
     }
 
     fn tensor_type(&self) -> Result<TensorType> {

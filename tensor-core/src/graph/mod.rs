@@ -1,5 +1,6 @@
 //! Graphs of expressions, and the one way to change them: building new ones.
 
+mod apply;
 mod constant;
 mod control;
 mod evaluate;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
+pub(crate) use apply::apply_control;
 pub use constant::Constant;
 pub use expr::Expr;
 use node::Node;
@@ -140,7 +142,7 @@ impl Graph {
 }
 
 /// The distinct nodes that `roots` reach through `needs`, each after those that it needs.
-fn post_order(roots: &[Expr], needs: impl Fn(&Node) -> SmallVec<[Expr; 2]>) -> Vec<Arc<Node>> {
+pub(crate) fn post_order(roots: &[Expr], needs: impl Fn(&Node) -> SmallVec<[Expr; 2]>) -> Vec<Arc<Node>> {
     let mut order = Vec::new();
     let mut seen = FxHashSet::default();
     let mut stack: Vec<(Arc<Node>, bool)> = roots.iter().rev().map(|root| (root.node.clone(), false)).collect();

@@ -132,6 +132,22 @@ fn single(op: &Op, inputs: &[TensorType]) -> Result<TensorType> {
         (Op::BlockMatMul(format), [a, codes, per_block @ ..]) if (1..=2).contains(&per_block.len()) => {
             typed(float(op, [a].into_iter().chain(per_block))?, block_matmul(format, a, codes, per_block)?)
         }
+        (Op::ConvWeightsGrad { conv, size }, [x, grad]) => {
+            ensure!(x.shape.len() > 2 && grad.shape.len() > 2, Shape, "{x} and {grad} are not those of a convolution");
+            let weights: Dims =
+                [grad.shape[1].clone(), x.shape[1].div_floor(conv.groups)].into_iter().chain(size.clone()).collect();
+            check_gradient(grad, &convolution(conv, &x.shape, &weights, false)?)?;
+            typed(float(op, inputs)?, weights)
+        }
+        (Op::PoolGrad(pool), [x, grad]) => {
+            check_gradient(grad, &pooling(pool, &x.shape)?)?;
+            typed(float(op, inputs)?, x.shape.clone())
+        }
+        (Op::NormGrad(norm), [x, grad, scale @ ..]) if scale.len() <= 1 => {
+            check_gradient(grad, &x.shape)?;
+            float(op, inputs)?;
+            single(&Op::Norm(*norm), &[std::slice::from_ref(x), scale].concat())
+        }
         (Op::Fused(stages), _) => fused(stages, inputs),
         _ => bail!(Argument, "{} cannot be applied to {} inputs", op.name(), inputs.len()),
     }
@@ -233,6 +249,11 @@ fn resized(mut x: TensorType, axis: usize, size: impl Into<Dim>) -> Result<Tenso
 
 fn check_axis(x: &TensorType, axis: usize) -> Result<()> {
     ensure!(axis < x.shape.len(), Shape, "axis {axis} is out of range for {x}");
+    Ok(())
+}
+
+fn check_gradient(grad: &TensorType, output: &[Dim]) -> Result<()> {
+    ensure!(agree(&grad.shape, output), Shape, "the gradient {grad} does not fit an output of shape {output:?}");
     Ok(())
 }
 

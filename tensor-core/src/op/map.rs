@@ -161,6 +161,18 @@ pub enum Instr {
 }
 
 impl Instr {
+    /// The registers that the instruction reads.
+    #[inline]
+    pub fn operands(self) -> impl Iterator<Item = Reg> {
+        let (registers, count) = match self {
+            Self::Input(_) | Self::Previous(_) | Self::Const(..) => ([0; 3], 0),
+            Self::Unary(_, a) | Self::Cast(_, a) => ([a; 3], 1),
+            Self::Binary(_, a, b) => ([a, b, b], 2),
+            Self::Select(condition, a, b) => ([condition, a, b], 3),
+        };
+        registers.into_iter().take(count)
+    }
+
     /// The instruction with each register that it reads passed through `rename`.
     #[inline]
     pub fn renamed(self, mut rename: impl FnMut(Reg) -> Reg) -> Self {

@@ -142,6 +142,17 @@ pub enum Op {
     /// and the last block may reach past `k`. Scales and zeros have the type of `a`; the default zero is
     /// `2^(bits - 1)`.
     BlockMatMul(BlockFormat),
+    /// `(x, grad)` give the gradient of the weights of a convolution of `x` whose output has gradient `grad`.
+    ConvWeightsGrad {
+        /// The convolution.
+        conv: Conv,
+        /// The weights' spatial sizes.
+        size: Dims,
+    },
+    /// `(x, grad)` give the gradient of `x` through pooling. That of a maximum goes to its first occurrence.
+    PoolGrad(Pool),
+    /// `(x, grad, scale?)` give the gradient of `x` through a normalisation.
+    NormGrad(Norm),
     /// Stages run as one kernel. The compiler makes one only if the backend has a kernel for it.
     Fused(Arc<[Stage]>),
 
@@ -295,6 +306,9 @@ impl Op {
             Self::IntMatMul => "IntMatMul",
             Self::IntConv(_) => "IntConv",
             Self::BlockMatMul(_) => "BlockMatMul",
+            Self::ConvWeightsGrad { .. } => "ConvWeightsGrad",
+            Self::PoolGrad(_) => "PoolGrad",
+            Self::NormGrad(_) => "NormGrad",
             Self::Fused(stages) => return stages.iter().map(|stage| stage.op.name()).collect::<Vec<_>>().join("+"),
             Self::If(_) => "If",
             Self::Loop(_) => "Loop",
@@ -312,10 +326,9 @@ impl Op {
             }
             Self::Iota(dim) | Self::View(View::Window { size: dim, .. }) => visit(dim),
             Self::View(View::Slice { start, len, step, .. }) => [start, len, step].into_iter().for_each(visit),
-            Self::Conv(conv) | Self::ConvTranspose(conv) | Self::IntConv(conv) => {
-                conv.axes.iter_mut().flat_map(|axis| [&mut axis.pad_before, &mut axis.pad_after]).for_each(visit);
-            }
-            Self::Pool(pool) => pool
+            Self::Conv(conv) | Self::ConvTranspose(conv) | Self::IntConv(conv) => conv.padding_mut().for_each(visit),
+            Self::ConvWeightsGrad { conv, size } => conv.padding_mut().chain(size).for_each(visit),
+            Self::Pool(pool) | Self::PoolGrad(pool) => pool
                 .axes
                 .iter_mut()
                 .flat_map(|axis| [&mut axis.sweep.pad_before, &mut axis.sweep.pad_after, &mut axis.overhang])
@@ -332,11 +345,6 @@ impl Op {
             self.clone().visit_dims(&mut |dim| found.extend(dim.known().is_none().then(|| dim.clone())));
         }
         found
-    }
-
-    /// Whether the op is sure to have exactly one output.
-    pub(crate) fn has_one_output(&self) -> bool {
-        self.takes_kernel()
     }
 
     /// Whether a backend may be asked for a kernel for this op.

@@ -67,6 +67,10 @@ impl Conv {
         self
     }
 
+    pub(super) fn padding_mut(&mut self) -> impl Iterator<Item = &mut Dim> {
+        self.axes.iter_mut().flat_map(|axis| [&mut axis.pad_before, &mut axis.pad_after])
+    }
+
     /// Sets the number of groups.
     pub fn groups(self, groups: usize) -> Self {
         Self { groups, ..self }

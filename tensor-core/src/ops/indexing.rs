@@ -51,6 +51,18 @@ pub trait Indexing: Ops {
         self.scatter_add(axis, &indices.along(self.axis(axis)?, self.ndim()?)?, updates)
     }
 
+    /// The reverse of [`Views::unfold`]: adds each window, which runs along the last axis, to its place on an axis
+    /// of `len` zeros.
+    fn fold(&self, axis: impl Axis, len: impl Into<Dim>, step: usize, dilation: usize) -> Result<Self> {
+        let axis = axis.resolve(self.ndim()?.saturating_sub(1))?;
+        let places =
+            Self::iota(self.dim(axis)?)?.mul(step)?.unsqueeze(1)?.add(Self::iota(self.dim(-1)?)?.mul(dilation))?;
+        let flat = self.move_axis(-1, axis + 1)?.flatten(axis, axis + 1)?;
+        let mut shape = flat.dims()?;
+        shape[axis] = len.into();
+        self.scalar_like(0)?.broadcast_to(shape)?.index_add(axis, &places.flatten(0, 1)?, &flat)
+    }
+
     /// Adds a last axis of `classes` bools, true at each element's value.
     fn one_hot(&self, classes: impl Into<Dim>) -> Result<Self> {
         self.cast(DType::I64)?.unsqueeze(-1)?.eq(Self::iota(classes))

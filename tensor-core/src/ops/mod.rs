@@ -53,6 +53,9 @@ pub trait Ops: Clone + 'static {
     /// The element type and the shape.
     fn tensor_type(&self) -> Result<TensorType>;
 
+    /// The elements of an integer or bool tensor, in row-major order, to use as sizes or offsets.
+    fn to_dims(&self) -> Result<Dims>;
+
     /// Applies an op that has one output.
     fn apply(op: Op, inputs: &[&Self]) -> Result<Self> {
         only(&op, Self::apply_many(op.clone(), inputs)?)

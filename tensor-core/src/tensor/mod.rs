@@ -15,10 +15,10 @@ pub use layout::Layout;
 pub use write::TensorMut;
 
 use crate::backend::{Buffer, dispatch};
-use crate::error::bail;
+use crate::error::{bail, ensure};
 use crate::op::Op;
 use crate::ops::{Ops, Outputs};
-use crate::{Constant, DType, Device, Expr, Result, TensorType};
+use crate::{Constant, DType, Device, Dims, Expr, Result, TensorType};
 
 /// An N-dimensional array whose element type, rank and device are run-time values.
 ///
@@ -157,6 +157,11 @@ impl Ops for Tensor {
 
     fn lift(tensor: Tensor) -> Self {
         tensor
+    }
+
+    fn to_dims(&self) -> Result<Dims> {
+        ensure!(!self.dtype.is_float(), DType, "expected integers, but got {}", TensorType::from(self));
+        Ok(self.to_scalars()?.into_iter().map(|value| value.to_i64().into()).collect())
     }
 
     fn tensor_type(&self) -> Result<TensorType> {

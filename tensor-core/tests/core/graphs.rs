@@ -100,3 +100,16 @@ fn lazy_expressions_give_what_eager_calls_do() -> Result<()> {
     assert_fails((input(DType::F32, &[]) + 1).eval(), "must be compiled");
     Ok(())
 }
+
+#[test]
+fn the_gradient_of_a_graph_is_a_graph() -> Result<()> {
+    let (x, w, b) = (input(DType::F32, &["rows", "3"]), input(DType::F32, &["3", "2"]), input(DType::F32, &["2"]));
+    let loss = (x.matmul(&w)? + &b).tanh()?.log_softmax(1)?.select(1, 0)?.mean(0, false)?;
+    let found = tensor_core::grad::gradients(&[(loss.clone(), loss.full_like(1)?)], &[w.clone(), b.clone()])?;
+    let plan = compile(&Device::host(), &[&x, &w, &b], &[&found[0], &found[1]]);
+    let mut found = run(&plan, [wave(&[4, 3]), wave(&[3, 2]), wave(&[2])])?;
+    // From PyTorch.
+    assert_close(Ok(found.remove(0)), &[3, 2], &[0.02917, 0.08992, -0.0042, 0.03744, -0.0356, -0.03266]);
+    assert_close(Ok(found.remove(0)), &[2], &[0.25981, -0.23921]);
+    Ok(())
+}

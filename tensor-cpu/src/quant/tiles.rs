@@ -34,14 +34,7 @@ impl Ending {
             _ => (vec![Instr::Input(0)], product),
         };
         // Sums that are only converted to floats are converted in registers, where a scale and bias can follow.
-        let reads_sums = |instr: &Instr| {
-            let mut is_read = false;
-            instr.renamed(|reg| {
-                is_read |= instrs[reg] == Instr::Input(0);
-                reg
-            });
-            is_read
-        };
+        let reads_sums = |instr: &Instr| instr.operands().any(|reg| instrs[reg] == Instr::Input(0));
         let readers: Vec<usize> = (0..instrs.len()).filter(|&reg| reads_sums(&instrs[reg])).collect();
         if let &[reader] = readers.as_slice()
             && let Instr::Cast(DType::F32, sums) = instrs[reader]

@@ -43,7 +43,7 @@ pub(crate) fn eager_single(op: &Op, inputs: &[&Tensor]) -> Result<Tensor> {
     if let (Op::View(_), [x]) = (op, inputs) {
         return view(op, x, &mut Memory::new(device));
     }
-    if op.has_one_output() {
+    if op.takes_kernel() {
         if !matches!(op, Op::Map(_)) {
             // A backend may rely on the ranks being right when it chooses a kernel.
             super::check(op, inputs)?;
@@ -118,7 +118,7 @@ pub(crate) fn eager_into(op: &Op, inputs: &[&Tensor], out: &mut Tensor) -> Resul
             let mut whole = out.layout.clone();
             return map_into(op, inputs, out, &mut whole);
         }
-        if let Some(kernel) = direct_kernel(op, inputs, device)?.filter(|_| op.has_one_output() && !out.is_empty()) {
+        if let Some(kernel) = direct_kernel(op, inputs, device)?.filter(|_| !out.is_empty()) {
             // Nothing else sees this buffer, so it can be laid out afresh as the kernel likes.
             out.layout = match output_order(op, &*kernel, inputs, &shape) {
                 Some(order) => Layout::ordered(&shape, order.into_iter()),

@@ -1,0 +1,101 @@
+//! Reverse-mode differentiation of expressions.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Rule;
+use crate::error::{bail, ensure};
+use crate::graph::node::{Node, labelled};
+use crate::graph::{apply_control, post_order};
+use crate::key::Key;
+use crate::op::Op;
+use crate::prelude::*;
+use crate::{Result, Type};
+
+/// The gradients with respect to `variables` of the sum of `output * seed` over the pairs in `outputs`.
+///
+/// The variables count as independent, even if one was computed from another. A branch or loop is followed only if
+/// it is known now which way it goes.
+///
+/// ```
+/// use tensor_core::{grad::gradients, prelude::*};
+///
+/// let x = Tensor::vector([1.0f32, 2.0]).lazy();
+/// let y = x.square()?.sum(0, false)?;
+/// let dx = gradients(&[(y.clone(), y.full_like(1)?)], &[x])?;
+/// assert_eq!(dx[0].eval()?.to_vec::<f32>()?, [2.0, 4.0]);
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
+pub fn gradients(outputs: &[(Expr, Expr)], variables: &[Expr]) -> Result<Vec<Expr>> {
+    let independent: FxHashSet<Key> = variables.iter().map(Expr::key).collect();
+    let roots: Vec<Expr> = outputs
+        .iter()
+        .map(|(output, _)| output.clone())
+        .filter(|output| !independent.contains(&output.key()))
+        .collect();
+    let order = post_order(&roots, |node| {
+        node.inputs.iter().filter(|input| !independent.contains(&input.key())).cloned().collect()
+    });
+    let mut varies = independent.clone();
+    for node in order.iter() {
+        if node.inputs.iter().any(|input| varies.contains(&input.key())) {
+            let can_vary = |output: &&Expr| !matches!(output.ty(), Type::Tensor(ty) if !ty.dtype.is_float());
+            varies.extend(node.outputs().iter().filter(can_vary).map(Expr::key));
+        }
+    }
+
+    let mut totals: FxHashMap<Key, Expr> = FxHashMap::default();
+    let add = |totals: &mut FxHashMap<Key, Expr>, of: &Expr, part: Expr| {
+        let total = match totals.remove(&of.key()) {
+            Some(total) => total.add(part)?,
+            None => part,
+        };
+        totals.insert(of.key(), total);
+        Ok::<_, crate::Error>(())
+    };
+    for (output, seed) in outputs {
+        ensure!(output.element_type()?.is_float(), DType, "cannot differentiate a {}", output.ty());
+        add(&mut totals, output, seed.broadcast_to(output.dims()?)?)?;
+    }
+    for node in order.iter().rev() {
+        let wanted: Vec<bool> = node.inputs.iter().map(|input| varies.contains(&input.key())).collect();
+        let seeds = node.outputs().into_iter().filter(|output| !independent.contains(&output.key()));
+        let seeds: Vec<(Expr, Expr)> =
+            seeds.filter_map(|output| Some((output.clone(), totals.remove(&output.key())?))).collect();
+        if seeds.is_empty() || !wanted.contains(&true) {
+            continue;
+        }
+        let parts =
+            labelled(node.label.clone(), || through(node, &seeds, &wanted)).map_err(|error| node.blame(error))?;
+        for (input, part) in node.inputs.iter().zip(parts) {
+            part.map(|part| add(&mut totals, input, part)).transpose()?;
+        }
+    }
+    variables
+        .iter()
+        .map(|variable| totals.get(&variable.key()).map_or_else(|| variable.full_like(0), |total| Ok(total.clone())))
+        .collect()
+}
+
+/// The gradients of one node's inputs.
+fn through(node: &Node, seeds: &[(Expr, Expr)], wanted: &[bool]) -> Result<Vec<Option<Expr>>> {
+    match &node.op {
+        Op::If(_) | Op::Loop(_) => {
+            let unrolled = apply_control(&node.op, &node.inputs.iter().collect::<Vec<_>>())?;
+            let seeds: Vec<_> =
+                seeds.iter().map(|(output, seed)| (unrolled[output.index].clone(), seed.clone())).collect();
+            let is_first = |index: &usize| {
+                wanted[*index] && !node.inputs[..*index].iter().any(|other| other.is(&node.inputs[*index]))
+            };
+            let variables: Vec<Expr> =
+                (0..wanted.len()).filter(is_first).map(|index| node.inputs[index].clone()).collect();
+            let mut found = gradients(&seeds, &variables)?.into_iter();
+            Ok((0..wanted.len()).map(|index| is_first(&index).then(|| found.next())?).collect())
+        }
+        Op::Custom(_) | Op::Deferred(_) => bail!(Unsupported, "{} has no gradient rule", node.op.name()),
+        op => {
+            let types = node.inputs.iter().map(Expr::tensor_type).collect::<Result<Vec<_>>>()?;
+            let inputs: Vec<Option<Expr>> = node.inputs.iter().cloned().map(Some).collect();
+            Ok(Rule::new(op, types, wanted)?.apply(&inputs, Some(&seeds[0].0), &seeds[0].1)?.into_vec())
+        }
+    }
+}
