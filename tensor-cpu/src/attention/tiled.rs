@@ -11,8 +11,8 @@ use crate::gemm::{Rows, Strip, Target, locate_rows, pack_panel};
 use crate::runtime::{Machine, Scratch, part};
 use crate::simd::{Strided, Vector, copy_matrix, dispatch, math};
 
-/// The queries in a task, which share each transposed block of values. Their state is 130 KiB with heads of 64.
-const QUERY_BLOCK: usize = 256;
+/// The queries in a task, which share each transposed block of values. Their state is 260 KiB with heads of 64.
+const QUERY_BLOCK: usize = 512;
 /// The scores of one panel and one block of keys, which stay in L1: 12 KiB.
 const SCORE_BLOCK: usize = 3072;
 /// With fewer keys in a block, loading and storing the running sums would show.

@@ -1,5 +1,6 @@
 //! The [`Backend`]: which ops have a kernel here, and how each is called.
 
+mod chain;
 mod product;
 
 use std::sync::Arc;
@@ -7,8 +8,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tensor_core::backend::{Backend, Kernel, Operand};
 use tensor_core::op::{Axes, Instr, Op, Program};
-use tensor_core::{DType, Error, Result, Tensor};
+use tensor_core::{DType, Error, Graph, Result, Tensor};
 
+use self::chain::ChainKernel;
 use self::product::ProductKernel;
 use crate::layout::{View, innermost};
 use crate::map::{self, Code};
@@ -43,10 +45,13 @@ impl Backend for Cpu {
             Op::Map(program) => handles_map(program, operands),
             Op::Reduce { .. } => ops::reduce::handles(first),
             Op::Gather { .. } | Op::Scatter { .. } => Code::handles(first),
-            Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) => is_float(first),
+            Op::MatMul => is_float(first) || ops::wide_matmul::handles(first),
+            Op::Conv(_) | Op::ConvTranspose(_) | Op::ArgReduce { .. } => is_float(first),
+            Op::CumSum { .. } => ops::scan::sums(first),
             Op::Pool(_) => is_float(first) || matches!(first, DType::U8 | DType::I8),
             Op::Softmax { .. } | Op::Norm(_) | Op::Attention(_) => is_float(first),
             Op::Fused(stages) => match &stages[..] {
+                stages if chain::is_chain(stages) => true,
                 [head, tail] if matches!(head.op, Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_)) => {
                     is_float(first) && matches!(&tail.op, Op::Map(program) if handles_epilogue(program, operands))
                 }
@@ -68,12 +73,20 @@ impl Backend for Cpu {
                     Code::new(program.instrs(), |index| dtypes[index], dtypes.len(), program.result(&dtypes)?, None);
                 Arc::new(CompiledMap { machine: self.machine.clone(), code })
             }
+            Op::Fused(stages) if chain::is_chain(stages) => {
+                Arc::new(ChainKernel::new(&self.machine, stages, operands)?)
+            }
+            Op::MatMul if !is_float(operands[0].dtype) => self.plain.clone(),
             Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) if operands[1].constant.is_none() => self.plain.clone(),
             Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) | Op::Fused(_) => {
                 Arc::new(ProductKernel::new(&self.machine, op, operands)?)
             }
             _ => self.plain.clone(),
         }))
+    }
+
+    fn rewrite(&self, graph: Graph) -> Result<Graph> {
+        chain::rewrite(&graph)
     }
 }
 
@@ -127,7 +140,10 @@ impl Kernel for Plain {
                 Op::Reduce { op, axes } => ops::reduce::reduce(machine, *op, axes, inputs[0], out),
                 Op::Gather { axis } => ops::index::gather(machine, *axis, inputs[0], inputs[1], out)?,
                 Op::Scatter { axis, combine } => ops::index::scatter(*axis, *combine, inputs[1], inputs[2], out)?,
+                Op::MatMul if !is_float(out.dtype) => ops::wide_matmul::multiply(machine, inputs[0], inputs[1], out),
                 Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) => product::run_plain(machine, op, None, inputs, out),
+                Op::ArgReduce { axis, max, last } => ops::scan::arg_reduce(machine, *axis, *max, *last, inputs[0], out),
+                Op::CumSum { axis } => ops::scan::cumulative_sum(machine, *axis, inputs[0], out),
                 Op::Pool(pool) => ops::window::pool(machine, pool, inputs[0], out),
                 Op::Softmax { axis, log } => ops::normalise::softmax(machine, *axis, *log, inputs[0], out),
                 Op::Norm(norm) => ops::normalise::norm(machine, norm, inputs[0], &inputs[1..], out),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tensor_core::backend::{Kernel, Operand};
-use tensor_core::op::{Axes, Conv, Op};
+use tensor_core::backend::{ConstantOperand, Kernel, Operand};
+use tensor_core::op::{Axes, Conv, Op, Program};
 use tensor_core::{DType, Result, Tensor};
 
 use super::views;
@@ -39,21 +39,41 @@ fn order(head: &Op, rank: usize) -> Axes {
 
 impl ProductKernel {
     pub fn new(machine: &Machine, op: &Op, operands: &[Operand]) -> Result<Self> {
-        let mut epilogue = None;
-        if let Op::Fused(stages) = op
-            && let Op::Map(program) = &stages[1].op
-        {
-            let mut dtypes: SmallVec<[DType; 16]> = operands[1..].iter().map(|operand| operand.dtype).collect();
-            let output = program.result(&dtypes)?;
-            dtypes[0] = DType::F32;
-            epilogue = Some(Epilogue::new(program.instrs(), &dtypes, output));
-        }
+        let epilogue = match op {
+            Op::Fused(stages) => match &stages[1].op {
+                Op::Map(program) => Some(epilogue(program, operands[0].dtype, &operands[2..])?),
+                _ => None,
+            },
+            _ => None,
+        };
         Ok(Self {
             machine: machine.clone(),
             weights: prepare(machine, head(op), &operands[0], &operands[1])?,
             epilogue,
         })
     }
+}
+
+/// Compiles a map whose inputs are a product of floats, and then `operands`.
+pub(super) fn epilogue(program: &Program, product: DType, operands: &[Operand]) -> Result<Epilogue> {
+    let mut dtypes: SmallVec<[DType; 16]> = [product].into_iter().chain(operands.iter().map(|x| x.dtype)).collect();
+    let output = program.result(&dtypes)?;
+    dtypes[0] = DType::F32;
+    Ok(Epilogue::new(program.instrs(), &dtypes, output))
+}
+
+/// Prepares constant weights. With no `usage`, they are for an ordinary convolution of any size.
+pub(super) fn prepare_filter(
+    machine: &Machine,
+    conv: &Conv,
+    weights: ConstantOperand,
+    usage: Option<Usage>,
+) -> Result<Arc<Filter>> {
+    let usage = usage.unwrap_or(Usage { transposed: false, keep: true, images: None, size: None });
+    let sweeps: Vec<_> = conv.axes.iter().map(|sweep| (sweep.stride, sweep.dilation)).collect();
+    // SAFETY: core has checked the weights against the op.
+    let prepare = |w: &Tensor| Ok(unsafe { window::prepare(machine, conv, View::input(w)?, usage) });
+    weights.packed((machine.isa.name(), usage, conv.groups, sweeps), prepare)
 }
 
 fn prepare(machine: &Machine, op: &Op, x: &Operand, w: &Operand) -> Result<Option<Weights>> {
@@ -63,14 +83,11 @@ fn prepare(machine: &Machine, op: &Op, x: &Operand, w: &Operand) -> Result<Optio
         Op::Conv(conv) | Op::ConvTranspose(conv) => {
             let transposed = matches!(op, Op::ConvTranspose(_));
             let usage = Usage { transposed, keep: true, images: x.size(0), size: output_size(conv, x, w) };
-            let sweeps: Vec<_> = conv.axes.iter().map(|sweep| (sweep.stride, sweep.dilation)).collect();
-            // SAFETY: core has checked the weights against the op.
-            let prepare = |w: &Tensor| Ok(unsafe { window::prepare(machine, conv, View::input(w)?, usage) });
-            Weights::Filter(constant.packed((machine.isa.name(), usage, conv.groups, sweeps), prepare)?)
+            Weights::Filter(prepare_filter(machine, conv, constant, Some(usage))?)
         }
         _ if matmul::is_thin(size(2), size(1)) => return Ok(None),
         _ => {
-            // SAFETY: as above.
+            // SAFETY: the view is of a whole tensor.
             let pack = |b: &Tensor| Ok(unsafe { matmul::pack(machine, View::input(b)?, true) });
             Weights::Matrices(constant.packed(machine.isa.name(), pack)?)
         }

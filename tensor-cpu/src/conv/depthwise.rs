@@ -1,77 +1,146 @@
 //! Convolution in which each channel has a filter of its own.
 
-use crate::gemm::{Rows, Target};
-use crate::simd::{Isa, Vector, dispatch};
+#![allow(clippy::needless_range_loop)]
+
+use std::ops::Range;
+
+use super::direct::Lines;
+use super::{Axis, Windows};
+use crate::gemm::{Region, Rows, Sink, Target};
+use crate::runtime::{Machine, Scratch};
+use crate::simd::{Isa, MAX_LANES, Vector, dispatch};
 
 /// Pixels that share each load of the weights.
 const PIXELS: usize = 4;
+/// The most pixels in a block, whose table of pointers stays small beside L1.
+const BLOCK: usize = 128;
 
-/// Convolves `rows.count` pixels of `rows.len` channels, with one segment per tap.
-///
-/// # Safety
-/// `weights` must hold a row of channels for each tap, `pitch` apart and padded to whole vectors. The rows and the
-/// target must be valid.
-pub(crate) unsafe fn convolve(isa: Isa, rows: &Rows, weights: *const f32, pitch: usize, target: &Target) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        dispatch!(isa, V => {
-            let grouped = rows.count / PIXELS * PIXELS;
-            for first in (0..grouped).step_by(PIXELS) {
-                pixels::<V, PIXELS>(rows, first, weights, pitch, target);
-            }
-            for first in grouped..rows.count {
-                pixels::<V, 1>(rows, first, weights, pitch, target);
-            }
-        })
-    }
+/// A row of weights for each tap, each padded to [`MAX_LANES`].
+#[derive(Clone, Copy)]
+pub(super) struct Filters {
+    pub ptr: *const f32,
+    pub channels: usize,
 }
 
+// SAFETY: the weights are only read.
+unsafe impl Sync for Filters {}
+
+/// Computes `pixels` from a table of inputs: see [`line`].
+type Kernel = unsafe fn(Isa, &Rows, usize, Filters, &Target);
+
+macro_rules! kernel {
+    ($taps:literal, $stride:literal, $pixels:expr) => {
+        // SAFETY: the callers of the pointer take on the function's contract.
+        |isa, rows, pixels, filters, target| dispatch!(isa, V => unsafe { line::<V, $taps, $stride, $pixels>(rows, pixels, filters, target) })
+    };
+}
+
+/// # Safety
+/// The images must be valid with the filters' channels, and the lines must lie in the sink.
+pub(super) unsafe fn convolve(machine: &Machine, windows: &Windows, filters: Filters, lines: &Lines, sink: &Sink) {
+    let (channels, last, count) = (filters.channels, *windows.last(), windows.pixels());
+    let sliding: Option<Kernel> = match (last.taps, last.stride) {
+        _ if last.dilation != 1 || last.output < PIXELS => None,
+        (3, 1) => Some(kernel!(3, 1, PIXELS)),
+        (3, 2) => Some(kernel!(3, 2, PIXELS)),
+        (5, 1) => Some(kernel!(5, 1, PIXELS)),
+        _ => None,
+    };
+    let [tiled, single]: [Kernel; 2] = [kernel!(1, 1, PIXELS), kernel!(1, 1, 1)];
+    // A sliding kernel wants each input of a line once, rather than once for each tap.
+    let mut inputs = windows.clone();
+    let width = (last.output - 1) * last.stride + last.taps;
+    inputs.axes[windows.axes.len() - 1] = Axis { output: width, taps: 1, stride: 1, ..last };
+
+    let zeros = Scratch::filled(channels, 0.0);
+    let cycles = count.saturating_mul((windows.taps() + 2) * channels.div_ceil(16));
+    machine.parallel_ranges(count, cycles, &|mut pixels: Range<usize>| {
+        let table = Scratch::new(BLOCK * windows.taps().max(1));
+        while !pixels.is_empty() {
+            let (line, x) = (pixels.start / last.output, pixels.start % last.output);
+            let run = BLOCK.min(pixels.len()).min(last.output - x);
+            let row = (lines.first_row)(pixels.start / lines.len) + pixels.start % lines.len * lines.step;
+            let target = sink.target.at(row, 0).step_by(lines.step);
+            // SAFETY: the table holds a block, and each task writes its own pixels.
+            unsafe {
+                if let Some(kernel) = sliding.filter(|_| run >= PIXELS) {
+                    let (first, span) = (line * width + x * last.stride, (run - 1) * last.stride + last.taps);
+                    inputs.locate(first..first + span, 0, zeros.ptr(), table.ptr());
+                    kernel(machine.isa, &Rows::new(table.ptr(), span, inputs.taps(), channels), run, filters, &target);
+                } else {
+                    windows.locate(pixels.start..pixels.start + run, 0, zeros.ptr(), table.ptr());
+                    let kernel = if run >= PIXELS { tiled } else { single };
+                    kernel(machine.isa, &Rows::new(table.ptr(), run, windows.taps(), channels), run, filters, &target);
+                }
+            }
+            sink.stored(Region { row, rows: run, step: lines.step, cols: 0..channels });
+            pixels.start += run;
+        }
+    });
+}
+
+/// Computes at least `M` pixels. Each segment of the table is a line of inputs, along which `TAPS` taps slide by
+/// `STRIDE` for each pixel.
 #[inline(always)]
-unsafe fn pixels<V: Vector, const M: usize>(
+unsafe fn line<V: Vector, const TAPS: usize, const STRIDE: usize, const M: usize>(
     rows: &Rows,
-    first: usize,
-    weights: *const f32,
-    pitch: usize,
+    pixels: usize,
+    filters: Filters,
     target: &Target,
 ) {
-    let mut channel = 0;
-    // SAFETY: each tile ends within the channels.
-    unsafe {
-        while channel + 2 * V::LANES <= rows.len {
-            tile::<V, M, 2>(rows, first, channel, V::LANES, weights, pitch, target);
-            channel += 2 * V::LANES;
-        }
-        while channel < rows.len {
-            tile::<V, M, 1>(rows, first, channel, rows.len - channel, weights, pitch, target);
-            channel += V::LANES;
+    for first in (0..pixels).step_by(M) {
+        // The last tile may overlap the one before it.
+        let (first, mut channel) = (first.min(pixels - M), 0);
+        // SAFETY: each tile ends within the pixels and the channels.
+        unsafe {
+            while channel + 2 * V::LANES <= rows.len {
+                target.store(
+                    first,
+                    channel,
+                    V::LANES,
+                    tile::<V, TAPS, STRIDE, M, 2>(rows, first, channel, V::LANES, filters),
+                );
+                channel += 2 * V::LANES;
+            }
+            while channel < rows.len {
+                let lanes = rows.len - channel;
+                target.store(
+                    first,
+                    channel,
+                    lanes,
+                    tile::<V, TAPS, STRIDE, M, 1>(rows, first, channel, lanes, filters),
+                );
+                channel += V::LANES;
+            }
         }
     }
 }
 
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
-unsafe fn tile<V: Vector, const M: usize, const N: usize>(
+unsafe fn tile<V: Vector, const TAPS: usize, const STRIDE: usize, const M: usize, const N: usize>(
     rows: &Rows,
     first: usize,
     channel: usize,
-    tail: usize,
-    weights: *const f32,
-    pitch: usize,
-    target: &Target,
-) {
-    let mut sums = [[V::zero(); N]; M];
+    lanes: usize,
+    filters: Filters,
+) -> [[V; N]; M] {
+    let (mut sums, pitch) = ([[V::zero(); N]; M], filters.channels.next_multiple_of(MAX_LANES));
     // SAFETY: the caller keeps the tile within the pixels and channels.
     unsafe {
-        for tap in 0..rows.segments {
-            let inputs = *rows.table.add(tap * rows.table_stride + first).cast::<[*const f32; M]>();
+        for segment in 0..rows.segments {
+            let inputs = rows.table.add(segment * rows.table_stride + first * STRIDE);
             for j in 0..N {
                 let at = channel + j * V::LANES;
-                let weight = V::load(weights.add(tap * pitch + at));
-                for i in 0..M {
-                    sums[i][j] = V::load_upto(inputs[i].add(at), tail).mul_add(weight, sums[i][j]);
+                for tap in 0..TAPS {
+                    let weight = V::load(filters.ptr.add((segment * TAPS + tap) * pitch + at));
+                    for i in 0..M {
+                        // The compiler loads an input once for all the taps that meet it.
+                        let input = V::load_upto((*inputs.add(i * STRIDE + tap)).add(at), lanes);
+                        sums[i][j] = input.mul_add(weight, sums[i][j]);
+                    }
                 }
             }
         }
-        target.store(first, channel, tail, sums);
     }
+    sums
 }

@@ -1,16 +1,12 @@
 //! Convolution as a product of windows and filters, with no copy of the windows made.
 
-use std::ops::Range;
-
 use super::{Axis, Weights, Windows, depthwise};
-use crate::gemm::{Packed, Place, Product, Region, Right, Rows, Sink, Storage, THIN};
+use crate::gemm::{Packed, Place, Product, Right, Sink, Storage, THIN};
 use crate::runtime::{Machine, Scratch, Shared};
 use crate::simd::{MAX_LANES, Strided};
 
 /// With fewer channels than this, a tap is too short a segment, and those along a line are joined.
-pub(super) const FEW_CHANNELS: usize = 8;
-/// Results in a block of depthwise pixels: 32 KiB, to stay in L1 for the rest of the epilogue.
-const DEPTHWISE_BLOCK: usize = 8192;
+pub(crate) const FEW_CHANNELS: usize = 8;
 
 /// Filters laid out for direct convolution.
 pub(crate) struct Direct {
@@ -87,7 +83,13 @@ impl Direct {
         // SAFETY: the caller's contract.
         unsafe {
             if let Form::Depthwise(weights) = &self.form {
-                self.convolve_depthwise(machine, windows, weights, lines, sink)
+                depthwise::convolve(
+                    machine,
+                    windows,
+                    depthwise::Filters { ptr: weights.ptr(), channels: self.groups },
+                    lines,
+                    sink,
+                )
             } else if self.takes_any_layout(windows.last()) {
                 let (joined, _copy) = join_taps(machine, windows, self.inputs);
                 self.multiply(machine, &joined, self.inputs * windows.last().taps, lines, sink)
@@ -133,45 +135,6 @@ impl Direct {
         };
         // SAFETY: the caller's contract.
         unsafe { product.run(machine, sink) }
-    }
-
-    unsafe fn convolve_depthwise(
-        &self,
-        machine: &Machine,
-        windows: &Windows,
-        weights: &Storage,
-        lines: &Lines,
-        sink: &Sink,
-    ) {
-        let (channels, taps, count) = (self.groups, windows.taps(), windows.pixels());
-        let zeros = Scratch::filled(channels, 0.0);
-        let block = (DEPTHWISE_BLOCK / channels.max(taps)).clamp(1, 64).next_multiple_of(4);
-        machine.parallel_ranges(
-            count,
-            count.saturating_mul((taps + 2) * channels.div_ceil(8)),
-            &|mut pixels: Range<usize>| {
-                let table = Scratch::new(block * taps.max(1));
-                while !pixels.is_empty() {
-                    let (line, x) = (pixels.start / lines.len, pixels.start % lines.len);
-                    let rows = Rows::new(table.ptr(), block.min(pixels.len()).min(lines.len - x), taps, channels);
-                    let row = (lines.first_row)(line) + x * lines.step;
-                    // SAFETY: the table holds a block, and each task writes its own pixels.
-                    unsafe {
-                        windows.locate(pixels.start..pixels.start + rows.count, 0, zeros.ptr(), table.ptr());
-                        let target = sink.target.at(row, 0).step_by(lines.step);
-                        depthwise::convolve(
-                            machine.isa,
-                            &rows,
-                            weights.ptr(),
-                            channels.next_multiple_of(MAX_LANES),
-                            &target,
-                        );
-                    }
-                    sink.stored(Region { row, rows: rows.count, step: lines.step, cols: 0..channels });
-                    pixels.start += rows.count;
-                }
-            },
-        );
     }
 }
 

@@ -10,8 +10,9 @@ mod winograd;
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
+pub(crate) use self::direct::FEW_CHANNELS;
 use self::direct::{Direct, Lines};
-pub(crate) use self::pool::pool;
+pub(crate) use self::pool::{max_pool_bytes, pool};
 use self::transposed::Transposed;
 pub(crate) use self::window::{Axis, Windows};
 use self::winograd::Winograd;

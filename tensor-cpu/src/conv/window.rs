@@ -28,8 +28,8 @@ impl Axis {
 
 /// A batch of images, and the windows over them. Output pixels and taps are both counted in row-major order.
 #[derive(Clone)]
-pub(crate) struct Windows {
-    pub ptr: *const f32,
+pub(crate) struct Windows<T = f32> {
+    pub ptr: *const T,
     pub images: usize,
     pub image_pitch: isize,
     /// The distance in memory between channels: 1, except on the way into [`Filter::convolve`](super::Filter).
@@ -39,9 +39,21 @@ pub(crate) struct Windows {
 }
 
 // SAFETY: the images are only read.
-unsafe impl Sync for Windows {}
+unsafe impl<T> Sync for Windows<T> {}
 
-impl Windows {
+impl<T> Windows<T> {
+    /// The same windows over elements of another type, which the pitches then count.
+    pub fn cast<U>(self) -> Windows<U> {
+        let Self { ptr, images, image_pitch, channel_pitch, axes } = self;
+        Windows { ptr: ptr.cast(), images, image_pitch, channel_pitch, axes }
+    }
+
+    /// Points the windows at images whose strides are these, in the order batch, channel, spatial axes.
+    pub fn read_from(&mut self, ptr: *const T, strides: &[isize]) {
+        (self.ptr, self.image_pitch, self.channel_pitch) = (ptr, strides[0], strides[1]);
+        self.axes.iter_mut().zip(&strides[2..]).for_each(|(axis, &pitch)| axis.pitch = pitch);
+    }
+
     pub fn taps(&self) -> usize {
         self.axes.iter().map(|axis| axis.taps).product()
     }
@@ -59,7 +71,7 @@ impl Windows {
     ///
     /// # Safety
     /// The table must have room for `taps() * pixels.len()` pointers.
-    pub unsafe fn locate(&self, pixels: Range<usize>, channel: usize, padding: *const f32, table: *mut *const f32) {
+    pub unsafe fn locate(&self, pixels: Range<usize>, channel: usize, padding: *const T, table: *mut *const T) {
         let (last, outer) = (self.last(), &self.axes[..self.axes.len() - 1]);
         let outer_taps: usize = outer.iter().map(|axis| axis.taps).product();
         let (mut line, mut x) = (pixels.start / last.output, pixels.start % last.output);

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Float, Panels, Rows, Strip, Target, pack_panel, thin};
+use super::{Float, Panels, Rows, Strip, Target, pack::pack_panels, thin};
 use crate::runtime::{Scratch, part};
 use crate::simd::{Isa, Strided, Vector, dispatch};
 
@@ -11,13 +11,17 @@ use crate::simd::{Isa, Strided, Vector, dispatch};
 #[derive(Clone, Copy)]
 pub(crate) enum Right {
     Packed(Panels),
-    /// Packed a panel at a time, as it is needed.
+    /// Packed piece by piece, as it is needed.
     Strided(Strided),
 }
 
 /// The most of the inner dimension that one pass over the results covers. Both operands stream from L2 at full speed,
 /// so on Zen 3 few long passes beat ones whose panel fits L1, by some 4%.
 pub(super) const MAX_DEPTH: usize = if cfg!(test) { 48 } else { 1024 };
+/// The block of an unpacked row-major operand that is packed at a time. It is wide, since memory delivers a long row
+/// several times faster than the same bytes down a column.
+const ROW_MAJOR_DEPTH: usize = if cfg!(test) { 24 } else { 256 };
+const ROW_MAJOR_COLS: usize = if cfg!(test) { 64 } else { 256 };
 
 /// `target[.., cols] = rows * right[.., cols]`, where `cols` starts at a panel and ends at one or at the last column.
 ///
@@ -35,14 +39,16 @@ pub(crate) unsafe fn multiply_block(isa: Isa, rows: &Rows, right: Right, mut col
 
 #[inline(always)]
 unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, target: &Target) {
+    let by_rows = matches!(right, Right::Strided(matrix) if matrix.col_stride == 1) && cols.len() > V::PANEL;
+    let (max_depth, group) = if by_rows { (ROW_MAJOR_DEPTH, ROW_MAJOR_COLS) } else { (MAX_DEPTH, V::PANEL) };
     // A pass takes whole segments if they are short, and part of one if they are long.
     let (groups, cuts) = match rows.depth() {
-        depth if depth <= MAX_DEPTH => (1, 1),
-        _ if rows.len <= MAX_DEPTH => (rows.segments.div_ceil(MAX_DEPTH / rows.len), 1),
-        _ => (rows.segments, rows.len.div_ceil(MAX_DEPTH)),
+        depth if depth <= max_depth => (1, 1),
+        _ if rows.len <= max_depth => (rows.segments.div_ceil(max_depth / rows.len), 1),
+        _ => (rows.segments, rows.len.div_ceil(max_depth)),
     };
     let in_place = matches!(right, Right::Packed(Panels { float: Float::F32, .. }));
-    let buffer = Scratch::<f32>::new(if in_place { 0 } else { rows.depth().min(MAX_DEPTH) * V::PANEL });
+    let buffer = Scratch::<f32>::new(if in_place { 0 } else { rows.depth().min(max_depth) * group });
     let mut k = 0;
     for pass in 0..groups * cuts {
         let mut rows = *rows;
@@ -56,7 +62,7 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
         for col in cols.clone().step_by(V::PANEL) {
             let count = V::PANEL.min(cols.end - col);
             let width = count.next_multiple_of(V::LANES);
-            // SAFETY: the buffer holds a panel of a pass's depth, and the rest is the caller's contract.
+            // SAFETY: the buffer holds a group of panels of a pass's depth, and the rest is the caller's contract.
             unsafe {
                 let (panel, upcoming) = match right {
                     Right::Packed(panels) => {
@@ -73,8 +79,19 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
                         (panel, upcoming.cast())
                     }
                     Right::Strided(matrix) => {
-                        pack_panel::<V, f32>(matrix.at(k, col), depth, count, width, buffer.ptr());
-                        (buffer.ptr().cast_const(), buffer.ptr().cast_const())
+                        let in_group = (col - cols.start) % group;
+                        if in_group == 0 {
+                            pack_panels::<V, f32>(
+                                matrix.at(k, col),
+                                depth,
+                                group.min(cols.end - col),
+                                buffer.ptr(),
+                                depth,
+                                0,
+                            );
+                        }
+                        let panel = buffer.ptr().add(in_group * depth).cast_const();
+                        (panel, panel.wrapping_add(if by_rows { depth * V::PANEL } else { 0 }))
                     }
                 };
                 Strip { rows, panel, cols: count, target: target.at(0, col), accumulates: pass > 0, upcoming }

@@ -96,18 +96,18 @@ pub(crate) struct Unpacked<'a> {
 }
 
 impl Unpacked<'_> {
-    /// Packs columns `cols` of one segment as a panel `width` wide.
+    /// Packs columns `cols` of one segment as rows `k..` of the panels at `to`, which have `depth` rows.
     ///
     /// # Safety
-    /// The source must be valid there, and `to` must have room for `len * width` elements.
+    /// The source must be valid there, and the panels must exist.
     pub unsafe fn pack_segment(
         &self,
         isa: Isa,
-        matrix: usize,
-        segment: usize,
+        [matrix, segment]: [usize; 2],
         cols: Range<usize>,
-        width: usize,
         to: *mut u8,
+        depth: usize,
+        k: usize,
     ) {
         let Strided { ptr, row_stride, col_stride } = self.first;
         let ptr = ptr.wrapping_offset((self.offset)(matrix, segment) * self.float.bytes() as isize);
@@ -115,11 +115,45 @@ impl Unpacked<'_> {
         unsafe {
             if self.float == Float::F32 {
                 let from = Strided { ptr: ptr.cast::<f32>(), row_stride, col_stride }.at(0, cols.start);
-                dispatch!(isa, V => pack_panel::<V, f32>(from, self.len, cols.len(), width, to.cast()));
+                dispatch!(isa, V => pack_panels::<V, f32>(from, self.len, cols.len(), to.cast(), depth, k));
             } else {
                 let from = Strided { ptr: ptr.cast::<u16>(), row_stride, col_stride }.at(0, cols.start);
-                dispatch!(Isa::Portable, V => pack_panel::<V, u16>(from, self.len, cols.len(), width, to.cast()));
+                dispatch!(isa, V => pack_panels::<V, u16>(from, self.len, cols.len(), to.cast(), depth, k));
             }
+        }
+    }
+}
+
+/// Copies `rows` x `cols` elements to rows `k..` of the panels at `to`, which have `depth` rows.
+///
+/// # Safety
+/// The source must be valid at that size, and the panels must exist.
+#[inline(always)]
+pub(super) unsafe fn pack_panels<V: Vector, T: Copy>(
+    from: Strided<T>,
+    rows: usize,
+    cols: usize,
+    to: *mut T,
+    depth: usize,
+    k: usize,
+) {
+    /// Rows that are read side by side: as many streams as the prefetchers follow.
+    const STREAMS: usize = 8;
+    let whole = if from.col_stride == 1 { cols / V::PANEL * V::PANEL } else { 0 };
+    // SAFETY: the caller's contract.
+    unsafe {
+        for first in (0..if whole > 0 { rows } else { 0 }).step_by(STREAMS) {
+            for col in (0..whole).step_by(V::PANEL) {
+                for row in first..rows.min(first + STREAMS) {
+                    let from = from.at(row, 0).ptr.add(col);
+                    to.add(col * depth + (k + row) * V::PANEL).copy_from_nonoverlapping(from, V::PANEL);
+                }
+            }
+        }
+        for col in (whole..cols).step_by(V::PANEL) {
+            let count = V::PANEL.min(cols - col);
+            let width = count.next_multiple_of(V::LANES);
+            pack_panel::<V, T>(from.at(0, col), rows, count, width, to.add(col * depth + k * width));
         }
     }
 }
@@ -153,8 +187,6 @@ pub(crate) struct Packed {
     matrix_bytes: usize,
 }
 
-/// Rows of a row-major source are packed this many at a time across a task's panels, so that it is read in order.
-const ROWS_PER_PASS: usize = 16;
 /// The bytes of packed panels that a task writes at most, unless one panel is larger: a huge page.
 const TASK_BYTES: usize = 2 << 20;
 
@@ -174,22 +206,25 @@ impl Packed {
         let tasks = (matrix_bytes / TASK_BYTES).max(machine.threads_for(cycles).div_ceil(matrices.max(1)));
         let task_cols = cols.div_ceil(tasks).next_multiple_of(panel).max(panel);
         let tasks = cols.div_ceil(task_cols);
-        let pass = if source.first.col_stride == 1 { ROWS_PER_PASS } else { len.max(1) };
+        // Taps lie side by side in a filter, so all of a panel's segments are packed while its source is in cache.
+        let step = if segments > 1 { panel } else { task_cols };
         let shared = Shared::new(source);
         machine.parallel_for(matrices * tasks, cycles, &|task| {
-            let (source, matrix, first_col) = (shared.get(), task / tasks, task % tasks * task_cols);
-            for k in (0..len).step_by(pass) {
-                let skipped = k as isize * source.first.row_stride * float.bytes() as isize;
-                let first = Strided { ptr: source.first.ptr.wrapping_offset(skipped), ..source.first };
-                let rows = Unpacked { len: pass.min(len - k), first, ..*source };
-                for col in (first_col..cols.min(first_col + task_cols)).step_by(panel) {
-                    let cols = col..cols.min(col + panel);
-                    let width = cols.len().next_multiple_of(lanes);
-                    for segment in 0..segments {
-                        let to = packed.matrix(matrix).row(col, width, segment * len + k).cast_mut();
-                        // SAFETY: each task fills its own panels.
-                        unsafe { rows.pack_segment(isa, matrix, segment, cols.clone(), width, to) };
-                    }
+            let (matrix, first) = (task / tasks, task % tasks * task_cols);
+            for col in (first..cols.min(first + task_cols)).step_by(step) {
+                let to = packed.matrix(matrix).row(col, 0, 0).cast_mut();
+                for segment in 0..segments {
+                    // SAFETY: each task fills its own panels.
+                    unsafe {
+                        shared.get().pack_segment(
+                            isa,
+                            [matrix, segment],
+                            col..cols.min(col + step),
+                            to,
+                            depth,
+                            segment * len,
+                        )
+                    };
                 }
             }
         });

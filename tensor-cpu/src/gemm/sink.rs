@@ -186,6 +186,12 @@ impl Sink<'_> {
         Self { target: Target::plain(ptr, stride), rest: None }
     }
 
+    /// Calls `produce` with the sink that starts `rows` rows into this one.
+    pub fn skipping(&self, rows: usize, produce: impl FnOnce(&Sink)) {
+        let rest = |region: Region| self.stored(Region { row: region.row + rows, ..region });
+        produce(&Sink { target: self.target.at(rows, 0), rest: self.rest.and(Some(&rest)) });
+    }
+
     /// Reports that `region` has been stored. Each result must be reported once.
     #[inline]
     pub fn stored(&self, region: Region) {

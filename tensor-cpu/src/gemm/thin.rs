@@ -5,12 +5,11 @@ use std::ops::Range;
 use half::{bf16, f16};
 
 use super::{Float, Panels, Rows, Target};
-use crate::simd::{Isa, Strided, Vector, Widen, dispatch, prefetch};
+use crate::simd::{Isa, Strided, Vector, Widen, dispatch};
 
-/// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one.
+/// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one:
+/// on Zen 3, four reach 20 GB/s, and software prefetches only slow them.
 pub(super) const STREAMS: usize = 4;
-/// How far ahead of each stream to prefetch, in bytes.
-const STREAM_LOOKAHEAD: usize = 1024;
 
 /// One row times the columns `cols` of a packed matrix, as far as they make whole groups of [`STREAMS`] panels.
 /// Returns the first column left over. The results have the same bits as a [`Strip`](super::Strip)'s.
@@ -49,9 +48,6 @@ unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usi
                     for (panel, sums) in sums.iter_mut().enumerate() {
                         let weights = weights.add(panel * V::PANEL * right.depth);
                         for (j, sum) in sums.iter_mut().enumerate().take(V::PANEL_VECTORS) {
-                            if (j * V::LANES * size_of::<T>()).is_multiple_of(64) {
-                                prefetch(weights.add(j * V::LANES).wrapping_byte_add(STREAM_LOOKAHEAD));
-                            }
                             *sum = factor.mul_add(T::load(weights.add(j * V::LANES)), *sum);
                         }
                     }

@@ -5,6 +5,8 @@ pub(crate) mod index;
 pub(crate) mod matmul;
 pub(crate) mod normalise;
 pub(crate) mod reduce;
+pub(crate) mod scan;
+pub(crate) mod wide_matmul;
 pub(crate) mod window;
 
 use tensor_core::DType;

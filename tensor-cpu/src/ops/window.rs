@@ -75,10 +75,15 @@ pub(crate) unsafe fn convolve(
 }
 
 /// # Safety
-/// The views must be valid floats of the op's shapes, and `out` dense and channels-last.
+/// The views must be valid and of the op's shapes, of floats or for a maximum of bytes, and `out` dense and channels-last.
 pub(crate) unsafe fn pool(machine: &Machine, pool: &Pool, x: View, out: View) {
+    let over = |x: View| windows(x, pool.axes.iter().map(|axis| (axis.size, &axis.sweep)), out.shape);
+    if x.dtype.size() == 1 && x.is_unit(1) {
+        // SAFETY: the caller's contract.
+        return unsafe { conv::max_pool_bytes(machine, &over(x).cast(), x.shape[1], !x.dtype.is_unsigned(), out.ptr) };
+    }
     let x = Floats::input(machine, x, x.is_unit(1), || innermost(1, x.rank()));
-    let windows = windows(x.view(), pool.axes.iter().map(|axis| (axis.size, &axis.sweep)), out.shape);
+    let windows = over(x.view());
     let divisor = |mut pixel: usize| {
         let mut count = 1;
         for (axis, own) in windows.axes.iter().zip(&pool.axes).rev() {

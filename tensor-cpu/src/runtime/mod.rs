@@ -22,17 +22,23 @@ pub(crate) const TASKS_PER_THREAD: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Machine {
     pub isa: Isa,
-    pool: Arc<Pool>,
+    /// `None` with one thread.
+    pool: Option<Arc<Pool>>,
 }
 
 impl Machine {
     /// A machine whose kernels use `threads` threads, the caller's among them.
     pub fn new(isa: Isa, threads: usize) -> Self {
-        Self { isa, pool: Arc::new(Pool::new(threads)) }
+        Self { isa, pool: (threads > 1).then(|| Arc::new(Pool::new(threads))) }
+    }
+
+    /// The same instruction set on the calling thread alone, for kernels that run inside a task.
+    pub fn serial(&self) -> Self {
+        Self { isa: self.isa, pool: None }
     }
 
     pub fn threads(&self) -> usize {
-        self.pool.threads()
+        self.pool.as_ref().map_or(1, |pool| pool.threads())
     }
 
     /// How many threads are worth using on work of about `cycles` core cycles.
@@ -46,7 +52,10 @@ impl Machine {
     #[inline]
     pub fn parallel_for(&self, count: usize, cycles: usize, task: &(dyn Fn(usize) + Sync)) {
         let threads = self.threads_for(cycles).min(count);
-        if threads > 1 { self.pool.run(count, threads, task) } else { (0..count).for_each(task) }
+        match &self.pool {
+            Some(pool) if threads > 1 => pool.run(count, threads, task),
+            _ => (0..count).for_each(task),
+        }
     }
 
     /// Covers `0..count` with calls of `task` on ranges, given the cost of the whole.
@@ -58,7 +67,7 @@ impl Machine {
             threads => {
                 let parts = (threads * TASKS_PER_THREAD).min(count).min(threads.max(cycles / MIN_PARALLEL_CYCLES));
                 let parts = parts / threads * threads;
-                self.pool.run(parts, threads, &|index| task(part(count, parts, index)));
+                self.parallel_for(parts, cycles, &|index| task(part(count, parts, index)));
             }
         }
     }

@@ -31,8 +31,8 @@ impl<T> Scratch<T> {
     }
 }
 
-impl Scratch {
-    pub fn filled(count: usize, value: f32) -> Self {
+impl<T: Copy> Scratch<T> {
+    pub fn filled(count: usize, value: T) -> Self {
         let scratch = Self::new(count);
         // SAFETY: the buffer holds `count` elements.
         (0..count).for_each(|index| unsafe { scratch.ptr().add(index).write(value) });

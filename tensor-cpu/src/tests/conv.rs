@@ -87,6 +87,29 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(config(32))]
+
+    #[test]
+    fn depthwise_chains_match_the_host(
+        (images, height, width) in (1..3usize, 5..40usize, 5..14usize), (inputs, wide, outputs) in (1..10usize, 2..36usize, 2..10usize),
+        (taps, stride, padding) in (prop::sample::select(vec![1, 2, 3, 3, 3, 5]), 1..3usize, 0..4usize), layers in 0..4usize, seed: u64,
+    ) {
+        let mut random = Random::new(seed);
+        let x = random.tensor(&[images, if layers == 0 { wide } else { inputs }, height, width], DType::F32)?;
+        let first = if inputs < 8 { random.pick(&[1, 3]) } else { 1 };
+        let shapes = [vec![wide, inputs, first, first], vec![wide, 1, taps, taps], vec![outputs, wide, 1, 1], vec![wide]];
+        let w = shapes.iter().map(|shape| Ok(random.tensor(shape, DType::F32)?.lazy())).collect::<Result<Vec<_>>>()?;
+        let ops = check_compiled(&x, 1e-5, |x| {
+            let x = if layers == 0 { x.clone() } else { x.conv(&w[0], Some(&w[3]), &Conv::new(2).padding(first / 2))?.relu()? };
+            let x = x.conv(&w[1], None, &Conv::new(2).groups(wide).stride(stride).padding(padding))?;
+            let x = if layers == 2 { x } else { x.add(w[3].reshape([wide, 1, 1])?)?.silu()? };
+            if layers == 1 { Ok(x) } else { epilogue(x.conv(&w[2], None, &Conv::new(2))?, 1, seed) }
+        })?;
+        prop_assert_eq!(ops.iter().filter(|name| name.contains("Conv")).count(), 1, "{:?}", ops);
+    }
+}
+
 #[test]
 fn max_pooling_keeps_nan() -> Result<()> {
     let x = Tensor::from_slice(&[1.0, f32::NAN, f32::NAN, 2.0, 3.0, 4.0], &[1, 1, 6])?;

@@ -10,6 +10,7 @@ proptest! {
         batch in prop::collection::vec(size(3), 0..3), m in size(30), k in size(70), n in size(80), dtype in float(), seed: u64,
     ) {
         let mut random = Random::new(seed);
+        let dtype = [DType::F64, DType::I64, DType::I32].get(random.below(12)).copied().unwrap_or(dtype);
         let shapes = [[random.broadcastable(&batch), vec![m, k]].concat(), [random.broadcastable(&batch), vec![k, n]].concat()];
         let inputs = [random.tensor(&shapes[0], dtype)?, random.tensor(&shapes[1], dtype)?];
         check_eager(&inputs, tolerance(dtype), |x| x[0].matmul(&x[1]))?;
@@ -41,8 +42,10 @@ fn one_row_streams_wide_packed_weights() -> Result<()> {
 #[test]
 fn many_rows_are_cut_into_blocks() -> Result<()> {
     let mut random = Random::new(0);
-    let inputs = [random.tensor(&[301, 9], DType::F32)?, random.tensor(&[9, 35], DType::F32)?];
-    check_eager(&inputs, 1e-5, |x| x[0].matmul(&x[1]))
+    [DType::F32, DType::F64].into_iter().try_for_each(|dtype| {
+        let inputs = [random.tensor(&[301, 9], dtype)?, random.tensor(&[9, 35], dtype)?];
+        check_eager(&inputs, 1e-5, |x| x[0].matmul(&x[1]))
+    })
 }
 
 #[test]

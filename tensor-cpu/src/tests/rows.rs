@@ -1,7 +1,7 @@
-//! Reductions, softmax, normalisation, gather and scatter.
+//! Reductions, scans, softmax, normalisation, gather and scatter.
 
 use tensor_core::Error;
-use tensor_core::op::Reduction;
+use tensor_core::op::{Op, Reduction};
 
 use super::*;
 
@@ -25,6 +25,18 @@ proptest! {
         let op = random.pick(&REDUCTIONS[..if dtype == Bool { 2 } else { 4 }]);
         let axes: Vec<usize> = (0..shape.len()).filter(|_| random.below(2) == 0).collect();
         check_eager(&[random.tensor(&shape, dtype)?], tolerance(dtype), |x| x[0].reduce(op, &axes[..], true))?;
+    }
+
+    #[test]
+    fn scans_match_the_host(mut shape in shape(), (max, last) in any::<(bool, bool)>(), seed: u64) {
+        let mut random = Random::new(seed);
+        let (axis, dtype) = (random.below(shape.len()), random.pick(&[DType::F32, DType::F64, DType::I64, DType::I32]));
+        check_eager(&[random.tensor(&shape, dtype)?], 1e-6, |x| x[0].cumsum(axis))?;
+        shape[axis] += 1;
+        let rare = random.pick(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY]);
+        let value = |random: &mut Random| Scalar::Float(if random.below(40) == 0 { rare } else { random.below(9) as f64 });
+        let x = random.tensor_of(&shape, DType::F32, value)?;
+        check_eager(&[x], 0.0, |x| Tensor::apply(Op::ArgReduce { axis, max, last }, &[&x[0]]))?;
     }
 
     #[test]

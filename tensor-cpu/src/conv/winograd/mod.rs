@@ -111,11 +111,11 @@ impl Winograd {
                         for tap in 0..taps {
                             source.pack_segment(
                                 isa,
-                                0,
-                                tap,
+                                [0, tap],
                                 cols.clone(),
-                                width,
-                                gathered.ptr().add(tap * count).cast(),
+                                gathered.ptr().cast(),
+                                taps * some.inputs,
+                                tap * some.inputs,
                             );
                         }
                         let to = first.add((col - block.start) * inputs + input * width);

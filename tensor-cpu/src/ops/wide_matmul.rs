@@ -1,0 +1,77 @@
+//! Matrix products of `f64`, `i64` and `i32`, as a register-tiled loop that the compiler vectorises.
+
+use tensor_core::DType;
+
+use crate::layout::{Space, View};
+use crate::runtime::{Machine, Scratch};
+use crate::simd::{Strided, dispatch};
+
+/// A register tile: with 8-byte elements it fills 8 AVX2 registers.
+const TILE_ROWS: usize = 4;
+const TILE_COLS: usize = 8;
+/// The rows in a task, which share each packed panel.
+const BLOCK_ROWS: usize = 64;
+
+pub(crate) fn handles(dtype: DType) -> bool {
+    matches!(dtype, DType::F64 | DType::I64 | DType::I32)
+}
+
+/// # Safety
+/// The views must be valid, of one type that this module [`handles`] and the shapes of a product, with `out` row-major.
+pub(crate) unsafe fn multiply(machine: &Machine, a: View, b: View, out: View) {
+    // SAFETY: each arm takes the views as their own type.
+    unsafe {
+        match out.dtype {
+            DType::F64 => run(machine, a, b, out, |sum: f64, a, b| sum + a * b),
+            DType::I64 => run(machine, a, b, out, |sum: i64, a: i64, b| sum.wrapping_add(a.wrapping_mul(b))),
+            _ => run(machine, a, b, out, |sum: i32, a: i32, b| sum.wrapping_add(a.wrapping_mul(b))),
+        }
+    }
+}
+
+#[allow(clippy::needless_range_loop)]
+unsafe fn run<T: Copy + Default>(
+    machine: &Machine,
+    a: View,
+    b: View,
+    out: View,
+    add_product: impl Fn(T, T, T) -> T + Sync,
+) {
+    let rank = out.rank();
+    let (rows, cols, depth) = (out.shape[rank - 2], out.shape[rank - 1], a.shape[a.rank() - 1]);
+    let mut batch = Space::new(3);
+    (0..rank - 2).for_each(|axis| batch.push(out.shape[axis], |operand| [a, b, out][operand].stride(axis, rank)));
+    let (blocks, panels) = (rows.div_ceil(BLOCK_ROWS), cols.div_ceil(TILE_COLS));
+    machine.parallel_ranges(batch.len() * blocks * panels, out.len().saturating_mul(depth + 4) / 4, &|tasks| {
+        let panel = Scratch::<[T; TILE_COLS]>::new(depth);
+        for task in tasks {
+            let (matrix, first_row, col) = (task / panels / blocks, task / panels % blocks * BLOCK_ROWS, task % panels * TILE_COLS);
+            let [a, b, out] = [(a, 0), (b, 1), (out, 2)].map(|(view, operand)| {
+                let ptr = view.at(batch.offset(matrix, operand)).cast::<T>();
+                Strided { ptr, row_stride: view.stride(0, 2), col_stride: view.stride(1, 2) }
+            });
+            // SAFETY: a tile past the edge repeats the last row or column, and stores only what is inside.
+            unsafe {
+                for k in 0..depth {
+                    panel.ptr().add(k).write(std::array::from_fn(|j| *b.at(k, (col + j).min(cols - 1)).ptr));
+                }
+                dispatch!(machine.isa, V => for row in (first_row..rows.min(first_row + BLOCK_ROWS)).step_by(TILE_ROWS) {
+                    let left: [_; TILE_ROWS] = std::array::from_fn(|i| a.at((row + i).min(rows - 1), 0));
+                    let mut sums = [[T::default(); TILE_COLS]; TILE_ROWS];
+                    for k in 0..depth {
+                        let right = *panel.ptr().add(k);
+                        for i in 0..TILE_ROWS {
+                            let factor = *left[i].at(0, k).ptr;
+                            for j in 0..TILE_COLS {
+                                sums[i][j] = add_product(sums[i][j], factor, right[j]);
+                            }
+                        }
+                    }
+                    for (row, sums) in (row..rows).zip(sums) {
+                        out.at(row, col).ptr.cast_mut().copy_from_nonoverlapping(sums.as_ptr(), TILE_COLS.min(cols - col));
+                    }
+                })
+            }
+        }
+    });
+}
