@@ -83,6 +83,21 @@ fn branch(node: &Node) -> Result<Vec<Expr>> {
     condition.branch(Graph::new(closure.inputs.clone(), yes)?, Graph::new(closure.inputs, no)?, &closure.outside)
 }
 
+/// Runs `yes` on `values` if `condition` holds, and else `no`.
+pub(super) fn build_branch(
+    condition: &Expr,
+    values: &[Expr],
+    yes: impl FnOnce(&[Expr]) -> Result<Vec<Expr>>,
+    no: impl FnOnce(&[Expr]) -> Result<Vec<Expr>>,
+) -> Result<Vec<Expr>> {
+    if condition.is_constant() {
+        return if condition.value()?.item()? { yes(values) } else { no(values) };
+    }
+    let closure = Closure::over(values)?;
+    let graph = |outputs| Graph::new(closure.inputs.clone(), outputs);
+    condition.branch(graph(yes(&closure.inside)?)?, graph(no(&closure.inside)?)?, &closure.outside)
+}
+
 /// What the body of a loop starts from.
 pub(super) struct Turn<'a> {
     pub iteration: &'a Expr,

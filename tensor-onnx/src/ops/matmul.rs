@@ -10,7 +10,7 @@ use crate::{Node, Result};
 pub(super) const OPERATORS: &[Entry] =
     &[op("Gemm", 1, gemm), op("MatMul", 1, |node| node.input(0)?.matmul(node.input(1)?))];
 
-fn gemm(node: &Node) -> Result<Expr> {
+pub(super) fn gemm(node: &Node) -> Result<Expr> {
     let (a, b) = (node.input(0)?, node.input(1)?);
     let fits = b.ndim()? == 2 && (a.ndim()? == 2 || node.opset() >= 29);
     ensure!(fits, Shape, "expected two matrices, but got {} and {}", a.ty(), b.ty());

@@ -4,15 +4,20 @@ mod activation;
 mod arithmetic;
 mod cast;
 mod constant;
+mod contrib;
 mod control;
 mod conv;
 mod cumulative;
 mod gather;
 mod layout;
+mod llm;
 mod matmul;
+mod named_activation;
 mod norm;
 mod optional;
 mod pool;
+mod quant;
+mod random;
 mod reduce;
 mod scan;
 mod scatter;
@@ -23,6 +28,8 @@ mod table;
 use table::{Entry, multi, op};
 pub(crate) use table::{Lowering, find};
 pub use table::{Operator, operators};
+
+const MICROSOFT: &str = "com.microsoft";
 
 /// Each family's domain and table.
 const FAMILIES: &[(&str, &[Entry])] = &[
@@ -44,4 +51,24 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("", scatter::OPERATORS),
     ("", sequence::OPERATORS),
     ("", slice::OPERATORS),
+    ("", contrib::norm::OPERATORS),
+    ("", llm::attention::OPERATORS),
+    ("", llm::experts::OPERATORS),
+    ("", llm::rotary::OPERATORS),
+    ("", llm::state::OPERATORS),
+    ("", quant::gguf::OPERATORS),
+    ("", quant::linear::OPERATORS),
+    ("", quant::packing::OPERATORS),
+    ("", quant::products::OPERATORS),
+    ("", random::OPERATORS),
+    ("ai.onnx.preview", llm::attention::PREVIEW),
+    (MICROSOFT, contrib::layers::CONTRIB),
+    (MICROSOFT, contrib::norm::CONTRIB),
+    (MICROSOFT, llm::grouped_query::CONTRIB),
+    (MICROSOFT, llm::multi_head::CONTRIB),
+    (MICROSOFT, llm::rotary::CONTRIB),
+    (MICROSOFT, quant::blocked::CONTRIB),
+    (MICROSOFT, quant::fused::CONTRIB),
+    (MICROSOFT, quant::linear::CONTRIB),
+    (MICROSOFT, quant::products::CONTRIB),
 ];

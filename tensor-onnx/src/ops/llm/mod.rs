@@ -1,0 +1,9 @@
+//! Attention, and the other building blocks of language models.
+
+pub(super) mod attention;
+pub(super) mod experts;
+pub(super) mod grouped_query;
+mod heads;
+pub(super) mod multi_head;
+pub(super) mod rotary;
+pub(super) mod state;
