@@ -86,7 +86,7 @@ impl Scalar {
     ///
     /// Floats round to nearest even, and overflow to infinity (or to NaN, or the largest value, in a format
     /// that lacks it). Integers wrap. A float becomes an integer by truncation and saturates, NaN giving 0;
-    /// into a type narrower than a byte it wraps, as in ONNX's reference.
+    /// a type narrower than a byte takes 0 for what is out of its range, as in ONNX's test cases.
     #[inline]
     pub fn to_bits(self, dtype: DType) -> u64 {
         match (dtype, self) {
@@ -105,6 +105,14 @@ impl Scalar {
                     Self::Float(value) if dtype.bits() >= 8 && dtype.is_unsigned() => (value as u64).min(mask),
                     Self::Float(value) if dtype.bits() >= 8 => {
                         (value as i64).clamp(i64::MIN >> spare, i64::MAX >> spare) as u64 & mask
+                    }
+                    Self::Float(value) => {
+                        let (low, high) = dtype.limits();
+                        if (low.to_f64()..=high.to_f64()).contains(&value.trunc()) {
+                            value as i64 as u64 & mask
+                        } else {
+                            0
+                        }
                     }
                     _ => self.to_i64() as u64 & mask,
                 }
