@@ -71,7 +71,8 @@ pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, log: b
         )
         .to_array();
         let peak = V::splat(peaks[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a }));
-        let mut total = V::zero();
+        // For the logarithm, the 1 that each peak adds is summed apart, since it would swallow a small rest.
+        let (mut total, mut ties) = (V::zero(), V::zero());
         rewrite::<V>(
             from,
             len,
@@ -79,14 +80,19 @@ pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, log: b
             #[inline(always)]
             |x, _, lanes| {
                 let weight = math::exp_nonpositive(x - peak);
-                total =
-                    total + if lanes < V::LANES { V::select(V::first_lanes(lanes), weight, V::zero()) } else { weight };
+                let weight =
+                    if lanes < V::LANES { V::select(V::first_lanes(lanes), weight, V::zero()) } else { weight };
+                let tie = if log { V::select(x.eq(peak), weight, V::zero()) } else { V::zero() };
+                (total, ties) = (total + (weight - tie), ties + tie);
                 if log { x - peak } else { weight }
             },
         );
         let total = total.sum();
-        let (factor, shift) =
-            if log { (V::splat(1.0), V::splat(-total.ln())) } else { (V::splat(1.0 / total), V::zero()) };
+        let (factor, shift) = if log {
+            (V::splat(1.0), V::splat(-(total + (ties.sum() - 1.0)).ln_1p()))
+        } else {
+            (V::splat(1.0 / total), V::zero())
+        };
         rewrite::<V>(
             to,
             len,

@@ -12,8 +12,14 @@ pub(super) fn softmax<T: Ops>(x: &T, axis: usize, log: bool) -> Result<T> {
     let wide = widen(x)?;
     let shifted = wide.sub(wide.max(axis, true))?;
     let powers = shifted.exp()?;
-    let total = powers.sum(axis, true)?;
-    if log { shifted.sub(total.log())? } else { powers.div(total)? }.cast(x.element_type()?)
+    if !log {
+        return powers.div(powers.sum(axis, true))?.cast(x.element_type()?);
+    }
+    // The 1 that the peak adds is kept out of the sum, where it would swallow a small rest.
+    let is_peak = shifted.eq(0)?;
+    let ties = is_peak.cast(wide.element_type()?)?.sum(axis, true)?.sub(1)?;
+    let rest = is_peak.where_(powers.sub(1), &powers)?.sum(axis, true)?.add(ties)?;
+    shifted.sub(rest.log1p())?.cast(x.element_type()?)
 }
 
 pub(super) fn norm<T: Ops>(norm: &Norm, x: &T, affine: &[&T]) -> Result<T> {

@@ -105,6 +105,28 @@ fn attention_is_found_through_split_scales_reshapes_and_a_nan_guard() {
 }
 
 #[test]
+fn attention_is_found_when_whole_rows_of_its_weights_are_zeroed() {
+    check(&[&[2, 3, 4, 5], &[2, 3, 6, 5], &[2, 1, 4, 1]], &["Map", "Attention", "Map"], |x| {
+        let weights = x[0].matmul(&x[1].t()?)?.softmax(-1)?;
+        Ok(vec![x[2].gt(0)?.where_(0, weights)?.matmul(&x[1])?])
+    });
+}
+
+#[test]
+fn softmax_and_its_logarithm_are_found_only_over_one_axis() {
+    let parts = |x: &Expr, summed: i32| -> Result<(Expr, Expr)> {
+        let shifted = x - x.max(1, true);
+        Ok((shifted.clone(), shifted.exp()?.sum(summed, true)?))
+    };
+    check(&[&[2, 5]], &["Softmax"], |x| {
+        parts(&x[0], 1).map(|(shifted, total)| vec![Expr::from(shifted.exp()) / total])
+    });
+    check(&[&[2, 5]], &["Softmax"], |x| parts(&x[0], 1).map(|(shifted, total)| vec![shifted - total.log()]));
+    let mixed = |x: &[Expr]| parts(&x[0], 0).map(|(shifted, total)| vec![shifted - total.log()]);
+    assert!(!check(&[&[2, 5]], &["Reduce", "Map", "Map", "Reduce", "Map", "Map"], mixed).contains("Softmax"));
+}
+
+#[test]
 fn repeated_key_heads_are_shared_instead() {
     let graph = check(&[&[2, 4, 3, 5], &[2, 2, 6, 5]], &["Attention"], |x| {
         let repeated = x[1].repeat_interleave(1, 2)?;

@@ -12,6 +12,9 @@ const MAX_MASKS: usize = 3;
 pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Option<Expr> {
     let (Op::MatMul, [weights, v]) = (expr.op(), expr.inputs()) else { return None };
     let rank = expr.shape().len();
+    if let Some((is_zeroed, inner)) = zeroed_rows(weights).filter(|_| uses.is_single(weights)) {
+        return is_zeroed.where_(0, recognise(&inner.matmul(v).ok()?, uses, backend)?).ok();
+    }
     let guarded = without_nan_guard(weights);
     let softmax = guarded.unwrap_or(weights);
     let (&Op::Softmax { axis, log: false }, [scores]) = (softmax.op(), softmax.inputs()) else { return None };
@@ -49,6 +52,13 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
     }
     let result = native(backend, Op::Attention(attention), &build().ok()?.iter().collect::<Vec<_>>())?;
     result.reshape_axes(0..4, &result.shape()[4 - rank..]).ok()
+}
+
+/// The `rows` and `x` of `where(rows, 0, x)`, where a row is zeroed whole or not at all.
+fn zeroed_rows(expr: &Expr) -> Option<(&Expr, &Expr)> {
+    let [rows, zero, x] = expr.as_select()?;
+    let (rows, x) = (rows.tensor()?, x.tensor().filter(|x| matches!(x.op(), Op::Softmax { .. }))?);
+    (zero.number()? == 0.0 && rows.shape().last().is_none_or(|size| *size == 1)).then_some((rows, x))
 }
 
 /// The `x` of `where(is_nan(x), 0, x)`.

@@ -4,6 +4,7 @@ mod activations;
 mod attention;
 mod norm;
 mod quantised;
+mod softmax;
 
 use crate::backend::Backend;
 use crate::{Graph, Result};
@@ -16,6 +17,7 @@ pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
         // A pattern whose shapes turn out not to fit its composite is simply not that composite.
         Ok(activations::recognise(expr)
             .or_else(|| norm::recognise(expr, uses, backend))
+            .or_else(|| softmax::recognise(expr, uses, backend))
             .or_else(|| attention::recognise(expr, uses, backend))
             .or_else(|| quantised::recognise(expr, backend)))
     })
