@@ -46,6 +46,11 @@ impl Dim {
         Self::from_symbol(Some(name.into()), None)
     }
 
+    /// As [`Dim::symbol`], for an axis that the caller promises is never empty, which lets more be simplified.
+    pub fn positive_symbol(name: &str) -> Self {
+        Atom::new(Kind::Symbol(Symbol { key: Key::unique(), name: Some(name.into()), source: None }), (1, MAX_SIZE))
+    }
+
     /// A new size with no name. In the output type of a custom op, it stands for a data-dependent size.
     pub fn unknown() -> Self {
         Self::from_symbol(None, None)

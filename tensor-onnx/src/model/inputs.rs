@@ -1,6 +1,7 @@
 //! Checks a run's inputs against what the model declares, and works out which plan serves them.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tensor_core::{DType, Dim, Expr, TensorType, Type, Value};
 
@@ -15,6 +16,9 @@ pub(super) struct Signature {
     positions: HashMap<String, usize>,
     /// Pairs of `(input, axis)` whose sizes have the same declared name.
     namesakes: Vec<[(usize, usize); 2]>,
+    /// For each input, the [`Form::Tensor`] bits of the axes that have ever been empty. They are never cleared, so
+    /// a cache that starts empty keeps its plan as it grows.
+    ever_empty: Vec<AtomicU64>,
 }
 
 /// All that a plan assumes of a run's inputs, beyond what the model declares.
@@ -28,8 +32,13 @@ pub(super) struct Binding {
 #[derive(Clone, PartialEq)]
 enum Form {
     Absent,
-    Tensor(DType, usize),
+    /// The element type, the rank, and a [`bit`] for each axis that may be empty. A plan knows the others are not.
+    Tensor(DType, usize, u64),
     Container(Type),
+}
+
+fn bit(axis: usize) -> u64 {
+    1 << axis.min(63)
 }
 
 fn declared_shape(input: &ValueInfo) -> &[Size] {
@@ -39,9 +48,9 @@ fn declared_shape(input: &ValueInfo) -> &[Size] {
     }
 }
 
-fn declared_form(input: &ValueInfo) -> Option<Form> {
+fn declared_form(input: &ValueInfo, empty_axes: u64) -> Option<Form> {
     match &input.ty {
-        ValueType::Tensor { dtype, shape } => Some(Form::Tensor((*dtype)?, shape.as_ref()?.len())),
+        ValueType::Tensor { dtype, shape } => Some(Form::Tensor((*dtype)?, shape.as_ref()?.len(), empty_axes)),
         ValueType::Sequence(_) => Some(Form::Container(Type::Sequence(Box::new(Type::Unknown)))),
         ValueType::Optional(_) => Some(Form::Container(Type::Optional(Box::new(Type::Unknown)))),
         ValueType::Map(..) => Some(Form::Container(Type::Map)),
@@ -74,7 +83,8 @@ impl Signature {
             }
         }
         let required = inputs.partition_point(|input| !defaults.contains(&input.name));
-        Ok(Self { inputs, required, positions, namesakes })
+        let ever_empty = inputs.iter().map(|_| AtomicU64::new(0)).collect();
+        Ok(Self { inputs, required, positions, namesakes, ever_empty })
     }
 
     pub fn required(&self) -> &[ValueInfo] {
@@ -119,26 +129,39 @@ impl Signature {
         }
         let size = |(input, axis): (usize, usize)| Some(slots[input].as_ref()?.as_tensor().ok()?.shape()[axis]);
         let agree = |&[a, b]: &[(usize, usize); 2]| size(a) == size(b);
-        let form = |slot: &Option<Value>| match slot {
+        let form = |(slot, ever_empty): (&Option<Value>, &AtomicU64)| match slot {
             None => Form::Absent,
-            Some(Value::Tensor(tensor)) => Form::Tensor(tensor.dtype(), tensor.rank()),
+            Some(Value::Tensor(tensor)) => {
+                let empty =
+                    (0..tensor.rank()).filter(|&axis| tensor.shape()[axis] == 0).fold(0, |bits, axis| bits | bit(axis));
+                Form::Tensor(tensor.dtype(), tensor.rank(), ever_empty.fetch_or(empty, Ordering::Relaxed) | empty)
+            }
             Some(container) => Form::Container(container.ty()),
         };
-        let binding =
-            Binding { forms: slots.iter().map(form).collect(), shares_names: self.namesakes.iter().all(agree) };
+        let binding = Binding {
+            forms: slots.iter().zip(&self.ever_empty).map(form).collect(),
+            shares_names: self.namesakes.iter().all(agree),
+        };
         (binding, slots.into_iter().flatten().collect())
     }
 
     /// The binding of an ordinary run, if the declarations are enough to tell it.
-    pub fn as_declared(&self) -> Option<Binding> {
-        let mut forms: Vec<Form> = self.required().iter().map(declared_form).collect::<Option<_>>()?;
+    pub fn as_declared(&self, may_be_empty: bool) -> Option<Binding> {
+        let mut forms: Vec<Form> = self
+            .required()
+            .iter()
+            .map(|input| declared_form(input, if may_be_empty { u64::MAX } else { 0 }))
+            .collect::<Option<_>>()?;
         forms.resize(self.inputs.len(), Form::Absent);
         Some(Binding { forms, shares_names: true })
     }
 
     /// An expression for each required input, of whatever type is declared.
     pub fn declared_inputs(&self) -> Vec<(&str, Expr)> {
-        let forms = self.required().iter().map(|input| declared_form(input).unwrap_or(Form::Container(Type::Unknown)));
+        let forms = self
+            .required()
+            .iter()
+            .map(|input| declared_form(input, u64::MAX).unwrap_or(Form::Container(Type::Unknown)));
         self.inputs(&Binding { forms: forms.collect(), shares_names: true }, true)
     }
 
@@ -147,17 +170,22 @@ impl Signature {
         let mut symbols: HashMap<&str, Dim> = HashMap::new();
         let mut inputs = Vec::new();
         for (input, form) in self.inputs.iter().zip(&binding.forms) {
-            let size = |axis: usize| match declared_shape(input).get(axis) {
-                Some(Size::Fixed(size)) => size.into(),
-                Some(Size::Named(name)) if shares_names => {
-                    symbols.entry(name).or_insert_with(|| Dim::symbol(name)).clone()
+            let mut size = |axis: usize, empty_axes: u64| {
+                let symbol = if empty_axes & bit(axis) == 0 { Dim::positive_symbol } else { Dim::symbol };
+                match declared_shape(input).get(axis) {
+                    Some(Size::Fixed(size)) => size.into(),
+                    Some(Size::Named(name)) if shares_names => {
+                        symbols.entry(name).or_insert_with(|| symbol(name)).clone()
+                    }
+                    Some(Size::Named(name)) => symbol(name),
+                    _ => symbol("?"),
                 }
-                Some(Size::Named(name)) => Dim::symbol(name),
-                _ => Dim::symbol("?"),
             };
             let ty = match form {
                 Form::Absent => continue,
-                Form::Tensor(dtype, rank) => TensorType::new(*dtype, (0..*rank).map(size)).into(),
+                &Form::Tensor(dtype, rank, empty) => {
+                    TensorType::new(dtype, (0..rank).map(|axis| size(axis, empty))).into()
+                }
                 Form::Container(ty) => ty.clone(),
             };
             inputs.push((input.name.as_str(), Expr::input(ty)));

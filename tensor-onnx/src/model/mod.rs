@@ -71,9 +71,12 @@ impl Model {
             plans: PlanCache::new(),
             graph,
         };
-        if let Some(binding) = model.signature.as_declared().filter(|_| options.precompile) {
-            model.plan(&Variant { binding, outputs: None })?;
-        }
+        let compile = |may_be_empty| match model.signature.as_declared(may_be_empty) {
+            Some(binding) if options.precompile => model.plan(&Variant { binding, outputs: None }).map(drop),
+            _ => Ok(()),
+        };
+        // A graph may fit only inputs that are empty.
+        compile(false).or_else(|_| compile(true))?;
         Ok(model)
     }
 

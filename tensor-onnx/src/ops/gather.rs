@@ -88,11 +88,12 @@ fn non_zero(node: &Node, x: &Expr) -> Result<Expr> {
 }
 
 fn compress(node: &Node) -> Result<Expr> {
-    let (x, indices) = (node.input(0)?, non_zero(node, node.input(1)?)?.squeeze(0)?);
-    match node.optional_attr::<i64>("axis")? {
-        Some(axis) => x.index_select(axis, &indices),
-        None => x.flatten(0, -1)?.index_select(0, &indices),
-    }
+    let (x, axis) = match node.optional_attr::<i64>("axis")? {
+        Some(axis) => (node.input(0)?.clone(), axis),
+        None => (node.input(0)?.flatten(0, -1)?, 0),
+    };
+    let condition = node.input(1)?.slice(0, 0, x.dim(axis)?, 1)?;
+    x.index_select(axis, &non_zero(node, &condition)?.squeeze(0)?)
 }
 
 fn reverse_sequence(node: &Node) -> Result<Expr> {

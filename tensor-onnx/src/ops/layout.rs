@@ -27,8 +27,9 @@ fn reshape(node: &Node) -> Result<Expr> {
     let Some(mut shape) = node.dims_or_attr(1, "shape")? else { bail!(Argument, "the shape is required") };
     let zero_copies = !node.attr_or("allowzero", false)?;
     // A size computed from the input's own is taken as it stands, which keeps shapes simple enough to fuse on.
-    // It can be 0 only if the input is empty, and the result is then empty either way.
-    let is_derived = |size: &Dim| size.range().0 >= 0 && size.shares_symbol(&old);
+    // Should it be 0, copying would leave the wrong number of elements, unless a -1 or a second 0 makes up for it.
+    let is_complete = shape.iter().all(|size| size.range().0 >= 0 && *size != 0);
+    let is_derived = |size: &Dim| is_complete && size.shares_symbol(&old);
     for (size, old) in shape.iter_mut().zip(&old) {
         if *size == old.max(0) {
             *size = old.clone();

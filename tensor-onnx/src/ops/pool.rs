@@ -51,16 +51,26 @@ pub(super) fn geometry(node: &Node, x: &Expr, kind: PoolKind) -> Result<Pool> {
 
 fn average_pool(node: &Node) -> Result<Expr> {
     let (x, count_padding) = (node.input(0)?, node.attr_or("count_include_pad", false)?);
-    x.pool(&geometry(node, x, PoolKind::Mean { count_padding })?)
+    let mut pool = geometry(node, x, PoolKind::Mean { count_padding })?;
+    // The specification leaves open whether the overhang counts as padding. PyTorch and ONNX Runtime never count
+    // it. onnx's reference does when `pads` is absent, and its conformance suite demands that of dilated windows.
+    if pool.axes.iter().any(|axis| axis.sweep.dilation > 1) && node.optional_attr::<Vec<i64>>("pads")?.is_none() {
+        pad_overhang(&mut pool);
+    }
+    x.pool(&pool)
+}
+
+fn pad_overhang(pool: &mut Pool) {
+    for axis in &mut pool.axes {
+        axis.sweep.pad_after = &axis.sweep.pad_after + std::mem::replace(&mut axis.overhang, 0.into());
+    }
 }
 
 fn lp_pool(node: &Node) -> Result<Expr> {
     let (x, p) = (node.input(0)?, exponent(node)?);
     let mut pool = geometry(node, x, PoolKind::Mean { count_padding: true })?;
     // With the overhang counted as padding, every mean has the same divisor.
-    for axis in &mut pool.axes {
-        axis.sweep.pad_after = &axis.sweep.pad_after + std::mem::replace(&mut axis.overhang, 0.into());
-    }
+    pad_overhang(&mut pool);
     let window: f64 = pool.axes.iter().map(|axis| axis.size as f64).product();
     in_float(x, |x| (x.abs()?.pow(p)?.pool(&pool)? * window).pow(p.recip()))
 }
