@@ -42,7 +42,7 @@ pub use compiler::Compiler;
 pub use dim::{Dim, DimForm, Dims};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
-pub use graph::{Constant, Expr, Graph, Uses};
+pub use graph::{Constant, Expr, Graph, TrainableGraph, Uses, Weight};
 pub use plan::{Plan, StepProfile};
 pub use random::Generator;
 pub use tensor::{Layout, Tensor, TensorMut};
@@ -50,6 +50,6 @@ pub use value::{MapKey, TensorType, Type, Value};
 
 /// The main types, and the traits that hold the operator methods.
 pub mod prelude {
-    pub use crate::ops::{Elementwise, Indexing, Joining, Layers, Ops, Reductions, Resampling, Views};
+    pub use crate::ops::{Elementwise, Fusing, Indexing, Joining, Layers, Ops, Reductions, Resampling, Views};
     pub use crate::{DType, Device, Expr, Tensor};
 }

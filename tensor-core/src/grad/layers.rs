@@ -1,7 +1,7 @@
 //! Gradients of products, convolutions and normalisations.
 
 use super::{Call, unbroadcast};
-use crate::op::{Binary, Conv, Instr, Norm, Op, Sweep, Unary};
+use crate::op::{Conv, Norm, Op, Sweep};
 use crate::prelude::*;
 use crate::{Dim, Result};
 
@@ -66,17 +66,11 @@ fn image<T: Ops>(conv: &Conv, shape: &[Dim], weights: &T, convolved: &T) -> Resu
 }
 
 pub(super) fn softmax<T: Ops>(output: &T, grad: &T, axis: usize, log: bool) -> Result<T> {
-    let (total, steps) = match log {
-        true => (
-            grad.sum(axis, true)?,
-            &[Instr::Unary(Unary::Exp, 0), Instr::Binary(Binary::Mul, 3, 2), Instr::Binary(Binary::Sub, 1, 4)][..],
-        ),
-        false => (
-            grad.mul(output)?.sum(axis, true)?,
-            &[Instr::Binary(Binary::Sub, 1, 2), Instr::Binary(Binary::Mul, 0, 3)][..],
-        ),
-    };
-    T::apply(Op::Map((0..3).map(Instr::Input).chain(steps.iter().copied()).collect()), &[output, grad, &total])
+    if log {
+        return T::fuse([output, grad, &grad.sum(axis, true)?], |[y, grad, total]| grad - total * y.exp());
+    }
+    let total = T::fuse_sum([output, grad], axis, |[y, grad]| y * grad)?;
+    T::fuse([output, grad, &total], |[y, grad, total]| y * (grad - total))
 }
 
 pub(super) fn norm<T: Ops>(call: &Call<T>, norm: &Norm, index: usize) -> Result<T> {
@@ -84,7 +78,11 @@ pub(super) fn norm<T: Ops>(call: &Call<T>, norm: &Norm, index: usize) -> Result<
     match index {
         0 if call.rule.inputs.len() == 1 => T::apply(Op::NormGrad(*norm), &[x, grad]),
         0 => T::apply(Op::NormGrad(*norm), &[x, grad, call.input(1)?]),
-        1 => unbroadcast(&T::apply(Op::Norm(*norm), &[x])?.mul(grad)?, call.shape(1)),
+        1 => {
+            let leading = 0..x.ndim()? - call.shape(1).len();
+            let sums = T::fuse_sum([&T::apply(Op::Norm(*norm), &[x])?, grad], leading, |[x, grad]| x * grad)?;
+            unbroadcast(&sums, call.shape(1))
+        }
         _ => unbroadcast(grad, call.shape(2)),
     }
 }

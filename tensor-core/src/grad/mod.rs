@@ -90,6 +90,11 @@ impl Rule {
         Ok(Self { op: op.clone(), inputs, wanted, method })
     }
 
+    /// The op that this is the rule of.
+    pub fn op(&self) -> &Op {
+        &self.op
+    }
+
     /// Whether [`Rule::apply`] needs the value of this input.
     pub fn reads_input(&self, index: usize) -> bool {
         match (&self.method, &self.op) {

@@ -7,6 +7,7 @@ mod evaluate;
 mod expr;
 pub(crate) mod node;
 mod symbolic;
+mod trainable;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub(crate) use apply::apply_control;
 pub use constant::Constant;
 pub use expr::Expr;
 use node::Node;
+pub use trainable::{TrainableGraph, Weight};
 
 use crate::Result;
 use crate::dim::{self, Probe, Symbol};

@@ -6,6 +6,7 @@
 
 mod args;
 mod elementwise;
+mod fusing;
 mod indexing;
 mod joining;
 mod layers;
@@ -19,6 +20,7 @@ use smallvec::SmallVec;
 pub(crate) use args::Argument;
 pub use args::{Arg, Axis, AxisList};
 pub use elementwise::Elementwise;
+pub use fusing::Fusing;
 pub use indexing::Indexing;
 pub use joining::{Joining, PadMode};
 pub use layers::Layers;

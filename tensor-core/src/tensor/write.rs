@@ -129,7 +129,7 @@ impl Tensor {
     pub fn view_mut(&mut self) -> Result<TensorMut<'_>> {
         ensure!(self.dtype != DType::String, DType, "a string tensor cannot be written in place");
         if !self.is_exclusive() {
-            *self = dispatch::copy(self, &mut Memory::new(&self.device))?;
+            *self = dispatch::eager_single(&Op::Map(Program::copy()), &[self])?;
         }
         Ok(TensorMut { layout: self.layout.clone(), whole: self })
     }

@@ -1,0 +1,169 @@
+//! The update rules.
+
+use tensor_core::prelude::*;
+use tensor_core::{Error, Result};
+
+use super::State;
+
+/// Stochastic gradient descent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sgd {
+    rate: f64,
+    momentum: f64,
+    nesterov: bool,
+    weight_decay: f64,
+}
+
+impl Sgd {
+    /// With this learning rate, and no momentum or weight decay.
+    pub fn new(rate: f64) -> Self {
+        Self { rate, momentum: 0.0, nesterov: false, weight_decay: 0.0 }
+    }
+
+    /// Sets the momentum.
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, nesterov: false, ..self }
+    }
+
+    /// Sets the momentum, in Nesterov's form.
+    pub fn nesterov(self, momentum: f64) -> Self {
+        Self { momentum, nesterov: true, ..self }
+    }
+
+    /// Adds this multiple of each parameter to its gradient.
+    pub fn weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay, ..self }
+    }
+}
+
+/// Adam and AdamW.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Adam {
+    rate: f64,
+    betas: [f64; 2],
+    epsilon: f64,
+    weight_decay: f64,
+    decoupled: bool,
+}
+
+impl Adam {
+    /// Adam with this learning rate, betas of 0.9 and 0.999, an epsilon of `1e-8` and no weight decay.
+    pub fn new(rate: f64) -> Self {
+        Self { rate, betas: [0.9, 0.999], epsilon: 1e-8, weight_decay: 0.0, decoupled: false }
+    }
+
+    /// AdamW, whose weight decay shrinks the parameters directly and is 0.01 at first.
+    pub fn adamw(rate: f64) -> Self {
+        Self { weight_decay: 0.01, decoupled: true, ..Self::new(rate) }
+    }
+
+    /// Sets how slowly the averages of the gradient and of its square forget.
+    pub fn betas(self, first: f64, second: f64) -> Self {
+        Self { betas: [first, second], ..self }
+    }
+
+    /// Sets what is added to the divisor.
+    pub fn epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// Sets the weight decay.
+    pub fn weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay, ..self }
+    }
+}
+
+/// An update rule with its settings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Method {
+    /// See [`Sgd`].
+    Sgd(Sgd),
+    /// See [`Adam`].
+    Adam(Adam),
+}
+
+impl From<Sgd> for Method {
+    fn from(sgd: Sgd) -> Self {
+        Self::Sgd(sgd)
+    }
+}
+
+impl From<Adam> for Method {
+    fn from(adam: Adam) -> Self {
+        Self::Adam(adam)
+    }
+}
+
+impl Method {
+    pub(super) fn check(&self) -> Result<()> {
+        let is_valid = match *self {
+            Self::Sgd(Sgd { rate, momentum, weight_decay, .. }) => {
+                [rate, momentum, weight_decay].iter().all(|value| *value >= 0.0)
+            }
+            Self::Adam(Adam { rate, betas, epsilon, weight_decay, .. }) => {
+                [rate, epsilon, weight_decay].iter().all(|value| *value >= 0.0)
+                    && betas.iter().all(|beta| (0.0..1.0).contains(beta))
+            }
+        };
+        if is_valid {
+            Ok(())
+        } else {
+            Err(Error::Argument(format!("settings cannot be negative, nor betas reach 1: {self:?}")))
+        }
+    }
+
+    /// Takes step number `state.steps`, counted from 1, with the learning rate scaled by `factor`.
+    pub(super) fn update(&self, parameter: &mut Tensor, grad: &Tensor, state: &mut State, factor: f64) -> Result<()> {
+        match *self {
+            Self::Sgd(Sgd { rate, momentum, nesterov, weight_decay }) => {
+                let rate = rate * factor;
+                if momentum == 0.0 {
+                    return parameter.update([grad], |p, [g]| &p - decayed(g, &p, weight_decay) * rate);
+                }
+                let velocity = state.tensor("momentum_buffer", parameter)?;
+                velocity.update([grad, parameter], |v, [g, p]| v * momentum + decayed(g, &p, weight_decay))?;
+                parameter.update([grad, velocity], |p, [g, v]| {
+                    &p - if nesterov { decayed(g, &p, weight_decay) + v * momentum } else { v } * rate
+                })
+            }
+            Self::Adam(Adam { rate, betas: [first, second], epsilon, weight_decay, decoupled }) => {
+                let (rate, steps) = (rate * factor, state.steps as f64);
+                let (coupled, kept) = if decoupled { (0.0, 1.0 - rate * weight_decay) } else { (weight_decay, 1.0) };
+                let mean = state.tensor("exp_avg", parameter)?;
+                mean.update([grad, parameter], |m, [g, p]| m * first + decayed(g, &p, coupled) * (1.0 - first))?;
+                let mean = mean.clone();
+                let square = state.tensor("exp_avg_sq", parameter)?;
+                square.update([grad, parameter], |v, [g, p]| {
+                    v * second + Expr::from(decayed(g, &p, coupled).square()) * (1.0 - second)
+                })?;
+                // Both bias corrections are folded into the step size and epsilon.
+                let correction = (1.0 - second.powf(steps)).sqrt();
+                let size = rate * correction / (1.0 - first.powf(steps));
+                parameter.update([&mean, square], |p, [m, v]| {
+                    let p = if kept == 1.0 { p } else { p * kept };
+                    p - m * size / (Expr::from(v.sqrt()) + epsilon * correction)
+                })
+            }
+        }
+    }
+}
+
+fn decayed(grad: Expr, parameter: &Expr, weight_decay: f64) -> Expr {
+    if weight_decay == 0.0 { grad } else { grad + parameter * weight_decay }
+}
+
+impl State {
+    /// The tensor called `name`, which starts as zeros laid out like `parameter`.
+    fn tensor(&mut self, name: &str, parameter: &Tensor) -> Result<&mut Tensor> {
+        let is_new = !self.tensors.contains_key(name);
+        let tensor = self.tensors.entry(name.to_owned()).or_insert_with(|| parameter.clone());
+        if is_new {
+            tensor.assign(0)?;
+        }
+        if tensor.device() != parameter.device() {
+            *tensor = tensor.to(parameter.device())?;
+        }
+        Ok(tensor)
+    }
+}

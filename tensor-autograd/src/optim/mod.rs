@@ -1,0 +1,107 @@
+//! Optimisers and learning-rate schedules. Each step is PyTorch's, done in place in one pass for each tensor it changes.
+
+mod methods;
+mod schedule;
+
+use std::collections::BTreeMap;
+
+use tensor_core::{Error, Result, Tensor};
+use wildmatch::WildMatch;
+
+pub use methods::{Adam, Method, Sgd};
+pub use schedule::Schedule;
+
+use crate::{Gradients, Module};
+
+/// Changes a module's parameters by their gradients. Its state is kept by parameter name.
+///
+/// ```
+/// use tensor_autograd::optim::{Adam, Optimizer, Schedule};
+///
+/// let adamw = Optimizer::new(Adam::adamw(1e-3))
+///     .group("*.bias", Adam::adamw(1e-3).weight_decay(0.0))
+///     .schedule(Schedule::Cosine { steps: 1000, floor: 0.0 }.after_warmup(100));
+/// ```
+#[derive(Debug)]
+pub struct Optimizer {
+    method: Method,
+    groups: Vec<(WildMatch, Method)>,
+    schedule: Schedule,
+    pub(crate) steps: u64,
+    pub(crate) states: BTreeMap<String, State>,
+}
+
+/// What an optimiser remembers of one parameter.
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    /// How often the parameter has had a gradient.
+    pub steps: u64,
+    /// By PyTorch's names.
+    pub tensors: BTreeMap<String, Tensor>,
+}
+
+impl Optimizer {
+    /// An optimiser that uses `method` on every parameter.
+    pub fn new(method: impl Into<Method>) -> Self {
+        Self {
+            method: method.into(),
+            groups: Vec::new(),
+            schedule: Schedule::Constant,
+            steps: 0,
+            states: BTreeMap::new(),
+        }
+    }
+
+    /// Uses `method` instead on the parameters whose names match `pattern`, in which `*` is any text. The first group
+    /// that matches wins.
+    pub fn group(mut self, pattern: &str, method: impl Into<Method>) -> Self {
+        self.groups.push((WildMatch::new(pattern), method.into()));
+        self
+    }
+
+    /// Scales every learning rate by a schedule.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.set_schedule(schedule);
+        self
+    }
+
+    /// Replaces the schedule in the course of training.
+    pub fn set_schedule(&mut self, schedule: Schedule) {
+        self.schedule = schedule;
+    }
+
+    /// How many steps have been taken.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Updates each parameter of `module` that has a gradient.
+    pub fn step(&mut self, module: &mut (impl Module + ?Sized), gradients: &Gradients) -> Result<()> {
+        let parameters = module.parameters_mut();
+        if self.steps == 0 {
+            self.groups.iter().map(|(_, method)| method).chain([&self.method]).try_for_each(Method::check)?;
+            if let Some((pattern, _)) =
+                self.groups.iter().find(|(pattern, _)| !parameters.iter().any(|(name, _)| pattern.matches(name)))
+            {
+                return Err(Error::Argument(format!("no parameter matches the group {:?}", pattern.to_string())));
+            }
+        }
+        if parameters.iter().all(|(_, parameter)| gradients.get(parameter).is_none()) {
+            return Err(Error::Argument("none of the module's parameters has a gradient".into()));
+        }
+        let factor = self.schedule.factor(self.steps);
+        for (name, parameter) in parameters {
+            let Some(grad) = gradients.get(parameter) else { continue };
+            let method = self
+                .groups
+                .iter()
+                .find(|(pattern, _)| pattern.matches(&name))
+                .map_or(&self.method, |(_, method)| method);
+            let state = self.states.entry(name).or_default();
+            state.steps += 1;
+            method.update(parameter.tensor_mut()?, grad, state, factor)?;
+        }
+        self.steps += 1;
+        Ok(())
+    }
+}

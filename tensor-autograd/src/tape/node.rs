@@ -1,0 +1,88 @@
+//! One entry of the tape.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+use tensor_core::grad::Rule;
+use tensor_core::{Result, Tensor};
+
+use super::Var;
+
+/// An op with a gradient of the user's own. Apply it with [`Var::call`].
+///
+/// ```
+/// use tensor_autograd::{Function, prelude::*};
+/// use tensor_core::Result;
+///
+/// /// Rounds, but lets the gradient pass as if it did not.
+/// struct StraightThrough;
+///
+/// impl Function for StraightThrough {
+///     fn forward(&self, inputs: &[Var]) -> Result<Var> {
+///         inputs[0].round()
+///     }
+///
+///     fn backward(&self, _inputs: &[Var], _output: &Var, grad: &Var) -> Result<Vec<Option<Var>>> {
+///         Ok(vec![Some(grad.clone())])
+///     }
+/// }
+///
+/// let x = Var::parameter(Tensor::scalar(2.2f32));
+/// let gradients = Var::call(StraightThrough, &[&x])?.square()?.backward()?;
+/// assert_eq!(gradients.get(&x).unwrap().item::<f32>()?, 4.0);
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
+pub trait Function: Send + Sync + 'static {
+    /// Computes the output. Nothing that it does is recorded.
+    fn forward(&self, inputs: &[Var]) -> Result<Var>;
+
+    /// The gradient of each input, with its type and shape, or `None` for zero.
+    fn backward(&self, inputs: &[Var], output: &Var, grad: &Var) -> Result<Vec<Option<Var>>>;
+
+    /// Whether `backward` reads the elements of the output. If not, it gets zeros, and the memory is not kept.
+    fn reads_output(&self) -> bool {
+        true
+    }
+}
+
+pub(super) struct Node {
+    /// Greater than those of all its parents.
+    pub id: u64,
+    /// For each input, where its gradient goes. A leaf has none.
+    pub parents: SmallVec<[Option<Arc<Node>>; 3]>,
+    /// Taken by a backward pass that does not retain it.
+    pub record: Mutex<Option<Arc<Record>>>,
+}
+
+/// What the backward pass needs of one op.
+pub(super) struct Record {
+    pub method: Method,
+    pub inputs: SmallVec<[Option<Tensor>; 3]>,
+    pub output: Option<Tensor>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "a record is on the heap already, and nearly all hold a rule")]
+pub(super) enum Method {
+    Rule(Rule),
+    Custom(Box<dyn Function>),
+}
+
+impl Node {
+    pub fn new(parents: SmallVec<[Option<Arc<Node>>; 3]>, record: Option<Record>) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), parents, record: Mutex::new(record.map(Arc::new)) })
+    }
+}
+
+/// Frees a tape of any depth without recursion.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut pending: SmallVec<[Arc<Self>; 8]> = self.parents.drain(..).flatten().collect();
+        while let Some(parent) = pending.pop() {
+            if let Some(mut parent) = Arc::into_inner(parent) {
+                pending.extend(parent.parents.drain(..).flatten());
+            }
+        }
+    }
+}

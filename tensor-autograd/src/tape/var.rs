@@ -1,0 +1,239 @@
+//! The tensor that remembers how it was computed.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+use tensor_core::grad::Rule;
+use tensor_core::op::{Binary, Op};
+use tensor_core::ops::{Arg, Outputs};
+use tensor_core::prelude::*;
+use tensor_core::{Dims, Error, Graph, Result, TensorType};
+
+use super::node::{Function, Method, Node, Record};
+use super::{is_recording, no_grad};
+
+/// A tensor whose ops are recorded, so that [`Var::backward`] can differentiate them. It has all the methods of
+/// core's prelude. Only what depends on a [`Var::parameter`] is recorded.
+///
+/// ```
+/// use tensor_autograd::prelude::*;
+///
+/// let x = Var::parameter(Tensor::vector([1.0f32, 2.0]));
+/// let gradients = x.mul(&x)?.sum(.., false)?.backward()?;
+/// assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>()?, [2.0, 4.0]);
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Var {
+    pub(super) data: Data,
+    pub(super) node: Option<Arc<Node>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Data {
+    Tensor(Tensor),
+    /// Inside [`trace`].
+    Traced(Expr),
+}
+
+/// Runs `body` on stand-ins of the given types, whose sizes may be symbolic, and gives the graph of what it did.
+/// Parameters become constants of the graph, which can then be compiled for inference or exported.
+pub fn trace(inputs: &[TensorType], body: impl FnOnce(&[Var]) -> Result<Vec<Var>>) -> Result<Graph> {
+    let inputs: Vec<Expr> = inputs.iter().cloned().map(Expr::input).collect();
+    let stand_ins: Vec<Var> = inputs.iter().cloned().map(Var::traced).collect();
+    Graph::new(inputs, no_grad(|| body(&stand_ins))?.iter().map(Var::expr).collect())
+}
+
+impl Var {
+    /// A value to find gradients for.
+    pub fn parameter(tensor: Tensor) -> Self {
+        Self { data: Data::Tensor(tensor), node: Some(Node::new(smallvec![], None)) }
+    }
+
+    /// The value. There is none inside [`trace`].
+    pub fn tensor(&self) -> Result<&Tensor> {
+        match &self.data {
+            Data::Tensor(tensor) => Ok(tensor),
+            Data::Traced(_) => Err(no_value()),
+        }
+    }
+
+    /// The value, to change without recording. A parameter stays the same parameter, and whatever was already
+    /// computed from it keeps the old value.
+    pub fn tensor_mut(&mut self) -> Result<&mut Tensor> {
+        match &mut self.data {
+            Data::Tensor(tensor) => Ok(tensor),
+            Data::Traced(_) => Err(no_value()),
+        }
+    }
+
+    /// The only element.
+    pub fn item<T: tensor_core::Element>(&self) -> Result<T> {
+        self.tensor()?.item()
+    }
+
+    /// Whether gradients flow back through it.
+    pub fn requires_grad(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// The same value, through which no gradient flows.
+    pub fn detach(&self) -> Self {
+        Self { data: self.data.clone(), node: None }
+    }
+
+    /// Applies a user's op.
+    pub fn call(function: impl Function, inputs: &[&Self]) -> Result<Self> {
+        let detached: Vec<Self> = inputs.iter().map(|input| input.detach()).collect();
+        let output = no_grad(|| function.forward(&detached))?.detach();
+        if !output.is_recorded_from(inputs) {
+            return Ok(output);
+        }
+        let saved = if function.reads_output() { output.tensor()?.clone() } else { output.tensor()?.full_like(0)? };
+        let values = inputs.iter().map(|input| input.tensor().ok().cloned()).collect();
+        Ok(output.recorded(
+            inputs,
+            Record { method: Method::Custom(Box::new(function)), inputs: values, output: Some(saved) },
+        ))
+    }
+
+    fn traced(expr: Expr) -> Self {
+        Self { data: Data::Traced(expr), node: None }
+    }
+
+    fn expr(&self) -> Expr {
+        match &self.data {
+            Data::Tensor(tensor) => tensor.lazy(),
+            Data::Traced(expr) => expr.clone(),
+        }
+    }
+
+    fn is_recorded_from(&self, inputs: &[&Self]) -> bool {
+        matches!(&self.data, Data::Tensor(tensor) if tensor.dtype().is_float())
+            && inputs.iter().any(|input| input.requires_grad())
+            && is_recording()
+    }
+
+    fn recorded(self, inputs: &[&Self], record: Record) -> Self {
+        Self { node: Some(Node::new(inputs.iter().map(|input| input.node.clone()).collect(), Some(record))), ..self }
+    }
+
+    /// `tensor`, the result of `op`, with a record of just the values that its gradient will read.
+    fn result(tensor: Tensor, op: &Op, inputs: &[&Self], tensors: &[&Tensor]) -> Result<Self> {
+        let output = Self::from(tensor);
+        if !output.is_recorded_from(inputs) {
+            return Ok(output);
+        }
+        let wanted: SmallVec<[bool; 8]> = inputs.iter().map(|input| input.requires_grad()).collect();
+        let rule = Rule::new(op, tensors.iter().map(|&tensor| tensor.into()), &wanted)?;
+        let saved = tensors
+            .iter()
+            .enumerate()
+            .map(|(index, &tensor)| rule.reads_input(index).then(|| tensor.clone()))
+            .collect();
+        let kept = rule.reads_output().then(|| output.tensor().cloned()).transpose()?;
+        Ok(output.recorded(inputs, Record { method: Method::Rule(rule), inputs: saved, output: kept }))
+    }
+}
+
+fn no_value() -> Error {
+    Error::Unresolved("the value of a traced variable".into())
+}
+
+/// The values of the inputs, unless they or the op's parameters are being traced.
+fn values<'a>(op: &mut Op, inputs: &[&'a Var]) -> Option<SmallVec<[&'a Tensor; 4]>> {
+    let mut is_known = true;
+    if !matches!(op, Op::Fused(_)) {
+        op.visit_dims(&mut |dim| is_known &= dim.known().is_some());
+    }
+    let value = |input: &&'a Var| if let Data::Tensor(tensor) = &input.data { Some(tensor) } else { None };
+    inputs.iter().map(value).collect::<Option<_>>().filter(|_| is_known)
+}
+
+impl Ops for Var {
+    fn apply_many(mut op: Op, inputs: &[&Self]) -> Result<Outputs<Self>> {
+        let Some(tensors) = values(&mut op, inputs) else {
+            let exprs: Vec<Expr> = inputs.iter().map(|input| input.expr()).collect();
+            return Ok(Expr::apply_many(op, &exprs.iter().collect::<Vec<_>>())?
+                .into_iter()
+                .map(Self::traced)
+                .collect());
+        };
+        let outputs = match op {
+            Op::Custom(_) => Tensor::apply_many(op.clone(), &tensors)?,
+            _ => smallvec![Tensor::apply(op.clone(), &tensors)?],
+        };
+        outputs.into_iter().map(|output| Self::result(output, &op, inputs, &tensors)).collect()
+    }
+
+    fn lift(tensor: Tensor) -> Self {
+        tensor.into()
+    }
+
+    fn tensor_type(&self) -> Result<TensorType> {
+        match &self.data {
+            Data::Tensor(tensor) => tensor.tensor_type(),
+            Data::Traced(expr) => expr.tensor_type(),
+        }
+    }
+
+    fn to_dims(&self) -> Result<Dims> {
+        match &self.data {
+            Data::Tensor(tensor) => tensor.to_dims(),
+            Data::Traced(expr) => expr.to_dims(),
+        }
+    }
+
+    fn beside(mut self, other: &Self) -> Result<Self> {
+        if let (Data::Tensor(own), Data::Tensor(other)) = (&mut self.data, &other.data) {
+            *own = own.to(other.device())?;
+        }
+        Ok(self)
+    }
+}
+
+/// A value that needs no gradient.
+impl From<Tensor> for Var {
+    fn from(tensor: Tensor) -> Self {
+        Self { data: Data::Tensor(tensor), node: None }
+    }
+}
+
+impl From<&Tensor> for Var {
+    fn from(tensor: &Tensor) -> Self {
+        tensor.clone().into()
+    }
+}
+
+impl From<&Self> for Var {
+    fn from(var: &Self) -> Self {
+        var.clone()
+    }
+}
+
+impl std::fmt::Debug for Var {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Var").field("value", &self.data).field("requires_grad", &self.requires_grad()).finish()
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident),*) => {$(
+        impl<A: Arg<Var>> std::ops::$name<A> for &Var {
+            type Output = Result<Var>;
+
+            fn $method(self, other: A) -> Result<Var> {
+                self.binary(Binary::$name, other)
+            }
+        }
+
+        impl<A: Arg<Var>> std::ops::$name<A> for Var {
+            type Output = Result<Var>;
+
+            fn $method(self, other: A) -> Result<Var> {
+                self.binary(Binary::$name, other)
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);
