@@ -42,7 +42,7 @@ pub use compiler::Compiler;
 pub use dim::{Dim, DimForm, Dims};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
-pub use graph::{Constant, Expr, Graph, TrainableGraph, Uses, Weight};
+pub use graph::{Constant, Expr, ExprId, Graph, TrainableGraph, Uses, Weight};
 pub use plan::{Plan, StepProfile};
 pub use random::Generator;
 pub use tensor::{Layout, Tensor, TensorMut};

@@ -21,13 +21,16 @@
 pub mod cases;
 mod data;
 mod error;
+mod export;
 mod file;
 mod ir;
 mod lower;
 mod model;
 mod ops;
 pub mod proto;
+mod save;
 
+pub use export::export;
 pub use file::ModelFile;
 pub use ir::{FromAttribute, Size, ValueInfo, ValueType};
 pub use lower::Node;

@@ -9,7 +9,7 @@ use tensor_onnx::{Model, ModelFile, cases};
 use crate::backend::BackendArgs;
 use crate::inputs::InputArgs;
 use crate::source::SourceArgs;
-use crate::{files, profile};
+use crate::profile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +43,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     };
     std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     for (index, (name, value)) in outputs.iter().enumerate() {
-        files::write(&folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
+        tensor_core::io::write_file(&folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
     }
     Ok(())
 }

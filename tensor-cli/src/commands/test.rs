@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use tensor_onnx::cases;
 
 use crate::backend::BackendArgs;
-use crate::files;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,7 +67,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
         report.insert(name, fault.is_none().into());
     }
     if let Some(path) = &args.report {
-        files::write(path, &serde_json::to_vec(&report)?)?;
+        tensor_core::io::write_file(path, &serde_json::to_vec(&report)?)?;
     }
     writeln!(out, "{passed} passed, {failed} failed, {skipped} skipped")?;
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

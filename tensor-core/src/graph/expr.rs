@@ -26,6 +26,10 @@ pub struct Expr {
     pub(crate) index: usize,
 }
 
+/// What tells one computation from another; see [`Expr::id`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ExprId(Key);
+
 impl Expr {
     /// An input of a graph. A size that is a bare [`Dim::symbol`] takes its value from the tensor given.
     pub fn input(ty: impl Into<Type>) -> Self {
@@ -77,8 +81,8 @@ impl Expr {
     }
 
     /// A hashable value that is equal exactly when [`Expr::is`] holds.
-    pub fn id(&self) -> impl std::hash::Hash + Eq + Copy + Send + Sync + use<> {
-        self.key()
+    pub fn id(&self) -> ExprId {
+        ExprId(self.key())
     }
 
     /// The expression, or the error that an arithmetic operator met while building it.

@@ -16,7 +16,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub(crate) use apply::apply_control;
 pub use constant::Constant;
-pub use expr::Expr;
+pub use expr::{Expr, ExprId};
 use node::Node;
 pub use trainable::{TrainableGraph, Weight};
 

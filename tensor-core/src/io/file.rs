@@ -4,12 +4,17 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use crate::storage::SharedBytes;
 use crate::{Error, Result};
 
 /// Maps a file and parses it.
-pub(super) fn load<T>(path: &Path, parse: impl FnOnce(SharedBytes) -> Result<T>) -> Result<T> {
-    parse(SharedBytes::map(path)?).map_err(|error| error.at(path.display().to_string()))
+#[cfg(any(feature = "image", feature = "npy", feature = "safetensors"))]
+pub(super) fn load<T>(path: &Path, parse: impl FnOnce(crate::storage::SharedBytes) -> Result<T>) -> Result<T> {
+    parse(crate::storage::SharedBytes::map(path)?).map_err(|error| error.at(path.display().to_string()))
+}
+
+/// Replaces a file atomically: after a crash or a full disk it is either the old one or the new one.
+pub fn write_file(path: impl AsRef<Path>, contents: &[u8]) -> Result<()> {
+    save(path.as_ref(), |writer| writer.write_all(contents))
 }
 
 /// Writes a file beside `path`, then gives it that name.
@@ -29,6 +34,7 @@ pub(super) fn save(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> std
 }
 
 /// A parser's complaint as an [`Error::Format`].
+#[cfg(any(feature = "image", feature = "npy", feature = "safetensors"))]
 pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::Format(cause.to_string())
 }

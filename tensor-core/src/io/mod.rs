@@ -3,7 +3,7 @@
 //!
 //! A save is atomic: the file appears whole or not at all, and a tensor that maps the old one stays valid.
 
-#[cfg(any(feature = "image", feature = "npy", feature = "safetensors"))]
+#[cfg(feature = "files")]
 mod file;
 #[cfg(feature = "image")]
 mod image;
@@ -14,6 +14,8 @@ mod npy;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 
+#[cfg(feature = "files")]
+pub use self::file::write_file;
 #[cfg(feature = "image")]
 pub use self::image::{from_image, load_image, save_image, to_image};
 #[cfg(feature = "npy")]

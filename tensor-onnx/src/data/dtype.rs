@@ -46,7 +46,7 @@ pub(crate) fn dtype_named(name: &str) -> Result<DType> {
     entry.map(|(_, dtype)| dtype).ok_or_else(|| Error::DType(format!("{name:?} is not an ONNX element type")))
 }
 
-pub(super) fn code_of(dtype: DType) -> Result<i32> {
+pub(crate) fn code_of(dtype: DType) -> Result<i32> {
     let entry = (1..).zip(TYPES).find(|(_, (_, known))| *known == dtype);
     entry.map(|(code, _)| code).ok_or_else(|| Error::DType(format!("ONNX has no element type for {dtype}")))
 }

@@ -6,5 +6,5 @@ mod sparse;
 mod tensor;
 mod weights;
 
-pub(crate) use dtype::{dtype_named, dtype_of, zero};
+pub(crate) use dtype::{code_of, dtype_named, dtype_of, zero};
 pub(crate) use weights::{Weights, external_location};

@@ -4,6 +4,7 @@
 
 mod attribute;
 mod declared;
+mod gradient;
 mod order;
 mod prepare;
 
@@ -14,6 +15,7 @@ use tensor_core::Constant;
 
 pub use attribute::{Attribute, FromAttribute};
 pub use declared::{Size, ValueInfo, ValueType};
+pub(crate) use gradient::BODY as GRADIENT_BODY;
 pub(crate) use prepare::prepare;
 
 use crate::ops::Lowering;
@@ -30,6 +32,7 @@ pub struct GraphDef {
 }
 
 pub(crate) struct NodeDef {
+    pub name: String,
     /// How errors and profiles name the node.
     pub label: Arc<str>,
     pub op_type: String,

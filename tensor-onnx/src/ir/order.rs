@@ -46,6 +46,15 @@ impl GraphDef {
         initializers: Vec<(String, Constant)>,
         nodes: &[Arc<NodeDef>],
     ) -> Result<Self> {
+        Self::ordered(inputs, outputs, initializers, &super::gradient::attach_bodies(nodes)?)
+    }
+
+    pub(super) fn ordered(
+        inputs: Vec<ValueInfo>,
+        outputs: Vec<ValueInfo>,
+        initializers: Vec<(String, Constant)>,
+        nodes: &[Arc<NodeDef>],
+    ) -> Result<Self> {
         let given: HashSet<&str> = inputs
             .iter()
             .map(|input| &input.name)

@@ -133,7 +133,17 @@ impl Preparer<'_> {
         let captures: BTreeSet<&String> = graphs.into_iter().flat_map(|graph| &graph.captures).collect();
         let captures = captures.into_iter().cloned().collect();
         let (op_type, outputs) = (op_type.into(), proto.output.clone());
-        Ok(Some(NodeDef { label, op_type, opset, implementation, inputs, outputs, captures, attributes }))
+        Ok(Some(NodeDef {
+            name: proto.name().into(),
+            label,
+            op_type,
+            opset,
+            implementation,
+            inputs,
+            outputs,
+            captures,
+            attributes,
+        }))
     }
 
     /// The body of a function for one call. It takes only the inputs that the call gives.

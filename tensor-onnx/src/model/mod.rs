@@ -3,6 +3,7 @@
 mod inputs;
 mod options;
 mod outputs;
+mod training;
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -9,6 +9,7 @@ mod control;
 mod conv;
 mod cumulative;
 mod gather;
+mod gradient;
 mod layout;
 mod llm;
 mod matmul;
@@ -61,6 +62,7 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("", quant::packing::OPERATORS),
     ("", quant::products::OPERATORS),
     ("", random::OPERATORS),
+    ("ai.onnx.preview.training", gradient::TRAINING),
     ("ai.onnx.preview", llm::attention::PREVIEW),
     (MICROSOFT, contrib::layers::CONTRIB),
     (MICROSOFT, contrib::norm::CONTRIB),

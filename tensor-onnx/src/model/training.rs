@@ -1,0 +1,64 @@
+//! Handing a model over to be trained.
+
+use std::collections::HashMap;
+
+use tensor_core::{Dim, TrainableGraph, Weight};
+use wildmatch::WildMatch;
+
+use super::Model;
+use crate::Result;
+use crate::error::ensure;
+use crate::ir::NodeDef;
+
+/// A frozen initialiser up to this many elements stays a constant, since a node may need it as sizes or scales.
+const SMALL: i64 = 64;
+
+/// Whether a float input of a node is a setting or a statistic rather than something learnt.
+fn is_setting(node: &NodeDef, input: usize) -> bool {
+    match node.op_type.as_str() {
+        "BatchNormalization" => input >= 3,
+        "Resize" | "Upsample" | "QuantizeLinear" | "DequantizeLinear" | "Clip" | "Pad" | "Dropout" => input >= 1,
+        _ => false,
+    }
+}
+
+impl Model {
+    /// The model as a graph to train, which `tensor_autograd::nn::GraphModule` runs.
+    ///
+    /// A float initialiser is trained if one of `patterns` matches its name or that of a node that reads it, with `*`
+    /// standing for any text; the others are frozen. Scalars, running statistics and settings such as Resize's scales
+    /// are trained only if named exactly. It is an error if a pattern matches nothing.
+    ///
+    /// The graph takes [`Model::inputs`], and gives `outputs`, which may be any values of the main graph.
+    pub fn trainable(&self, patterns: &[&str], outputs: &[&str]) -> Result<TrainableGraph> {
+        let nodes = self.graph.needed(outputs).0;
+        let mut readers: HashMap<&str, Vec<(&NodeDef, usize)>> = HashMap::new();
+        for node in &nodes {
+            for (input, name) in node.inputs.iter().chain(&node.captures).enumerate() {
+                readers.entry(name).or_default().push((node, input));
+            }
+        }
+        let mut matchers: Vec<(&str, WildMatch, bool)> =
+            patterns.iter().map(|&text| (text, WildMatch::new(text), false)).collect();
+        let mut weights = Vec::new();
+        for (name, constant) in self.initializers().iter().filter(|(_, constant)| constant.ty().dtype.is_float()) {
+            let Some(readers) = readers.get(name.as_str()) else { continue };
+            let is_learnt =
+                !constant.ty().shape.is_empty() && !readers.iter().any(|&(node, input)| is_setting(node, input));
+            let mut is_trained = false;
+            for (text, matcher, is_used) in &mut matchers {
+                let is_match = matcher.matches(name) || readers.iter().any(|(node, _)| matcher.matches(&node.name));
+                if text == name || (is_learnt && is_match) {
+                    (is_trained, *is_used) = (true, true);
+                }
+            }
+            if is_trained || Dim::product(&constant.ty().shape).get()? > SMALL {
+                weights.push(Weight { name: name.clone(), value: constant.load()?, is_trained });
+            }
+        }
+        let idle: Vec<&str> = matchers.iter().filter(|(.., is_used)| !is_used).map(|(text, ..)| *text).collect();
+        ensure!(idle.is_empty(), Argument, "no weight that the outputs depend on matches {idle:?}");
+        let names: Vec<&str> = weights.iter().map(|weight| weight.name.as_str()).collect();
+        Ok(TrainableGraph { graph: self.graph(&names, outputs)?, weights })
+    }
+}
