@@ -25,6 +25,7 @@ mod runtime;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod train;
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 

@@ -8,8 +8,8 @@ use tensor_onnx::{Model, ModelFile, cases};
 
 use crate::backend::BackendArgs;
 use crate::inputs::InputArgs;
-use crate::source::SourceArgs;
 use crate::profile;
+use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -17,6 +17,7 @@ use crate::map::{self, Code};
 use crate::ops::{self, is_float};
 use crate::quant::{self, QuantisedKernel};
 use crate::runtime::Machine;
+use crate::train;
 
 /// A program this short is compiled each time it runs, so that an eager call allocates nothing.
 const SHORT_PROGRAM: usize = 4;
@@ -41,7 +42,7 @@ impl Backend for Cpu {
     fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
         let first = operands.first().map_or(DType::F32, |operand| operand.dtype);
         match op {
-            _ if quant::supports(op, operands) => true,
+            _ if quant::supports(op, operands) || train::supports(op, operands) => true,
             Op::Map(program) => handles_map(program, operands),
             Op::Reduce { .. } => ops::reduce::handles(first),
             Op::Gather { .. } | Op::Scatter { .. } => Code::handles(first),
@@ -67,6 +68,7 @@ impl Backend for Cpu {
         }
         Ok(Some(match op {
             _ if quant::supports(op, operands) => Arc::new(QuantisedKernel::new(&self.machine, op, operands)?),
+            _ if train::supports(op, operands) => train::kernel(&self.machine, op, operands),
             Op::Map(program) if program.instrs().len() > SHORT_PROGRAM => {
                 let dtypes: SmallVec<[DType; 16]> = operands.iter().map(|operand| operand.dtype).collect();
                 let code =

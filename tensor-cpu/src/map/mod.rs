@@ -11,7 +11,8 @@ use tensor_core::op::Instr;
 pub(crate) use self::compile::Code;
 pub(crate) use self::epilogue::{Bound, Epilogue};
 pub(crate) use self::functions::{by_size, read_scalar, write_scalar};
-use self::interpret::{Operand, TILE};
+pub(crate) use self::interpret::Operand;
+use self::interpret::TILE;
 use crate::layout::{Space, View};
 use crate::runtime::Machine;
 

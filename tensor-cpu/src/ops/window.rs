@@ -84,19 +84,7 @@ pub(crate) unsafe fn pool(machine: &Machine, pool: &Pool, x: View, out: View) {
     }
     let x = Floats::input(machine, x, x.is_unit(1), || innermost(1, x.rank()));
     let windows = over(x.view());
-    let divisor = |mut pixel: usize| {
-        let mut count = 1;
-        for (axis, own) in windows.axes.iter().zip(&pool.axes).rev() {
-            let counted = match pool.kind {
-                PoolKind::Mean { count_padding: true } => axis.start..axis.input as isize + known(&own.sweep.pad_after),
-                _ => 0..axis.input as isize,
-            };
-            let first = axis.start + (pixel % axis.output * axis.stride) as isize;
-            count *= (0..axis.taps as isize).filter(|tap| counted.contains(&(first + tap * axis.dilation))).count();
-            pixel /= axis.output;
-        }
-        count
-    };
+    let divisor = |pixel| counted(pool, &windows, pixel);
     let to = Floats::output(out);
     // SAFETY: the caller's contract.
     unsafe {
@@ -109,4 +97,19 @@ pub(crate) unsafe fn pool(machine: &Machine, pool: &Pool, x: View, out: View) {
         );
         to.write_back(machine);
     }
+}
+
+/// How many elements count towards the mean at an output pixel.
+pub(crate) fn counted(pool: &Pool, windows: &Windows, mut pixel: usize) -> usize {
+    let mut count = 1;
+    for (axis, own) in windows.axes.iter().zip(&pool.axes).rev() {
+        let counted = match pool.kind {
+            PoolKind::Mean { count_padding: true } => axis.start..axis.input as isize + known(&own.sweep.pad_after),
+            _ => 0..axis.input as isize,
+        };
+        let first = axis.start + (pixel % axis.output * axis.stride) as isize;
+        count *= (0..axis.taps as isize).filter(|tap| counted.contains(&(first + tap * axis.dilation))).count();
+        pixel /= axis.output;
+    }
+    count
 }

@@ -6,6 +6,7 @@ mod accuracy;
 mod attention;
 mod conv;
 mod elementwise;
+mod gradients;
 mod matmul;
 mod quantised;
 mod rows;
