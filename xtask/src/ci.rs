@@ -24,6 +24,7 @@ pub fn main() -> Result<()> {
     step("clippy", || run(&mut cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")))?;
     step("rustdoc", || run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings")))?;
     step("test", || run(&mut cargo("test --workspace --all-features")))?;
+    step("example", || run(&mut cargo("test --workspace --all-features --example rank -- --ignored")))?;
     step("conformance and operator docs", || docs::main(docs::Args { check: true }))?;
     step("random graph", || {
         differential::main(differential::Args { count: RANDOM_GRAPHS, seed: 0, backend: "cpu".into() })

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tensor_onnx::{Model, ModelFile};
 
 use crate::backend::BackendArgs;
-use crate::inputs::InputArgs;
+use crate::inputs::{InputArgs, fill_in, named};
 use crate::profile;
 use crate::source::SourceArgs;
 
@@ -23,6 +23,9 @@ pub struct Args {
     source: SourceArgs,
     #[command(flatten)]
     inputs: InputArgs,
+    /// A named size of the inputs that are made up [default: 1]; may be repeated
+    #[arg(long, value_name = "NAME=SIZE", value_parser = named::<usize>)]
+    dim: Vec<(String, usize)>,
     /// The number of timed runs
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -46,7 +49,8 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     // The first run compiles, so that only the plan for these inputs is made.
     let model = Model::new(&ModelFile::open(path)?, &device, &args.backend.options().precompile(false))?;
     let opening = start.elapsed();
-    let inputs = args.inputs.read(&model)?;
+    let mut inputs = args.inputs.read(&model)?;
+    fill_in(&model, &mut inputs, &args.dim)?;
     let run = || -> Result<Duration> {
         let (inputs, start) = (inputs.clone(), Instant::now());
         for value in model.run(inputs)?.into_values() {

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tensor_core::{MapKey, Value};
 use tensor_onnx::{Model, ModelFile, cases};
 
 use crate::backend::BackendArgs;
@@ -39,11 +40,29 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     }
     let outputs = if args.values.is_empty() { model.run(inputs)? } else { model.run_for(inputs, &args.values)? };
     let Some(folder) = args.outputs else {
-        return outputs.iter().try_for_each(|(name, value)| Ok(writeln!(out, "{name}: {}", value.ty())?));
+        return outputs.iter().try_for_each(|(name, value)| print(out, name, value));
     };
     std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     for (index, (name, value)) in outputs.iter().enumerate() {
         tensor_core::io::write_file(&folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
+    }
+    Ok(())
+}
+
+/// Prints a tensor under its name, or each tensor in a container under its path.
+fn print(out: &mut dyn Write, name: &str, value: &Value) -> Result<()> {
+    match value {
+        Value::Tensor(tensor) if tensor.rank() == 0 => writeln!(out, "{name}: {tensor}")?,
+        Value::Tensor(tensor) => writeln!(out, "{name}: {}\n{tensor}", value.ty())?,
+        Value::Optional(Some(inner)) => print(out, name, inner)?,
+        Value::Sequence(items) if !items.is_empty() => {
+            items.iter().enumerate().try_for_each(|(index, item)| print(out, &format!("{name}[{index}]"), item))?;
+        }
+        Value::Map(entries) if !entries.is_empty() => entries.iter().try_for_each(|(key, item)| match key {
+            MapKey::Int(key) => print(out, &format!("{name}[{key}]"), item),
+            MapKey::String(key) => print(out, &format!("{name}[{key:?}]"), item),
+        })?,
+        _ => writeln!(out, "{name}: empty")?,
     }
     Ok(())
 }
