@@ -87,10 +87,9 @@ fn thresholded_relu(node: &Node) -> Result<Expr> {
 }
 
 fn hardmax(x: &Expr, axis: usize) -> Result<Expr> {
-    if x.dim(axis)? == 0 {
-        return Ok(x.clone());
-    }
-    x.argmax(axis, true)?.eq(x.indices_along(axis))?.cast(x.element_type()?)
+    // One more element, which cannot win, gives even an empty axis a largest.
+    let padded = x.move_axis(axis, -1)?.pad([(0, 1)], f64::NEG_INFINITY)?.move_axis(-1, axis)?;
+    padded.argmax(axis, true)?.eq(x.indices_along(axis))?.cast(x.element_type()?)
 }
 
 /// Applies `function` along `axis`. Before opset 13, that stands for all the axes from it on, taken together.

@@ -61,7 +61,9 @@ fn split(node: &Node) -> Result<Vec<Expr>> {
             let size = x.dim(axis)?;
             let is_even = size.size().map_or(true, |size| size.is_multiple_of(count));
             ensure!(is_even, Shape, "an axis of size {size} does not split into {count} equal parts");
-            x.chunk(axis, count)
+            // For a size that only a run knows, reshaping makes the same check.
+            let (axis, each) = (x.axis(axis)?, size.div_floor(count));
+            x.reshape_axes(axis..axis + 1, [&each * count])?.split(axis, vec![each; count])
         }
     }
 }

@@ -215,23 +215,26 @@ impl Single {
 
     /// The first `count` outputs.
     pub fn run(&self, count: usize) -> Result<Vec<Tensor>> {
-        self.run_with(count, Feed::AnySizes, true)
+        self.run_with(count, Feed::AnySizes, &tensor_cpu::device(), true)
     }
 
-    /// Checks the outputs with fixed shapes, with symbolic sizes and with constant inputs, optimised and not.
+    /// Checks the outputs with fixed shapes, with symbolic sizes and with constant inputs: unoptimised on
+    /// the host backend, and optimised on the CPU one.
     #[track_caller]
     pub fn gives(&self, expected: &[Tensor]) {
         for feed in [Feed::FixedShapes, Feed::AnySizes, Feed::Constants] {
-            for optimise in [true, false] {
+            for (device, optimise) in [(Device::host(), false), (tensor_cpu::device(), true)] {
                 println!("{} with {feed:?}, optimise: {optimise}", self.node.0.op_type());
-                for (got, expected) in self.run_with(expected.len(), feed, optimise).unwrap().iter().zip(expected) {
+                for (got, expected) in
+                    self.run_with(expected.len(), feed, &device, optimise).unwrap().iter().zip(expected)
+                {
                     assert_close(got, expected);
                 }
             }
         }
     }
 
-    fn run_with(&self, count: usize, feed: Feed, optimise: bool) -> Result<Vec<Tensor>> {
+    fn run_with(&self, count: usize, feed: Feed, device: &Device, optimise: bool) -> Result<Vec<Tensor>> {
         let outputs: String = (0..count).map(|index| format!("y{index} ")).collect();
         let mut graph =
             Graph::new("", &outputs).node(Node(NodeProto { output: names(&outputs), ..self.node.0.clone() }));
@@ -249,6 +252,6 @@ impl Single {
             inputs.push((name.as_str(), tensor));
         }
         let options = Options::default().optimise(optimise);
-        run(&Model::new(&ModelFile::from(graph.proto(self.opset)), &Device::host(), &options)?, &inputs)
+        run(&Model::new(&ModelFile::from(graph.proto(self.opset)), device, &options)?, &inputs)
     }
 }

@@ -2,4 +2,11 @@
 
 #[allow(dead_code, reason = "which parts are used depends on the features")]
 mod build;
+mod control;
+mod decoder;
+mod dynamic;
+mod edges;
+mod functions;
+mod model;
 mod old_opsets;
+mod stored;

@@ -45,7 +45,9 @@ def computed_reshape(g: Graph) -> Value:
         sizes[:2] = [g.op("Mul", *sizes[:2])]
     if g.chance(0.3):
         sizes[-1] = g.constant([-1])
-    return g.op("Reshape", x, g.op("Concat", *sizes, axis=0), allowzero=g.since(14, g.maybe(1)))
+    shape = g.op("Concat", *sizes, axis=0)
+    may_allow_zero = not any(0 in array and -1 in array for array in shape.arrays)
+    return g.op("Reshape", x, shape, allowzero=g.since(14, g.maybe(1)) if may_allow_zero else None)
 
 
 def size_arithmetic(g: Graph) -> Value:

@@ -154,6 +154,8 @@ def conv(g: Graph, op: str = "Conv") -> Value:
     weights, bias = g.fresh(fixed(*shape, *kernel), x.dtype, -1, 1, 0.9), g.fresh(fixed(each * group), x.dtype)
     if op == "ConvTranspose" and isinstance(strides := attributes["strides"], list) and "pads" in attributes:
         attributes["output_padding"] = g.maybe([g.rng.randrange(stride) for stride in strides])
+    if op == "ConvTranspose" and "pads" not in attributes and any(np.greater(attributes["strides"] or 1, kernel)):
+        raise Rejected("ONNX Runtime gives less than the input's size times the stride, which SAME specifies")
     return g.op(op, x, weights, g.maybe(bias), group=group, kernel_shape=g.maybe(kernel), **attributes)
 
 

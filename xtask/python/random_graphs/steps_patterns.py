@@ -65,6 +65,43 @@ def layer(g: Graph) -> Value:
     return g.op(g.rng.choice(["Relu", "Sigmoid", "Tanh", "Neg"]), y)
 
 
+def written_out_softmax(g: Graph) -> Value:
+    x = g.pick("f", range(1, 5))
+    axis = g.axis(x.rank)
+    shifted = g.op("Sub", x, g.with_axes("ReduceMax", x, [axis], 18))
+    powers = g.op("Exp", shifted)
+    total = g.with_axes("ReduceSum", powers, [axis if g.chance(0.8) else g.axis(x.rank)], 13)
+    return g.op("Div", powers, total) if g.chance(0.5) else g.op("Sub", shifted, g.op("Log", total))
+
+
+def requantise(g: Graph, x: Value) -> Value:
+    """Scales are powers of two, so that ties are common and have one right answer."""
+    dtype = g.rng.choice([np.uint8, np.int8])
+    scale = g.operand(g.rng.choice([1 / 64, 0.25, 0.5]), np.float32)
+    zero = g.operand(g.rng.choice([0, 3, 127]), dtype)
+    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, scale, zero), scale, zero)
+
+
+def quantised_layer(g: Graph) -> Value:
+    x = requantise(g, g.pick("f", [2, 3, 4, 4]))
+    is_conv, outputs = x.rank > 2 and g.chance(0.6), g.rng.choice([1, 3, 16, 19])
+    if is_conv and any(0 in size for size in x.sizes[1:]):
+        raise Rejected("windows over nothing are undefined")
+    kernel = [g.rng.choice([1, 3]) for _ in range(x.rank - 2)]
+    shape = [outputs, x.fixed(1), *kernel] if is_conv else [x.fixed(-1), outputs]
+    each = [outputs] if g.opset >= 13 and g.chance(0.5) else []
+    scale = g.constant(2.0 ** g.numbers.integers(-5, -2, each), np.float32)
+    zero = g.fresh(fixed(*each), np.int8, 0, g.rng.choice([0, 2]), 1)
+    codes = g.fresh(fixed(*shape), np.int8, -8, 8, 0.9)
+    weights = g.op("DequantizeLinear", codes, scale, zero, axis=g.since(13, 0 if is_conv else 1))
+    if is_conv:
+        bias = g.maybe(g.fresh(fixed(outputs), np.float32))
+        y = g.op("Conv", x, weights, bias, pads=[size // 2 for size in kernel * 2], strides=g.maybe([2] * len(kernel)))
+    else:
+        y = g.op("MatMul", x, weights)
+    return requantise(g, g.op("Relu", y) if g.chance(0.4) else y)
+
+
 def branch(g: Graph, x: Value) -> onnx.GraphProto:
     result = Value(g.name(), x.arrays)
     op = g.rng.choice(["Add", "Mul", "Neg", "Identity", "Concat", "Transpose"])
@@ -98,3 +135,4 @@ def loop(g: Graph) -> list[Value]:
 
 
 STEPS: list[Step] = [written_out_norm, written_out_activation, attention, layer, layer, condition, loop]
+STEPS += [written_out_softmax, quantised_layer]
