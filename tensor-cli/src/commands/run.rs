@@ -44,7 +44,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     };
     std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     for (index, (name, value)) in outputs.iter().enumerate() {
-        tensor_core::io::write_file(&folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
+        tensor_core::io::write_file(folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
     }
     Ok(())
 }
