@@ -91,7 +91,7 @@ fn to_power_of_two(node: &Node, x: &Expr, saturate: bool) -> Result<Expr> {
 }
 
 /// The shortest plain text that reads back as the same value.
-fn print(value: Scalar, dtype: DType) -> String {
+pub(super) fn print(value: Scalar, dtype: DType) -> String {
     match value {
         Scalar::Bool(value) => u8::from(value).to_string(),
         Scalar::Float(f64::INFINITY) => "INF".into(),
@@ -101,7 +101,7 @@ fn print(value: Scalar, dtype: DType) -> String {
     }
 }
 
-fn parse(text: &str) -> Result<Scalar> {
+pub(super) fn parse(text: &str) -> Result<Scalar> {
     let digits = text.trim();
     // Floats are tried last, so that integers past 2^53 stay exact; "-0" is left to them for its sign.
     let integer = digits.parse().map(Scalar::Int).or_else(|_| digits.parse().map(Scalar::UInt));

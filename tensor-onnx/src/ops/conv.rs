@@ -51,7 +51,7 @@ fn per_axis(node: &Node, name: &str, count: usize, default: usize) -> Result<Vec
 }
 
 /// The strides, dilations and pads as written.
-fn explicit_sweeps(node: &Node, spatial: usize) -> Result<Vec<Sweep>> {
+pub(super) fn explicit_sweeps(node: &Node, spatial: usize) -> Result<Vec<Sweep>> {
     let (strides, dilations) = (per_axis(node, "strides", spatial, 1)?, per_axis(node, "dilations", spatial, 1)?);
     let pads = match AutoPad::of(node)? {
         AutoPad::Explicit => per_axis(node, "pads", 2 * spatial, 0)?,

@@ -8,28 +8,40 @@ mod contrib;
 mod control;
 mod conv;
 mod cumulative;
+mod determinant;
+mod einsum;
 mod gather;
 mod gradient;
 mod layout;
 mod llm;
+mod lookup;
 mod matmul;
+mod ml;
 mod named_activation;
 mod norm;
 mod optional;
 mod pool;
 mod quant;
 mod random;
+mod recurrent;
 mod reduce;
 mod scan;
 mod scatter;
 mod sequence;
+#[cfg(feature = "signal")]
+mod signal;
 mod slice;
 mod table;
+#[cfg(feature = "text")]
+mod text;
+mod training;
+mod vision;
 
 use table::{Entry, multi, op};
 pub(crate) use table::{Lowering, find};
 pub use table::{Operator, operators};
 
+const ML: &str = "ai.onnx.ml";
 const MICROSOFT: &str = "com.microsoft";
 
 /// Each family's domain and table.
@@ -73,4 +85,30 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     (MICROSOFT, quant::fused::CONTRIB),
     (MICROSOFT, quant::linear::CONTRIB),
     (MICROSOFT, quant::products::CONTRIB),
+    ("", determinant::OPERATORS),
+    ("", einsum::OPERATORS),
+    ("", lookup::OPERATORS),
+    ("", recurrent::OPERATORS),
+    #[cfg(feature = "signal")]
+    ("", signal::fourier::OPERATORS),
+    #[cfg(feature = "signal")]
+    ("", signal::windows::OPERATORS),
+    #[cfg(feature = "text")]
+    ("", text::ngrams::OPERATORS),
+    #[cfg(feature = "text")]
+    ("", text::strings::OPERATORS),
+    ("", training::loss::OPERATORS),
+    ("", vision::boxes::OPERATORS),
+    ("", vision::placement::OPERATORS),
+    ("", vision::regions::OPERATORS),
+    ("", vision::resize::OPERATORS),
+    ("", vision::sampling::OPERATORS),
+    #[cfg(feature = "image")]
+    ("", vision::decode::OPERATORS),
+    (ML, ml::features::ML),
+    (ML, ml::linear::ML),
+    (ML, ml::maps::ML),
+    (ML, ml::svm::ML),
+    (ML, ml::trees::ML),
+    ("ai.onnx.preview.training", training::optimisers::TRAINING),
 ];

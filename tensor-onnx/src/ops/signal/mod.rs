@@ -1,0 +1,4 @@
+//! Signal processing.
+
+pub(super) mod fourier;
+pub(super) mod windows;

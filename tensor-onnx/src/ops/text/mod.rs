@@ -1,0 +1,4 @@
+//! Operators on text.
+
+pub(super) mod ngrams;
+pub(super) mod strings;

@@ -1,0 +1,75 @@
+//! Counting n-grams.
+
+use std::collections::{BTreeMap, HashMap};
+
+use tensor_core::TensorType;
+use tensor_core::prelude::*;
+
+use crate::error::{bail, ensure};
+use crate::ops::lookup::positions_in;
+use crate::ops::{Entry, op};
+use crate::{Node, Result};
+
+pub(in crate::ops) const OPERATORS: &[Entry] = &[op("TfIdfVectorizer", 9, vectorise)];
+
+/// For each length that is counted, the output column of each n-gram of tokens.
+type Vocabulary = BTreeMap<usize, HashMap<Vec<i64>, usize>>;
+
+fn vocabulary(node: &Node, pool: &[i64], columns: &[usize]) -> Result<Vocabulary> {
+    let lengths = node.attr::<usize>("min_gram_length")?..=node.attr("max_gram_length")?;
+    let starts: Vec<usize> = node.attr("ngram_counts")?;
+    let (mut vocabulary, mut columns) = (Vocabulary::new(), columns.iter());
+    for (length, &start) in (1..).zip(&starts) {
+        let grams = pool.get(start..starts.get(length).copied().unwrap_or(pool.len()));
+        let Some(grams) = grams.filter(|grams| grams.len().is_multiple_of(length)) else {
+            bail!(Argument, "ngram_counts {starts:?} does not cut a pool of {} into whole n-grams", pool.len());
+        };
+        for gram in grams.chunks(length) {
+            let Some(&column) = columns.next() else { bail!(Argument, "ngram_indexes has too few entries") };
+            if lengths.contains(&length) {
+                vocabulary.entry(length).or_default().insert(gram.into(), column);
+            }
+        }
+    }
+    Ok(vocabulary)
+}
+
+fn count(vocabulary: &Vocabulary, skips: usize, tokens: &[i64], counts: &mut [f32]) {
+    let mut gram = Vec::new();
+    for (&length, columns) in vocabulary {
+        let widest = if length == 1 { 1 } else { skips.min(tokens.len()) + 1 };
+        for gap in 1..=widest {
+            for window in tokens.windows((length - 1) * gap + 1) {
+                gram.clear();
+                gram.extend(window.iter().step_by(gap));
+                columns.get(&gram).inspect(|&&column| counts[column] += 1.0);
+            }
+        }
+    }
+}
+
+fn vectorise(node: &Node) -> Result<Expr> {
+    let pool = match node.optional_attr::<Vec<String>>("pool_strings")?.filter(|words| !words.is_empty()) {
+        Some(words) => Tensor::from_strings(words.clone(), &[words.len()])?,
+        None => Tensor::vector(node.attr::<Vec<i64>>("pool_int64s")?),
+    };
+    let columns: Vec<usize> = node.attr("ngram_indexes")?;
+    let vocabulary = vocabulary(node, &positions_in(node, &pool.lazy(), &pool)?.value()?.to_vec()?, &columns)?;
+    let (width, skips) = (columns.iter().max().map_or(0, |last| last.saturating_add(1)), node.attr("max_skip_count")?);
+
+    let tokens = positions_in(node, node.input(0)?, &pool)?;
+    let tokens = tokens.along(0, tokens.ndim()?.max(1))?;
+    let rows = tokens.ndim()? - 1;
+    ensure!(rows < 2, Shape, "expected [tokens] or [rows, tokens], but got {}", node.input(0)?.ty());
+    let ty = TensorType::new(DType::F32, tokens.dims()?[..rows].iter().chain([&width.into()]));
+    let counts = node.host([&tokens], ty, move |[tokens]| {
+        let mut counts = Tensor::zeros(&[&tokens.shape()[..rows], &[width]].concat(), DType::F32)?;
+        let targets = counts.raw_mut::<f32>()?.0.chunks_mut(width.max(1));
+        for (row, target) in tokens.to_vec::<i64>()?.chunks(tokens.shape()[rows].max(1)).zip(targets) {
+            count(&vocabulary, skips, row, target);
+        }
+        Ok(counts)
+    })?;
+    let weights = Expr::from(Tensor::vector(node.attr_or("weights", vec![1.0f32])?));
+    node.choice("mode", &[("TF", counts.clone()), ("IDF", counts.minimum(1)? * &weights), ("TFIDF", counts * &weights)])
+}

@@ -1,0 +1,4 @@
+//! Losses, and the update rules of optimisers.
+
+pub(super) mod loss;
+pub(super) mod optimisers;

@@ -1,0 +1,236 @@
+//! Resizing, one axis at a time. Positions are worked out in `f32`, as ONNX Runtime and PyTorch do, so that nearest
+//! neighbours agree with theirs.
+
+use tensor_core::Dim;
+use tensor_core::ops::{AxisList, Filter, Taps};
+use tensor_core::prelude::*;
+
+use crate::error::{bail, ensure};
+use crate::ops::control::build_branch;
+use crate::ops::{Entry, op};
+use crate::{Node, Result};
+
+pub(in crate::ops) const OPERATORS: &[Entry] = &[op("Resize", 10, resize), op("Upsample", 1, resize)];
+
+/// How a place in the output maps to a position in the input.
+#[derive(Clone, Copy, PartialEq)]
+enum Mapping {
+    HalfPixel,
+    HalfPixelSymmetric,
+    PytorchHalfPixel,
+    HalfPixelForNearest,
+    AlignCorners,
+    Asymmetric,
+    Crop,
+}
+
+const MAPPINGS: &[(&str, Mapping)] = &[
+    ("half_pixel", Mapping::HalfPixel),
+    ("half_pixel_symmetric", Mapping::HalfPixelSymmetric),
+    ("pytorch_half_pixel", Mapping::PytorchHalfPixel),
+    ("tf_half_pixel_for_nn", Mapping::HalfPixelForNearest),
+    ("align_corners", Mapping::AlignCorners),
+    ("asymmetric", Mapping::Asymmetric),
+    ("tf_crop_and_resize", Mapping::Crop),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rounding {
+    HalfDown,
+    HalfUp,
+    Down,
+    Up,
+    /// Before opset 11: down when enlarging, and up when shrinking.
+    Legacy,
+}
+
+const ROUNDINGS: &[(&str, Rounding)] = &[
+    ("round_prefer_floor", Rounding::HalfDown),
+    ("round_prefer_ceil", Rounding::HalfUp),
+    ("floor", Rounding::Down),
+    ("ceil", Rounding::Up),
+];
+
+/// The change to one axis.
+struct Change {
+    axis: usize,
+    old: Dim,
+    new: Dim,
+    /// One `f32`. It need not be `new / old`, since `new` is rounded.
+    scale: Expr,
+}
+
+fn number(size: impl Into<Dim>) -> Result<Expr> {
+    Expr::from_dim(size, DType::F32)
+}
+
+/// One float, rounded down, as a size.
+fn size_of(x: &Expr) -> Result<Dim> {
+    Ok(x.floor()?.cast(DType::I64)?.to_dims()?.swap_remove(0).max(0))
+}
+
+fn scaled(x: &Expr, axis: usize, scale: f64) -> Result<Change> {
+    ensure!(scale > 0.0 && scale.is_finite(), Argument, "a scale must be positive, but is {scale}");
+    let (old, factor) = (x.dim(axis)?, Expr::from(Tensor::scalar(scale as f32)));
+    let new = if scale.fract() == 0.0 { &old * scale as i64 } else { size_of(&(number(&old)? * &factor))? };
+    Ok(Change { axis, old, new, scale: factor })
+}
+
+fn sized(node: &Node, x: &Expr, axes: &[usize], sizes: &[Dim]) -> Result<Vec<Change>> {
+    let change = |(&axis, new): (&usize, &Dim)| {
+        let old = x.dim(axis)?;
+        let scale = if old == *new { number(1)? } else { number(new)?.div(number(&old))? };
+        Ok(Change { axis, old, new: new.clone(), scale })
+    };
+    let changes: Vec<Change> = axes.iter().zip(sizes).map(change).collect::<Result<_>>()?;
+    let policies = [("stretch", None), ("not_larger", Some(false)), ("not_smaller", Some(true))];
+    let Some(covers) = node.choice("keep_aspect_ratio_policy", &policies)? else { return Ok(changes) };
+    let scales = Expr::stack(&changes.iter().map(|change| &change.scale).collect::<Vec<_>>(), 0)?;
+    let scale = if covers { scales.max(0, false)? } else { scales.min(0, false)? };
+    let uniform = |change: Change| {
+        Ok(Change { new: size_of(&(number(&change.old)? * &scale + 0.5))?, scale: scale.clone(), ..change })
+    };
+    changes.into_iter().map(uniform).collect()
+}
+
+fn changes(node: &Node, x: &Expr) -> Result<Vec<Change>> {
+    let rank = x.ndim()?;
+    let axes = node.attr_or("axes", (0..rank as i64).collect::<Vec<_>>())?.resolve_all(rank)?;
+    let sizes = node.optional(3).map(Expr::to_dims).transpose()?.unwrap_or_default();
+    let scales = match node.opset() {
+        _ if !sizes.is_empty() => Vec::new(),
+        ..7 => vec![1.0, 1.0, node.attr("height_scale")?, node.attr("width_scale")?],
+        7..9 => node.attr("scales")?,
+        _ if node.input_count() == 2 => node.floats(1)?,
+        _ if node.optional(2).is_some() => node.floats(2)?,
+        _ => bail!(Argument, "either scales or sizes is required"),
+    };
+    let count = sizes.len() + scales.len();
+    ensure!(count == axes.len(), Shape, "expected {} scales or sizes, but got {count}", axes.len());
+    match sizes.is_empty() {
+        true => axes.iter().zip(scales).map(|(&axis, scale)| scaled(x, axis, scale)).collect(),
+        false => sized(node, x, &axes, &sizes),
+    }
+}
+
+impl Change {
+    /// The scale, if it is the same on every run.
+    fn fixed_scale(&self) -> Option<f32> {
+        self.scale.value().and_then(|scale| scale.item()).ok()
+    }
+
+    /// Where each place of the output lies in the input. `crop` is the region's start and end, from 0 to 1.
+    fn positions(&self, mapping: Mapping, crop: [Expr; 2]) -> Result<Expr> {
+        let places = Expr::iota(&self.new)?.cast(DType::F32)?;
+        let (last, steps, is_single) = (number(&self.old - 1)?, number((&self.new - 1).max(1))?, self.new.is_less(2));
+        let centres = (&places + 0.5) / &self.scale;
+        Ok(match mapping {
+            Mapping::HalfPixel => centres - 0.5,
+            Mapping::HalfPixelSymmetric => {
+                let old = number(&self.old)?;
+                &old / 2 * (1 - number(&self.new)? / (&self.scale * &old)) + centres - 0.5
+            }
+            Mapping::PytorchHalfPixel => (centres - 0.5) * number(-is_single + 1),
+            Mapping::HalfPixelForNearest => centres,
+            Mapping::AlignCorners => places * last / steps,
+            Mapping::Asymmetric => places / &self.scale,
+            Mapping::Crop => {
+                let [start, end] = crop;
+                &start * &last + (places + number(is_single)? / 2) * (end - &start) * &last / steps
+            }
+        })
+    }
+
+    fn nearest(&self, positions: &Expr, rounding: Rounding) -> Result<Expr> {
+        let rounded = match rounding {
+            Rounding::HalfDown => (positions - 0.5).ceil(),
+            Rounding::HalfUp => (positions + 0.5).floor(),
+            Rounding::Down => positions.floor(),
+            Rounding::Up => positions.ceil(),
+            Rounding::Legacy => self.scale.lt(1)?.where_(positions.ceil(), positions.floor()),
+        };
+        rounded?.cast(DType::I64)?.clamp(0, Expr::from_dim(&self.old - 1, DType::I64))
+    }
+
+    fn taps(&self, node: &Node, positions: &Expr, filter: Filter) -> Result<Taps<Expr>> {
+        let taps = if node.attr_or("antialias", false)? {
+            let factor = self.scale.recip()?.maximum(1)?;
+            Taps::widened(positions, filter, &factor, size_of(&factor.ceil()?)?.min(&self.old + 1))?
+        } else {
+            Taps::new(positions, filter)?
+        };
+        if node.attr_or("exclude_outside", false)? { taps.within(&self.old) } else { Ok(taps) }
+    }
+
+    /// Resamples `x`. Sizes that a run computes mostly leave the batch and channels alone, so those axes are checked.
+    fn interpolate(&self, x: &Expr, taps: Taps<Expr>, may_skip: bool) -> Result<Expr> {
+        if !may_skip || self.axis > 1 {
+            return x.resample(self.axis, &taps);
+        }
+        let resample = |values: &[Expr]| {
+            Ok(vec![values[0].resample(self.axis, &Taps { indices: values[1].clone(), weights: values[2].clone() })?])
+        };
+        let values = [x.clone(), taps.indices, taps.weights];
+        let y = build_branch(&self.scale.eq(1)?, &values, |values| Ok(vec![values[0].clone()]), resample)?;
+        let mut shape = x.dims()?;
+        shape[self.axis] = self.new.clone();
+        y[0].reshape(shape)
+    }
+}
+
+fn resize(node: &Node) -> Result<Expr> {
+    let cubic = Filter::Cubic { a: node.attr_or("cubic_coeff_a", -0.75)? };
+    let modes = [
+        ("nearest", None),
+        ("linear", Some(Filter::Linear)),
+        ("bilinear", Some(Filter::Linear)),
+        ("cubic", Some(cubic)),
+    ];
+    let filter = node.choice("mode", &modes)?;
+    let (mapping, rounding) = match node.opset() < 11 || node.op_type() == "Upsample" {
+        true => (Mapping::Asymmetric, Rounding::Legacy),
+        false => (node.choice("coordinate_transformation_mode", MAPPINGS)?, node.choice("nearest_mode", ROUNDINGS)?),
+    };
+    let only_repeats = matches!(
+        (filter, mapping, rounding),
+        (None, Mapping::Asymmetric, Rounding::Down | Rounding::Legacy)
+            | (None, Mapping::HalfPixel, Rounding::HalfDown | Rounding::HalfUp)
+    );
+    let (x, dtype) = (node.input(0)?, node.input(0)?.element_type()?);
+    let changes = changes(node, x)?;
+    let roi = match node.optional(1).filter(|_| mapping == Mapping::Crop) {
+        Some(roi) if roi.dim(0)? != 0 => roi.cast(DType::F32)?.reshape([2, changes.len()])?,
+        _ => Expr::from(Tensor::vector([0.0f32, 1.0])).unsqueeze(1)?.broadcast_to([2, changes.len()])?,
+    };
+
+    let wide = if dtype.is_float() {
+        dtype.accumulator()
+    } else if dtype.bits() > 16 {
+        DType::F64
+    } else {
+        DType::F32
+    };
+    let mut y = if filter.is_some() { x.cast(wide)? } else { x.clone() };
+    for (index, change) in changes.iter().enumerate() {
+        let crop = [roi.select(0, 0)?.select(0, index)?, roi.select(0, 1)?.select(0, index)?];
+        match change.fixed_scale() {
+            Some(1.0) if mapping != Mapping::Crop => continue,
+            Some(scale) if only_repeats && scale.fract() == 0.0 && &change.old * scale as i64 == change.new => {
+                y = y.repeat_interleave(change.axis, scale as i64)?;
+                continue;
+            }
+            _ => {}
+        }
+        let positions = change.positions(mapping, crop)?;
+        y = match filter {
+            Some(filter) => change.interpolate(&y, change.taps(node, &positions, filter)?, mapping != Mapping::Crop)?,
+            None => y.index_select(change.axis, &change.nearest(&positions, rounding)?)?,
+        };
+        if mapping == Mapping::Crop {
+            let is_outside =
+                positions.lt(0)?.or(positions.gt(number(&change.old - 1)))?.along(change.axis, y.ndim()?)?;
+            y = is_outside.where_(y.scalar_like(node.attr_or("extrapolation_value", 0.0)?), &y)?;
+        }
+    }
+    if filter.is_some() && !dtype.is_float() { y.round()? } else { y }.cast(dtype)
+}
