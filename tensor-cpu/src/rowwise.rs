@@ -1,6 +1,6 @@
 //! Kernels on one contiguous row of `f32`: folds, softmax and normalisation.
 
-use crate::simd::{Vector, math};
+use crate::simd::{Batch, Vector, math, prefetch};
 
 /// Folds a row into a vector, lane by lane. `term` maps each vector first, and lanes past the end count as `identity`.
 ///
@@ -73,13 +73,19 @@ pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, log: b
         let peak = V::splat(peaks[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a }));
         // For the logarithm, the 1 that each peak adds is summed apart, since it would swallow a small rest.
         let (mut total, mut ties) = (V::zero(), V::zero());
+        let batched = if log { 0 } else { len / (4 * V::LANES) * (4 * V::LANES) };
+        for at in (0..batched).step_by(4 * V::LANES) {
+            let weights = math::exp_nonpositive(Batch::<V, 4>::load(from.add(at), V::LANES) - Batch::repeat(peak));
+            total = total + weights.total();
+            weights.store(to.add(at), V::LANES);
+        }
         rewrite::<V>(
-            from,
-            len,
-            to,
+            from.add(batched),
+            len - batched,
+            to.add(batched),
             #[inline(always)]
             |x, _, lanes| {
-                let weight = math::exp_nonpositive(x - peak);
+                let [weight] = math::exp_nonpositive(Batch([x - peak])).0;
                 let weight =
                     if lanes < V::LANES { V::select(V::first_lanes(lanes), weight, V::zero()) } else { weight };
                 let tie = if log { V::select(x.eq(peak), weight, V::zero()) } else { V::zero() };
@@ -158,7 +164,12 @@ pub(crate) unsafe fn norm_row<V: Vector>(
             len,
             to,
             #[inline(always)]
-            |x, at, lanes| ((x - mean) * factor).mul_add(scale.load(at, lanes), bias.load(at, lanes)),
+            |x, at, lanes| {
+                // The next row usually follows this one, and the passes are too short to hide its cache misses.
+                prefetch(from.wrapping_add(len + at));
+                prefetch(to.wrapping_add(len + at));
+                ((x - mean) * factor).mul_add(scale.load(at, lanes), bias.load(at, lanes))
+            },
         );
     }
 }

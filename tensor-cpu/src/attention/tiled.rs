@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Attention;
 use crate::gemm::{Rows, Strip, Target, locate_rows, pack_panel};
 use crate::runtime::{Machine, Scratch, part};
-use crate::simd::{Strided, Vector, copy_matrix, dispatch, math};
+use crate::simd::{Batch, Strided, Vector, copy_matrix, dispatch, math};
 
 /// The queries in a task, which share each transposed block of values. Their state is 260 KiB with heads of 64.
 const QUERY_BLOCK: usize = 512;
@@ -102,7 +102,15 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                 }
                 let (count, cols, scores) = (keys.len(), panel.width, scores.ptr());
                 let (rows, target) = (Rows::new(key_table, count, 1, call.depth), Target::plain(scores, cols));
-                Strip { rows, panel: panel.q, cols, target, accumulates: false, upcoming: panel.out }.run::<V>();
+                Strip {
+                    rows,
+                    panel: panel.q,
+                    cols,
+                    target,
+                    accumulates: false,
+                    upcoming: (panel.out, call.width * cols),
+                }
+                .run::<V>();
                 if let Some(mask) = mask {
                     panel.add_mask::<V>(mask.at(panel.queries.start, keys.start), count, scores, mask_block.ptr());
                 }
@@ -111,8 +119,15 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                 }
                 panel.weigh::<V>(scores, count, call.width);
                 let (rows, target) = (Rows::new(value_table, call.width, 1, count), Target::plain(panel.out, cols));
-                Strip { rows, panel: scores, cols, target, accumulates: true, upcoming: panel.total.add(cols) }
-                    .run::<V>();
+                Strip {
+                    rows,
+                    panel: scores,
+                    cols,
+                    target,
+                    accumulates: true,
+                    upcoming: (panel.total.add(cols), call.depth * cols),
+                }
+                .run::<V>();
             }
         }
         for panel in panels {
@@ -167,20 +182,21 @@ impl Panel {
             // SAFETY: every row has these lanes.
             unsafe {
                 let (scores, old_peak) = (scores.add(lane), V::load(self.peak.add(lane)));
-                let mut peaks = [old_peak; 4];
-                for key in (0..keys).step_by(4) {
-                    for (next, peak) in peaks.iter_mut().enumerate() {
-                        *peak = V::load(scores.add((key + next).min(keys - 1) * self.width)).max(*peak);
-                    }
+                let (mut peaks, batched) = (Batch::<V, 4>::repeat(old_peak), keys / 4 * 4);
+                for key in (0..batched).step_by(4) {
+                    peaks = Batch::load(scores.add(key * self.width), self.width).max(peaks);
                 }
-                let peak = peaks[0].max(peaks[1]).max(peaks[2].max(peaks[3]));
-                let decay = math::exp2_nonpositive((old_peak - peak) * V::splat(LOG2_E));
+                let mut peak = peaks.0[0].max(peaks.0[1]).max(peaks.0[2].max(peaks.0[3]));
+                for key in batched..keys {
+                    peak = V::load(scores.add(key * self.width)).max(peak);
+                }
+                let [decay] = relative_weights(Batch([old_peak]), peak).0;
                 let mut total = V::zero();
-                for key in 0..keys {
-                    let score = scores.add(key * self.width);
-                    let weight = math::exp2_nonpositive((V::load(score) - peak) * V::splat(LOG2_E));
-                    weight.store(score);
-                    total = total + weight;
+                for key in (0..batched).step_by(4) {
+                    total = total + weigh_rows::<V, 4>(scores.add(key * self.width), self.width, peak);
+                }
+                for key in batched..keys {
+                    total = total + weigh_rows::<V, 1>(scores.add(key * self.width), self.width, peak);
                 }
                 peak.store(self.peak.add(lane));
                 V::load(self.total.add(lane)).mul_add(decay, total).store(self.total.add(lane));
@@ -209,5 +225,21 @@ impl Panel {
             let from = Strided { ptr: self.out, row_stride: 1, col_stride: self.width as isize };
             copy_matrix::<V, f32>(from, self.queries.len(), call.width, to.ptr.cast_mut(), to.row_stride);
         }
+    }
+}
+
+#[inline(always)]
+fn relative_weights<V: Vector, const N: usize>(scores: Batch<V, N>, peak: V) -> Batch<V, N> {
+    math::exp2_nonpositive((scores - Batch::repeat(peak)) * Batch::splat(LOG2_E))
+}
+
+/// Replaces a vector of scores in each of `N` rows by their weights, and gives the sum of those.
+#[inline(always)]
+unsafe fn weigh_rows<V: Vector, const N: usize>(scores: *mut f32, stride: usize, peak: V) -> V {
+    // SAFETY: the caller vouches for the rows.
+    unsafe {
+        let weights = relative_weights(Batch::<V, N>::load(scores, stride), peak);
+        weights.store(scores, stride);
+        weights.total()
     }
 }

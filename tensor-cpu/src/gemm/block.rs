@@ -18,6 +18,8 @@ pub(crate) enum Right {
 /// The most of the inner dimension that one pass over the results covers. Both operands stream from L2 at full speed,
 /// so on Zen 3 few long passes beat ones whose panel fits L1, by some 4%.
 pub(super) const MAX_DEPTH: usize = if cfg!(test) { 48 } else { 1024 };
+/// The elements of a panel in one pass, at most: 128 KiB, so that it and the next leave most of L2 to the rows.
+const MAX_PANEL: usize = 32 << 10;
 /// The block of an unpacked row-major operand that is packed at a time. It is wide, since memory delivers a long row
 /// several times faster than the same bytes down a column.
 const ROW_MAJOR_DEPTH: usize = if cfg!(test) { 24 } else { 256 };
@@ -40,7 +42,8 @@ pub(crate) unsafe fn multiply_block(isa: Isa, rows: &Rows, right: Right, mut col
 #[inline(always)]
 unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, target: &Target) {
     let by_rows = matches!(right, Right::Strided(matrix) if matrix.col_stride == 1) && cols.len() > V::PANEL;
-    let (max_depth, group) = if by_rows { (ROW_MAJOR_DEPTH, ROW_MAJOR_COLS) } else { (MAX_DEPTH, V::PANEL) };
+    let (max_depth, group) =
+        if by_rows { (ROW_MAJOR_DEPTH, ROW_MAJOR_COLS) } else { (MAX_DEPTH.min(MAX_PANEL / V::PANEL), V::PANEL) };
     // A pass takes whole segments if they are short, and part of one if they are long.
     let (groups, cuts) = match rows.depth() {
         depth if depth <= max_depth => (1, 1),
@@ -94,6 +97,7 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
                         (panel, panel.wrapping_add(if by_rows { depth * V::PANEL } else { 0 }))
                     }
                 };
+                let upcoming = (upcoming, depth * V::PANEL);
                 Strip { rows, panel, cols: count, target: target.at(0, col), accumulates: pass > 0, upcoming }
                     .run::<V>();
             }

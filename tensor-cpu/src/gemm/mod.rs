@@ -20,11 +20,6 @@ use crate::simd::Isa;
 pub(crate) const THIN: usize = 3;
 /// The rows in a block, which share each fetch of a panel. Speed is flat from about half this on Zen 3.
 const BLOCK_ROWS: usize = 256;
-/// The rows in a block when the right operand is at most [`SMALL_RIGHT`]. They then stay in L1, and the results are
-/// written nearly in order.
-const FEW_BLOCK_ROWS: usize = 96;
-/// The elements of a right operand that stays in L2 with room to spare: 128 KiB.
-const SMALL_RIGHT: usize = 32 << 10;
 /// The elements of the left operand in one pass over a block: 600 KiB, about an L2 cache.
 const LEFT_BLOCK: usize = 150 << 10;
 /// The results of a task, which the rest of the epilogue should find in L2: 128 KiB.
@@ -55,9 +50,8 @@ pub(crate) struct Product<'a> {
 
 impl Product<'_> {
     /// The rows in a block, at most.
-    pub fn block_rows(depth: usize, cols: usize) -> usize {
-        let most = if depth * cols <= SMALL_RIGHT { FEW_BLOCK_ROWS } else { BLOCK_ROWS };
-        most.min(LEFT_BLOCK / depth.clamp(1, block::MAX_DEPTH))
+    pub fn block_rows(depth: usize) -> usize {
+        BLOCK_ROWS.min(LEFT_BLOCK / depth.clamp(1, block::MAX_DEPTH))
     }
 
     /// # Safety
@@ -74,7 +68,7 @@ impl Product<'_> {
 
         let row_unit = if rows > 4 * TILE_ROWS { TILE_ROWS } else { 1 };
         let row_units = rows.div_ceil(row_unit);
-        let mut row_blocks = rows.div_ceil(Self::block_rows(depth, cols));
+        let mut row_blocks = rows.div_ceil(Self::block_rows(depth));
         let col_unit = isa.panel() * if rows <= THIN { thin::STREAMS } else { 1 };
         let col_units = cols.div_ceil(col_unit);
         let region_cols = REGION / rows.div_ceil(row_blocks);

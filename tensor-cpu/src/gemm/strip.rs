@@ -5,7 +5,7 @@
 
 use super::{Target, pack_panel};
 use crate::runtime::Scratch;
-use crate::simd::{Strided, Vector, prefetch};
+use crate::simd::{LINE, Strided, Vector, prefetch, prefetch_near};
 
 /// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32.
 pub(crate) const TILE_ROWS: usize = 6;
@@ -50,8 +50,8 @@ pub(crate) struct Strip {
     pub cols: usize,
     pub target: Target,
     pub accumulates: bool,
-    /// The panel that will be wanted next, to be fetched meanwhile. Any address will do.
-    pub upcoming: *const f32,
+    /// Elements that will be wanted soon, usually the next panel, to be fetched meanwhile. Any addresses will do.
+    pub upcoming: (*const f32, usize),
 }
 
 impl Strip {
@@ -112,9 +112,9 @@ impl Strip {
     #[inline(never)]
     unsafe fn run_width<V: Vector, const N: usize>(&self) {
         let count = self.rows.count;
-        let tiles = count.div_ceil(TILE_ROWS);
-        let mut ahead = Lookahead { next: self.upcoming.cast(), step: UNROLL * N * V::LANES * 4 / tiles.max(1) };
-        ahead.step = (ahead.step / N.div_ceil(2)).min(64);
+        let iterations = count.div_ceil(TILE_ROWS) * self.rows.segments * (self.rows.len / UNROLL);
+        let step = (4 * self.upcoming.1).div_ceil((iterations * prefetches::<V, N>()).max(1));
+        let mut ahead = Lookahead { next: self.upcoming.0.cast(), step: step.min(4 * LINE) };
         let mut row = 0;
         while row < count {
             let left = count - row;
@@ -122,7 +122,7 @@ impl Strip {
                 0..=TILE_ROWS => (left, 1),
                 7 | 8 | 13 | 14 => (4, 1),
                 9 | 10 => (5, 1),
-                _ => (TILE_ROWS, (left - if matches!(left % TILE_ROWS, 1..=3) { TILE_ROWS } else { 0 }) / TILE_ROWS),
+                _ => (TILE_ROWS, left / TILE_ROWS - [0, 2, 1, 1, 0, 0][left % TILE_ROWS]),
             };
             let ahead = &mut ahead;
             // SAFETY: the tiles end within `count` rows.
@@ -174,6 +174,16 @@ impl Strip {
                     }
                 }
             }
+            // The tile's results and residuals lie in separate lines, which no hardware prefetcher foresees.
+            let here = target.at(row, 0);
+            for col in (0..N * V::LANES).step_by(LINE) {
+                (0..M).for_each(|i| prefetch_near(here.ptr.add(i * here.stride + col)));
+                if !here.finish.residual.is_null() {
+                    (0..M as isize).for_each(|i| {
+                        prefetch_near(here.finish.residual.offset(i * here.finish.residual_stride).add(col))
+                    });
+                }
+            }
             let mut right = self.panel;
             let mut table = rows.table.add(row);
             for _ in 0..rows.segments {
@@ -182,7 +192,7 @@ impl Strip {
                 let (mut k, end) = (rows.offset, rows.offset + rows.len);
                 let unrolled_end = end - rows.len % UNROLL;
                 while k != unrolled_end {
-                    for _ in 0..N.div_ceil(2) {
+                    for _ in 0..prefetches::<V, N>() {
                         prefetch(ahead.next);
                         ahead.next = ahead.next.wrapping_add(ahead.step);
                     }
@@ -202,7 +212,12 @@ impl Strip {
     }
 }
 
-/// A walk through the upcoming panel, paced to end with the strip.
+/// The prefetches in each unrolled iteration: enough for four tiles to cover a panel.
+const fn prefetches<V: Vector, const N: usize>() -> usize {
+    (N * V::LANES).div_ceil(LINE)
+}
+
+/// A walk through the upcoming elements, paced to end with the strip.
 #[derive(Clone, Copy)]
 struct Lookahead {
     next: *const u8,

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use tensor_core::op::{Binary, Instr, Unary};
 use tensor_core::{DType, Scalar};
 
-use crate::simd::{Isa, Vector, dispatch, math};
+use crate::simd::{Batch, Isa, Vector, dispatch, math, prefetch};
 
 /// Contiguous rows that are `stride` bytes apart.
 #[derive(Clone, Copy)]
@@ -20,6 +20,12 @@ impl Span {
     #[inline(always)]
     pub fn row<T>(self, row: usize) -> *mut T {
         self.ptr.wrapping_offset(row as isize * self.stride).cast()
+    }
+
+    /// Asks for the start of these rows. Short rows that lie apart defeat the processor's own prefetchers.
+    #[inline]
+    pub fn prefetch(self, rows: std::ops::Range<usize>, bytes: usize) {
+        rows.for_each(|row| (0..bytes).step_by(64).for_each(|at| prefetch(self.row::<u8>(row).wrapping_add(at))));
     }
 }
 
@@ -64,8 +70,10 @@ unsafe fn scalars<A: Copy, B: Copy, C: Copy, R: Copy + Default>(call: &Call, app
                 }
                 to.add(at).cast::<[R; CHUNK]>().write(results);
                 at += CHUNK;
+                // This keeps the compiler from vectorising across chunks, which it would do with gathers.
+                std::hint::black_box(());
             }
-            // The bound keeps the compiler from vectorising the tail too.
+            // The volatile write keeps the compiler from vectorising the tail too.
             for at in at..at + cols % CHUNK {
                 to.add(at).write_volatile(apply(a.add(at).read(), b.add(at).read(), c.add(at).read()));
             }
@@ -92,6 +100,43 @@ unsafe fn vectors<V: Vector>(call: &Call, binary: bool, apply: impl Fn(V, V) -> 
             }
         }
     }
+}
+
+/// The vectors that a transcendental function takes at a time. More would spill AVX2's 16 registers.
+const BATCH: usize = 3;
+
+/// Applies a function that is given both for a batch and for one vector.
+#[inline(always)]
+unsafe fn batches<V: Vector>(
+    call: &Call,
+    many: impl Fn(Batch<V, BATCH>) -> Batch<V, BATCH>,
+    one: impl Fn(Batch<V, 1>) -> Batch<V, 1>,
+) {
+    let &Call { rows, cols, from: [from, ..], to, .. } = call;
+    for row in 0..rows {
+        let (from, to, mut at) = (from.row::<f32>(row), to.row::<f32>(row), 0);
+        // SAFETY: the contract of `Function`.
+        unsafe {
+            while at + BATCH * V::LANES <= cols {
+                many(Batch::load(from.add(at), V::LANES)).store(to.add(at), V::LANES);
+                at += BATCH * V::LANES;
+            }
+            while at < cols {
+                one(Batch([V::load_upto(from.add(at), cols - at)])).0[0].store_upto(to.add(at), cols - at);
+                at += V::LANES;
+            }
+        }
+    }
+}
+
+/// A [`Function`] from one of [`math`].
+macro_rules! batched {
+    ($function:path) => {
+        // SAFETY: the contract of `Function`.
+        |call: &Call| dispatch!(call.isa, V => unsafe {
+            batches::<V>(call, #[inline(always)] |x| $function(x), #[inline(always)] |x| $function(x))
+        })
+    };
 }
 
 /// A [`Function`] from a closure over scalars. With `wide` it is compiled for each instruction set.
@@ -150,16 +195,16 @@ fn unary(op: Unary, dtype: DType) -> Option<Function> {
             V::select(V::zero().lt(x.abs()), unit, x.abs())
         }),
         (DType::F32, Unary::Sqrt) => lanes!(|x| x.sqrt()),
-        (DType::F32, Unary::Exp) => lanes!(|x| math::exp(x)),
-        (DType::F32, Unary::Log) => lanes!(|x| math::log(x)),
-        (DType::F32, Unary::Sin) => lanes!(|x| math::sin(x)),
-        (DType::F32, Unary::Cos) => lanes!(|x| math::cos(x)),
-        (DType::F32, Unary::Tanh) => lanes!(|x| math::tanh(x)),
-        (DType::F32, Unary::Erf) => lanes!(|x| math::erf(x)),
-        (DType::F32, Unary::Sigmoid) => lanes!(|x| math::sigmoid(x)),
-        (DType::F32, Unary::Silu) => lanes!(|x| math::silu(x)),
-        (DType::F32, Unary::Gelu) => lanes!(|x| math::gelu(x)),
-        (DType::F32, Unary::GeluTanh) => lanes!(|x| math::gelu_tanh(x)),
+        (DType::F32, Unary::Exp) => batched!(math::exp),
+        (DType::F32, Unary::Log) => batched!(math::log),
+        (DType::F32, Unary::Sin) => batched!(math::sin),
+        (DType::F32, Unary::Cos) => batched!(math::cos),
+        (DType::F32, Unary::Tanh) => batched!(math::tanh),
+        (DType::F32, Unary::Erf) => batched!(math::erf),
+        (DType::F32, Unary::Sigmoid) => batched!(math::sigmoid),
+        (DType::F32, Unary::Silu) => batched!(math::silu),
+        (DType::F32, Unary::Gelu) => batched!(math::gelu),
+        (DType::F32, Unary::GeluTanh) => batched!(math::gelu_tanh),
         (DType::F32, Unary::Floor) => each!(wide |x: f32| x.floor()),
         (DType::F32, Unary::Ceil) => each!(wide |x: f32| x.ceil()),
         (DType::F32, Unary::Round) => each!(wide |x: f32| x.round_ties_even()),
@@ -241,13 +286,13 @@ fn select(size: usize) -> Function {
     }
 }
 
-/// `x as i32` after clamping to these bounds, in a form that vectorises.
+/// The byte of `x` as an integer type with these bounds: what `as` gives, in a form that vectorises.
 #[inline(always)]
-fn truncate(x: f32, low: f32, high: f32) -> i32 {
+fn saturate(x: f32, low: f32, high: f32) -> u8 {
     let x = if x.is_nan() { 0.0 } else { x };
     let x = if x > low { x } else { low };
-    // SAFETY: the value is a number between the bounds, which fit.
-    unsafe { if x < high { x } else { high }.to_int_unchecked() }
+    let x = if x < high { x } else { high };
+    (x.trunc() + math::ROUNDER).to_bits() as u8
 }
 
 fn cast(from: DType, to: DType) -> Option<Function> {
@@ -260,8 +305,8 @@ fn cast(from: DType, to: DType) -> Option<Function> {
         (F32, F64) => each!(|x: f32| f64::from(x)),
         (F32, I64) => each!(|x: f32| x as i64),
         (F32, I32) => each!(|x: f32| x as i32),
-        (F32, I8) => each!(wide |x: f32| truncate(x, -128.0, 127.0) as i8),
-        (F32, U8) => each!(wide |x: f32| truncate(x, 0.0, 255.0) as u8),
+        (F32, I8) => each!(wide |x: f32| saturate(x, -128.0, 127.0)),
+        (F32, U8) => each!(wide |x: f32| saturate(x, 0.0, 255.0)),
         (F32, Bool) => each!(|x: f32| x != 0.0),
         (F64, F32) => each!(|x: f64| x as f32),
         (I64, F32) => each!(|x: i64| x as f32),

@@ -104,7 +104,12 @@ impl Code {
                             &Action::Load(operand) => {
                                 let from = corner(&operands[operand], size, row, col);
                                 if from.col_stride == 1 || cols == 1 {
-                                    Span { ptr: from.ptr.cast_mut(), stride: from.row_stride * size as isize }
+                                    let span =
+                                        Span { ptr: from.ptr.cast_mut(), stride: from.row_stride * size as isize };
+                                    if from.row_stride.unsigned_abs() > cols {
+                                        span.prefetch(height..(2 * height).min(rows - row), width * size);
+                                    }
+                                    span
                                 } else if from.row_stride == 0 {
                                     if first || (from.col_stride != 0 && tile_cols < cols) {
                                         gather(isa, from, size, 1, width, slot.ptr, 0);

@@ -63,7 +63,7 @@ pub(crate) unsafe fn multiply(
     let (converted, packed_now);
     let (b, packed) = if packed.is_some() {
         (b, packed)
-    } else if !thin && (rows > Product::block_rows(depth, cols) || (b.dtype != DType::F32 && rows > THIN)) {
+    } else if !thin && (rows > Product::block_rows(depth) || (b.dtype != DType::F32 && rows > THIN)) {
         // SAFETY: `b` is valid when it is not packed.
         packed_now = unsafe { pack(machine, b, false) };
         (b, Some(&packed_now))

@@ -8,6 +8,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod batch;
 mod isa;
 pub(crate) mod math;
 mod portable;
@@ -17,6 +18,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use half::{bf16, f16};
 
+pub(crate) use self::batch::Batch;
 pub(crate) use self::isa::Isa;
 pub(crate) use self::portable::Portable;
 pub(crate) use self::transpose::{Strided, copy_matrix};
@@ -25,6 +27,8 @@ pub(crate) use self::{avx2::Avx2, avx512::Avx512};
 
 /// The most lanes that any [`Vector`] has.
 pub(crate) const MAX_LANES: usize = 16;
+/// The `f32`s in a cache line.
+pub(crate) const LINE: usize = 16;
 
 /// A register of `f32` lanes.
 ///
@@ -187,6 +191,18 @@ pub(crate) fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// As [`prefetch`], for a line that is wanted within a few hundred cycles.
+#[inline(always)]
+pub(crate) fn prefetch_near<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

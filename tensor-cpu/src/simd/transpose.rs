@@ -48,8 +48,8 @@ pub(crate) unsafe fn copy_matrix<V: Vector, T: Copy>(
             return;
         } else if size_of::<T>() == 4 && from.row_stride == 1 {
             (done_rows, done_cols) = (rows / 8 * 8, cols / 8 * 8);
-            for row in (0..done_rows).step_by(8) {
-                for col in (0..done_cols).step_by(8) {
+            for col in (0..done_cols).step_by(8) {
+                for row in (0..done_rows).step_by(8) {
                     let to = to.offset(row as isize * to_stride).add(col);
                     V::transpose_8x8(from.at(row, col).ptr.cast(), from.col_stride, to.cast(), to_stride);
                 }
