@@ -31,7 +31,7 @@ const MIN_BAND_PIXELS: usize = if cfg!(test) { 8 } else { 72 };
 const MIN_TASK_LINES: usize = 4;
 
 /// The stages of a convolution with or without an epilogue, or of a chain.
-fn stages(expr: &Expr) -> Option<Vec<Stage>> {
+pub(super) fn stages(expr: &Expr) -> Option<Vec<Stage>> {
     match expr.op() {
         Op::Conv(_) => Some(vec![Stage { op: expr.op().clone(), operands: 2 }]),
         Op::Fused(stages) if matches!(stages[0].op, Op::Conv(_)) => Some(stages.to_vec()),

@@ -2,6 +2,7 @@
 
 mod chain;
 mod product;
+mod prologue;
 
 use std::sync::Arc;
 
@@ -52,7 +53,7 @@ impl Backend for Cpu {
             Op::Pool(_) => is_float(first) || matches!(first, DType::U8 | DType::I8),
             Op::Softmax { .. } | Op::Norm(_) | Op::Attention(_) => is_float(first),
             Op::Fused(stages) => match &stages[..] {
-                stages if chain::is_chain(stages) => true,
+                stages if chain::is_chain(stages) || prologue::has_prologue(stages) => true,
                 [head, tail] if matches!(head.op, Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_)) => {
                     is_float(first) && matches!(&tail.op, Op::Map(program) if handles_epilogue(program, operands))
                 }
@@ -88,7 +89,7 @@ impl Backend for Cpu {
     }
 
     fn rewrite(&self, graph: Graph) -> Result<Graph> {
-        chain::rewrite(&graph)
+        prologue::rewrite(&chain::rewrite(&graph)?, self.machine.isa)
     }
 }
 

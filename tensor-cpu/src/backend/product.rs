@@ -5,9 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tensor_core::backend::{ConstantOperand, Kernel, Operand};
 use tensor_core::op::{Axes, Conv, Op, Program};
-use tensor_core::{DType, Result, Tensor};
+use tensor_core::{DType, Error, Result, Tensor};
 
-use super::views;
+use super::{prologue, views};
 use crate::conv::{Filter, Usage};
 use crate::gemm::{Packed, Sink};
 use crate::layout::{Floats, View, innermost};
@@ -19,6 +19,8 @@ pub(super) struct ProductKernel {
     machine: Machine,
     weights: Option<Weights>,
     epilogue: Option<Epilogue>,
+    /// The slope of a leaky ReLU that comes first.
+    prologue: Option<f32>,
 }
 
 /// A constant second input, in the form that its kernel reads.
@@ -27,9 +29,9 @@ pub(super) enum Weights {
     Filter(Arc<Filter>),
 }
 
-/// The product that an op starts with.
+/// The product in an op.
 fn head(op: &Op) -> &Op {
-    if let Op::Fused(stages) = op { &stages[0].op } else { op }
+    if let Op::Fused(stages) = op { &stages[usize::from(prologue::has_prologue(stages))].op } else { op }
 }
 
 /// The output's axes, outermost first.
@@ -39,18 +41,20 @@ fn order(head: &Op, rank: usize) -> Axes {
 
 impl ProductKernel {
     pub fn new(machine: &Machine, op: &Op, operands: &[Operand]) -> Result<Self> {
-        let epilogue = match op {
-            Op::Fused(stages) => match &stages[1].op {
-                Op::Map(program) => Some(epilogue(program, operands[0].dtype, &operands[2..])?),
-                _ => None,
-            },
+        let stages = if let Op::Fused(stages) = op { &stages[..] } else { &[] };
+        let epilogue = match stages.last().map(|stage| &stage.op) {
+            Some(Op::Map(program)) => Some(epilogue(program, operands[0].dtype, &operands[2..])?),
             _ => None,
         };
-        Ok(Self {
-            machine: machine.clone(),
-            weights: prepare(machine, head(op), &operands[0], &operands[1])?,
-            epilogue,
-        })
+        let weights = prepare(machine, head(op), &operands[0], &operands[1])?;
+        let mut prologue = None;
+        if let Some(Op::Map(program)) = stages.first().map(|stage| &stage.op) {
+            let fits = matches!(&weights, Some(Weights::Filter(filter)) if matches!(**filter, Filter::Winograd(_)));
+            let slope = prologue::slope(program).filter(|_| fits && operands[0].rank() == 3);
+            prologue =
+                Some(slope.ok_or_else(|| Error::Unsupported("this map cannot precede this convolution".into()))?);
+        }
+        Ok(Self { machine: machine.clone(), weights, epilogue, prologue })
     }
 }
 
@@ -81,8 +85,7 @@ fn prepare(machine: &Machine, op: &Op, x: &Operand, w: &Operand) -> Result<Optio
     let size = |from_end: usize| w.size(w.rank() - from_end).unwrap_or(0);
     Ok(Some(match op {
         Op::Conv(conv) | Op::ConvTranspose(conv) => {
-            let transposed = matches!(op, Op::ConvTranspose(_));
-            let usage = Usage { transposed, keep: true, images: x.size(0), size: output_size(conv, x, w) };
+            let usage = usage(conv, matches!(op, Op::ConvTranspose(_)), x, w);
             Weights::Filter(prepare_filter(machine, conv, constant, Some(usage))?)
         }
         _ if matmul::is_thin(size(2), size(1)) => return Ok(None),
@@ -92,6 +95,11 @@ fn prepare(machine: &Machine, op: &Op, x: &Operand, w: &Operand) -> Result<Optio
             Weights::Matrices(constant.packed(machine.isa.name(), pack)?)
         }
     }))
+}
+
+/// How constant weights `w` will be used.
+pub(super) fn usage(conv: &Conv, transposed: bool, x: &Operand, w: &Operand) -> Usage {
+    Usage { transposed, keep: true, images: x.size(0), size: output_size(conv, x, w) }
 }
 
 /// The last two sizes of a convolution's output, if they are the same on every run.
@@ -110,10 +118,12 @@ impl Kernel for ProductKernel {
         let (inputs, out) = (&views[..inputs.len()], views[inputs.len()]);
         // SAFETY: core has checked the operands against the op, and laid the output out as `order` asks.
         unsafe {
+            let produce = |sink: &Sink| produce(machine, head, weights, self.prologue, inputs, out.shape, sink);
             match &self.epilogue {
-                Some(epilogue) => epilogue
-                    .bind(machine.isa, &inputs[2..], out, &order(head, out.rank()))
-                    .with_sink(|sink| produce(machine, head, weights, inputs, out.shape, sink)),
+                Some(epilogue) => {
+                    epilogue.bind(machine.isa, &inputs[2..], out, &order(head, out.rank())).with_sink(produce)
+                }
+                None if self.prologue.is_some() => produce(&Sink::plain(out.floats(), out.shape[1])),
                 None => run_plain(machine, head, weights, inputs, out),
             }
         }
@@ -137,7 +147,7 @@ pub(super) unsafe fn run_plain(machine: &Machine, op: &Op, weights: Option<&Weig
     let (result, cols) = (Floats::output(out), out.shape[if matches!(op, Op::MatMul) { out.rank() - 1 } else { 1 }]);
     // SAFETY: the caller's contract.
     unsafe {
-        produce(machine, op, weights, inputs, out.shape, &Sink::plain(result.view().floats(), cols));
+        produce(machine, op, weights, None, inputs, out.shape, &Sink::plain(result.view().floats(), cols));
         result.write_back(machine);
     }
 }
@@ -146,6 +156,7 @@ unsafe fn produce(
     machine: &Machine,
     op: &Op,
     weights: Option<&Weights>,
+    prologue: Option<f32>,
     inputs: &[View],
     shape: &[usize],
     sink: &Sink,
@@ -155,7 +166,10 @@ unsafe fn produce(
     unsafe {
         match (op, weights) {
             (Op::Conv(conv) | Op::ConvTranspose(conv), Some(Weights::Filter(filter))) => {
-                window::convolve(machine, conv, filter, x, w.shape, shape, sink);
+                window::with_windows(machine, conv, filter, x, w.shape, shape, |windows| match &**filter {
+                    Filter::Winograd(filter) => filter.convolve(machine, windows, prologue, sink),
+                    filter => filter.convolve(machine, windows, sink),
+                });
             }
             (Op::Conv(conv) | Op::ConvTranspose(conv), _) => {
                 let size = shape[2..].iter().fold([1, 1], |size, &next| [size[1], next]);
@@ -165,7 +179,8 @@ unsafe fn produce(
                     images: Some(shape[0]),
                     size: Some(size),
                 };
-                window::convolve(machine, conv, &window::prepare(machine, conv, w, usage), x, w.shape, shape, sink);
+                let filter = window::prepare(machine, conv, w, usage);
+                window::with_windows(machine, conv, &filter, x, w.shape, shape, |x| filter.convolve(machine, x, sink));
             }
             (_, Some(Weights::Matrices(packed))) => matmul::multiply(machine, x, w, Some(packed), shape, sink),
             _ => matmul::multiply(machine, x, w, None, shape, sink),

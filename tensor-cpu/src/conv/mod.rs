@@ -18,7 +18,7 @@ pub(crate) use self::window::{Axis, Windows};
 use self::winograd::Winograd;
 use crate::gemm::{Float, Sink, Unpacked};
 use crate::runtime::Machine;
-use crate::simd::Strided;
+use crate::simd::{Isa, Strided};
 
 /// A filter along one spatial axis.
 #[derive(Clone, Copy)]
@@ -50,6 +50,11 @@ pub(crate) struct Weights {
 unsafe impl Sync for Weights {}
 
 impl Weights {
+    /// Whether these would become a [`Filter::Winograd`]. Only their sizes are read.
+    pub fn suit_winograd(&self, isa: Isa, usage: Usage) -> bool {
+        winograd::choose(isa, self, usage).is_some()
+    }
+
     fn tap_count(&self) -> usize {
         self.taps.iter().map(|taps| taps.count).product()
     }
@@ -145,7 +150,7 @@ impl Filter {
                     &Lines { len: windows.pixels(), step: 1, first_row: &|_| 0 },
                     sink,
                 ),
-                Self::Winograd(winograd) => winograd.convolve(machine, windows, sink),
+                Self::Winograd(winograd) => winograd.convolve(machine, windows, None, sink),
                 Self::Transposed(transposed) => transposed.convolve(machine, windows, sink),
             }
         }

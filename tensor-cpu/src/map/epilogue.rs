@@ -45,6 +45,16 @@ impl Epilogue {
         this
     }
 
+    /// The slope, if the whole program is a leaky ReLU.
+    pub fn as_leaky(&self) -> Option<f32> {
+        match (&self.links[..], self.rests.last()?) {
+            ([Link::Activate(Activation::Leaky(slope))], Some(rest)) if rest.copied_operand() == Some(0) => {
+                Some(*slope)
+            }
+            _ => None,
+        }
+    }
+
     /// Lines up the program's other `inputs` with `output`, seen as a matrix whose columns are along the last axis
     /// of `order` and whose rows count the others.
     pub fn bind<'a>(&'a self, isa: Isa, inputs: &'a [View<'a>], output: View<'a>, order: &[usize]) -> Bound<'a> {

@@ -5,7 +5,6 @@ use tensor_core::op::{Conv, Pool, PoolKind, Sweep};
 
 use super::float;
 use crate::conv::{self, Axis, Filter, Taps, Usage, Weights, Windows};
-use crate::gemm::Sink;
 use crate::layout::{Floats, View, innermost};
 use crate::runtime::Machine;
 
@@ -32,15 +31,19 @@ pub(crate) fn windows<'a>(x: View, axes: impl Iterator<Item = (usize, &'a Sweep)
 /// # Safety
 /// `w` must be valid weights for `conv`, of a type that [`float`] accepts.
 pub(crate) unsafe fn prepare(machine: &Machine, conv: &Conv, w: View, usage: Usage) -> Filter {
-    let (input, output, per_group) =
-        (usize::from(!usage.transposed), usize::from(usage.transposed), w.shape[0] / conv.groups);
+    // SAFETY: the weights are the view.
+    unsafe { Filter::new(machine, &weights(conv, w, usage.transposed), usage) }
+}
+
+pub(crate) fn weights(conv: &Conv, w: View, transposed: bool) -> Weights {
+    let (input, output, per_group) = (usize::from(!transposed), usize::from(transposed), w.shape[0] / conv.groups);
     let taps = |(index, sweep): (usize, &Sweep)| Taps {
         count: w.shape[index + 2],
         pitch: w.strides[index + 2],
         stride: sweep.stride,
         dilation: sweep.dilation,
     };
-    let weights = Weights {
+    Weights {
         ptr: w.ptr,
         float: float(w.dtype),
         groups: conv.groups,
@@ -50,28 +53,22 @@ pub(crate) unsafe fn prepare(machine: &Machine, conv: &Conv, w: View, usage: Usa
         input_pitch: w.strides[input],
         output_pitch: w.strides[output],
         taps: conv.axes.iter().enumerate().map(taps).collect(),
-    };
-    // SAFETY: the weights are the view.
-    unsafe { Filter::new(machine, &weights, usage) }
+    }
 }
 
-/// Writes the convolution of `x`, of `shape`, to the sink channels-last.
-///
-/// # Safety
-/// The filter must be from weights of `w_shape` that fit `x`, and `x` and the sink must be valid.
-pub(crate) unsafe fn convolve(
+/// Calls `convolve` with the windows over `x` that give `shape`, in a layout that `filter` reads.
+pub(crate) fn with_windows(
     machine: &Machine,
     conv: &Conv,
     filter: &Filter,
     x: View,
     w_shape: &[usize],
     shape: &[usize],
-    sink: &Sink,
+    convolve: impl FnOnce(&Windows),
 ) {
     let over = |x: View| windows(x, w_shape[2..].iter().copied().zip(&conv.axes), shape);
     let x = Floats::input(machine, x, x.is_unit(1) || filter.takes_any_layout(&over(x)), || innermost(1, x.rank()));
-    // SAFETY: the caller's contract.
-    unsafe { filter.convolve(machine, &over(x.view()), sink) }
+    convolve(&over(x.view()))
 }
 
 /// # Safety

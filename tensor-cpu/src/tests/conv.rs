@@ -115,3 +115,19 @@ fn max_pooling_keeps_nan() -> Result<()> {
     let x = Tensor::from_slice(&[1.0, f32::NAN, f32::NAN, 2.0, 3.0, 4.0], &[1, 1, 6])?;
     check_eager(&[x], 0.0, |x| x[0].pool(&Pool::max(&[2])))
 }
+
+#[test]
+fn a_leaky_relu_joins_the_convolutions_that_read_it() -> Result<()> {
+    let mut random = Random::new(0);
+    let x = random.tensor(&[2, 17, 61], DType::F32)?;
+    let weights = [random.tensor(&[17, 17, 3], DType::F32)?, random.tensor(&[17, 17, 7], DType::F32)?];
+    for (slope, joins) in [(0.1, true), (1.5, false)] {
+        let ops = check_compiled(&x, 1e-5, |x| {
+            let activated = x.leaky_relu(slope)?;
+            let narrow = activated.conv(&weights[0].lazy(), None, &Conv::new(1).padding(1))?;
+            activated.conv(&weights[1].lazy(), None, &Conv::new(1).dilation(2).padding(6))?.add(x)?.add(narrow)
+        })?;
+        assert_eq!(ops.iter().any(|name| name == "Map"), !joins, "{ops:?}");
+    }
+    Ok(())
+}

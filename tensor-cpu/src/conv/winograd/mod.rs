@@ -12,9 +12,11 @@ use std::ops::Range;
 pub(super) use self::tile::Method;
 use self::tile::{Inputs, METHODS, Outputs, Run, origin};
 use super::{Axis, Usage, Weights, Windows};
-use crate::gemm::{Float, Panels, Region, Right, Rows, Sink, Storage, TILE_ROWS, Target, locate_rows, multiply_block};
+use crate::gemm::{
+    Float, Panels, Region, Right, Rows, Sink, Storage, Strip, TILE_ROWS, Target, locate_rows, multiply_block,
+};
 use crate::runtime::{Machine, Scratch, Shared, part};
-use crate::simd::{Isa, MAX_LANES};
+use crate::simd::{Isa, MAX_LANES, Vector, dispatch};
 
 /// Output channels that are multiplied and transformed back together. A multiple of every panel width.
 const COLS: usize = 64;
@@ -127,6 +129,10 @@ impl Winograd {
         this
     }
 
+    fn bytes(&self) -> usize {
+        self.method.point_count() * self.inputs * self.outputs * 4
+    }
+
     /// A block's outputs, its first matrix, and the distance between its matrices.
     fn block(&self, index: usize) -> (Range<usize>, *mut f32, usize) {
         let cols = index * COLS..self.outputs.min((index + 1) * COLS);
@@ -135,20 +141,21 @@ impl Winograd {
         (cols, first, plane)
     }
 
+    /// In one dimension, a `slope` between 0 and 1 has a leaky ReLU applied to the input first.
+    ///
     /// # Safety
     /// See [`Filter::convolve`](super::Filter::convolve).
-    pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, sink: &Sink) {
+    pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, slope: Option<f32>, sink: &Sink) {
         let flat = Axis { input: 1, output: 1, taps: 1, start: 0, stride: 1, dilation: 1, pitch: 0 };
         let axes = [if windows.axes.len() == 2 { windows.axes[0] } else { flat }, *windows.last()];
         let counts = [0, 1].map(|i| tile_count(axes[i].output, self.method.outputs[i], axes[i].dilation as usize));
         let zeros = Scratch::filled(self.inputs, 0.0);
-        let layer = Layer { filters: self, isa: machine.isa, windows, axes, counts, zeros: &zeros, sink };
+        let layer = Layer { filters: self, isa: machine.isa, windows, axes, counts, zeros: &zeros, slope, sink };
 
         let (tiles, points) = (windows.images * counts[0] * counts[1], self.method.point_count());
         let cycles = (tiles * points * self.inputs).saturating_mul(self.outputs) / (2 * self.lanes);
         let (threads, col_blocks) = (machine.threads_for(cycles), self.outputs.div_ceil(COLS));
-        let filter_bytes = points * self.inputs * self.outputs * 4;
-        let block = if (SMALL_FILTERS..LARGE_FILTERS).contains(&filter_bytes) { FEW_TILES } else { MANY_TILES };
+        let block = if (SMALL_FILTERS..LARGE_FILTERS).contains(&self.bytes()) { FEW_TILES } else { MANY_TILES };
         let dilation = axes[1].dilation as usize;
         let unit = if dilation == 1 && tiles > 16 * TILE_ROWS { TILE_ROWS } else { dilation };
         let units = tiles.div_ceil(unit);
@@ -207,6 +214,7 @@ struct Layer<'a> {
     axes: [Axis; 2],
     counts: [usize; 2],
     zeros: &'a Scratch,
+    slope: Option<f32>,
     sink: &'a Sink<'a>,
 }
 
@@ -233,8 +241,40 @@ impl Layer<'_> {
         self.runs(to, tiles, to.channels, |run, image| {
             let image = self.windows.ptr.wrapping_offset(image as isize * self.windows.image_pitch);
             // SAFETY: the image and the padding have the input channels.
-            unsafe { (self.filters.method.input)(self.isa, run, &Inputs { image, zeros: self.zeros.ptr() }) };
+            unsafe {
+                (self.filters.method.input)(
+                    self.isa,
+                    run,
+                    &Inputs { image, zeros: self.zeros.ptr(), slope: self.slope },
+                )
+            };
         });
+    }
+
+    /// Long signals come from memory while their small filters stay in cache. For those, this gives each strip of the
+    /// block of `tiles` a piece to prefetch: of the block's residuals and results, and then of the next block's inputs.
+    fn fetches(&self, tiles: &Range<usize>) -> Option<impl Iterator<Item = (*const f32, usize)> + use<>> {
+        let (Winograd { method, inputs, outputs, .. }, line) = (self.filters, &self.axes[1]);
+        if method.points[0] > 1 || self.filters.bytes() >= SMALL_FILTERS || line.pitch != *inputs as isize {
+            return None;
+        }
+        let (image, x, len) = (
+            tiles.start / self.counts[1],
+            tiles.start % self.counts[1] * method.outputs[1],
+            tiles.len() * method.outputs[1],
+        );
+        let target = self.sink.target.at(image * line.output + x, 0);
+        let unread = (x + len) as isize + line.start + (line.taps as isize - 1) * line.dilation;
+        let next = self.windows.ptr.wrapping_offset(image as isize * self.windows.image_pitch + unread * line.pitch);
+        let streams =
+            [(target.finish.residual, len * outputs), (target.ptr.cast_const(), len * outputs), (next, len * inputs)];
+        let streams = streams.into_iter().filter(|(first, _)| !first.is_null());
+        let pieces = (method.point_count() * outputs.div_ceil(self.isa.panel()) / streams.clone().count()).max(1);
+        Some(streams.flat_map(move |(first, len)| {
+            (0..pieces)
+                .map(move |index| part(len, pieces, index))
+                .map(move |piece| (first.wrapping_add(piece.start), piece.len()))
+        }))
     }
 
     unsafe fn multiply(&self, from: &Points, col_blocks: Range<usize>) {
@@ -243,16 +283,30 @@ impl Layer<'_> {
         let line_step = self.axes[0].dilation as usize;
         let products =
             Points::new(from.tiles.clone(), method.point_count(), COLS.min(outputs.next_multiple_of(*lanes)));
-        let table = Scratch::new(count);
+        let (table, mut fetches) = (Scratch::new(count), self.fetches(&from.tiles));
         // SAFETY: the products are padded to whole vectors, and only pixels inside the image are stored.
         unsafe {
             locate_rows(from.memory.ptr(), *inputs as isize, 0..count, table.ptr());
             for (cols, filters, plane) in col_blocks.map(|block| self.filters.block(block)) {
                 for point in 0..method.point_count() {
                     let rows = Rows { offset: point * from.plane, ..Rows::new(table.ptr(), count, 1, *inputs) };
-                    let right = Right::Packed(Panels::of_f32(filters.add(point * plane), *inputs));
                     let target = Target::plain(products.memory.ptr().add(point * products.plane), products.channels);
-                    multiply_block(self.isa, &rows, right, 0..cols.len().next_multiple_of(*lanes), &target);
+                    let (filters, width) = (filters.add(point * plane), cols.len().next_multiple_of(*lanes));
+                    let Some(fetches) = &mut fetches else {
+                        multiply_block(
+                            self.isa,
+                            &rows,
+                            Right::Packed(Panels::of_f32(filters, *inputs)),
+                            0..width,
+                            &target,
+                        );
+                        continue;
+                    };
+                    dispatch!(self.isa, V => for col in (0..width).step_by(V::PANEL) {
+                        let (panel, cols, target) = (filters.add(col * inputs), V::PANEL.min(width - col), target.at(0, col));
+                        let upcoming = fetches.next().unwrap_or((panel, 0));
+                        Strip { rows, panel, cols, target, accumulates: false, upcoming }.run::<V>();
+                    })
                 }
                 self.runs(&products, from.tiles.clone(), cols.len(), |run, image| {
                     let row = (image * height + run.top) * width;

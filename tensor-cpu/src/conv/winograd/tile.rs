@@ -64,6 +64,8 @@ pub(super) struct Inputs {
     pub image: *const f32,
     /// A pixel of padding.
     pub zeros: *const f32,
+    /// See [`Winograd::convolve`](super::Winograd::convolve).
+    pub slope: Option<f32>,
 }
 
 /// The output of a run.
@@ -129,13 +131,19 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
                 }
             }
             // SAFETY: every pixel has the run's channels.
-            unsafe { Self::input::<V>(&pixels, run.channels, to, run.plane) }
+            unsafe { Self::input::<V>(&pixels, from.slope, run.channels, to, run.plane) }
         }
     }
 
     /// Needs at least a vector of channels.
     #[inline(always)]
-    unsafe fn input<V: Vector>(pixels: &[[*const f32; W]; H], channels: usize, to: *mut f32, plane: usize) {
+    unsafe fn input<V: Vector>(
+        pixels: &[[*const f32; W]; H],
+        slope: Option<f32>,
+        channels: usize,
+        to: *mut f32,
+        plane: usize,
+    ) {
         for channel in (0..channels).step_by(V::LANES) {
             // The last vector may overlap the one before it.
             let channel = channel.min(channels - V::LANES);
@@ -146,6 +154,9 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
                     let mut column = [V::zero(); H];
                     for y in 0..H {
                         column[y] = V::load(pixels[y][x].add(channel));
+                    }
+                    if let (1, Some(slope)) = (H, slope) {
+                        column[0] = column[0].max(column[0] * V::splat(slope));
                     }
                     columns[x] = Scheme::<H, KH>::input(column);
                 }
