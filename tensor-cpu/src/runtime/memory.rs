@@ -4,7 +4,7 @@ use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Weights share blocks of this size, so that small ones get huge pages too. One huge page is touched in about a
 /// quarter of the time of its 512 small ones, and streams faster. Untouched pages cost nothing.

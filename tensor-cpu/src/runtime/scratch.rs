@@ -27,7 +27,10 @@ impl<T> Scratch<T> {
 
     #[inline(always)]
     pub fn ptr(&self) -> *mut T {
-        self.block.as_ref().map_or(std::ptr::dangling_mut(), |block| block.start().cast())
+        // Even an empty buffer is aligned for any type, since callers cast a buffer of bytes.
+        self.block
+            .as_ref()
+            .map_or(std::ptr::without_provenance_mut(super::memory::CACHE_LINE), |block| block.start().cast())
     }
 }
 
