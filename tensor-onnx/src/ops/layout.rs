@@ -2,7 +2,7 @@
 
 use tensor_core::ops::AxisList;
 use tensor_core::prelude::*;
-use tensor_core::{Dim, Dims};
+use tensor_core::{Dim, DimForm, Dims};
 
 use super::{Entry, op};
 use crate::error::{bail, ensure};
@@ -26,18 +26,24 @@ fn reshape(node: &Node) -> Result<Expr> {
     let (x, old) = (node.input(0)?, node.input(0)?.dims()?);
     let Some(mut shape) = node.dims_or_attr(1, "shape")? else { bail!(Argument, "the shape is required") };
     let zero_copies = !node.attr_or("allowzero", false)?;
-    // A size computed from the input's own is taken as it stands, which keeps shapes simple enough to fuse on.
-    // Should it be 0, copying would leave the wrong number of elements, unless a -1 or a second 0 makes up for it.
-    let is_complete = shape.iter().all(|size| size.range().0 >= 0 && *size != 0);
-    let is_derived = |size: &Dim| is_complete && size.shares_symbol(&old);
-    for (size, old) in shape.iter_mut().zip(&old) {
-        if *size == old.max(0) {
-            *size = old.clone();
-        } else if zero_copies && !is_derived(size) {
-            *size = &*size + size.is_equal(0) * old;
+    let is_literal = zeros_are_literal(&old, &shape);
+    for (size, copied) in shape.iter_mut().zip(&old) {
+        if *size == copied.max(0) {
+            *size = copied.clone();
+        } else if zero_copies && !(is_literal && size.shares_symbol(&old)) {
+            *size = &*size + size.is_equal(0) * copied;
         }
     }
     x.reshape(shape)
+}
+
+/// Whether sizes computed from the input's own can be taken as they stand, which keeps shapes simple enough to fuse
+/// on. If one were 0, copying the input's size would give the wrong number of elements, unless a -1 or a second 0 made
+/// up for it. Sizes such as `height / 4` are trusted not to be 0 two at a time.
+fn zeros_are_literal(old: &[Dim], shape: &[Dim]) -> bool {
+    let is_arithmetic = |size: &Dim| matches!(size.form(), DimForm::Div(..) | DimForm::Sum(_) | DimForm::Product(_));
+    let may_be_empty = old.iter().filter(|size| size.range().0 <= 0 && !is_arithmetic(size)).count();
+    may_be_empty < 2 && shape.iter().all(|size| size.range().0 >= 0 && *size != 0)
 }
 
 fn flatten(node: &Node) -> Result<Expr> {
