@@ -2,6 +2,7 @@
 //!
 //! This crate only starts other programs, so that it compiles in seconds.
 
+mod bench;
 mod ci;
 mod conformance;
 mod differential;
@@ -21,6 +22,8 @@ enum Task {
     TestOnnx(conformance::Args),
     /// Compare random graphs' outputs with ONNX Runtime's
     DiffOnnx(differential::Args),
+    /// Time workloads beside ONNX Runtime
+    Bench(bench::Args),
     /// Generate docs/operators.md
     Docs(docs::Args),
 }
@@ -30,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Ci => ci::main(),
         Task::TestOnnx(args) => conformance::main(args),
         Task::DiffOnnx(args) => differential::main(args),
+        Task::Bench(args) => bench::main(args),
         Task::Docs(args) => docs::main(args),
     }
 }
