@@ -130,7 +130,8 @@ def gemm(g: Graph) -> Value:
 
 def window(g: Graph, kernel: list[int], dilate: bool) -> dict[str, Any]:
     attributes: dict[str, Any] = {"strides": g.maybe([g.rng.randint(1, 3) for _ in kernel])}
-    if g.chance(0.25):
+    # Under SAME, a stride above the kernel's size makes ONNX Runtime crop where the specification only pads.
+    if g.chance(0.3) and all(np.less_equal(attributes["strides"] or 1, kernel)):
         return attributes | {"auto_pad": g.rng.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])}
     attributes["pads"] = g.maybe([g.rng.randint(0, size - 1) for size in kernel * 2])
     return attributes | {"dilations": [g.rng.randint(1, 2) for _ in kernel] if dilate and g.chance(0.3) else None}
@@ -154,8 +155,6 @@ def conv(g: Graph, op: str = "Conv") -> Value:
     weights, bias = g.fresh(fixed(*shape, *kernel), x.dtype, -1, 1, 0.9), g.fresh(fixed(each * group), x.dtype)
     if op == "ConvTranspose" and isinstance(strides := attributes["strides"], list) and "pads" in attributes:
         attributes["output_padding"] = g.maybe([g.rng.randrange(stride) for stride in strides])
-    if op == "ConvTranspose" and "pads" not in attributes and any(np.greater(attributes["strides"] or 1, kernel)):
-        raise Rejected("ONNX Runtime gives less than the input's size times the stride, which SAME specifies")
     return g.op(op, x, weights, g.maybe(bias), group=group, kernel_shape=g.maybe(kernel), **attributes)
 
 
