@@ -1,4 +1,4 @@
-//! `cargo xtask diff-onnx`: random graphs, run with and without optimisation against ONNX Runtime's outputs.
+//! `cargo xtask diff-onnx`: single operators and random graphs, run with and without optimisation against ONNX Runtime's outputs.
 
 use std::fs;
 
@@ -20,27 +20,32 @@ pub struct Args {
     pub backend: String,
 }
 
-/// The generator's source text, which decides what each seed gives.
-fn generator_source() -> Result<String> {
-    let entries = fs::read_dir(root().join("xtask/python/random_graphs"))?;
+/// A generator's source text, which decides what its cases are.
+fn generator_source(package: &str) -> Result<String> {
+    let entries = fs::read_dir(root().join("xtask/python").join(package))?;
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     paths.iter().filter(|path| path.is_file()).map(|path| Ok(fs::read_to_string(path)?)).collect()
 }
 
-pub fn main(args: Args) -> Result<()> {
-    let folder = target("random-graphs");
-    let range = [format!("--seed={}", args.seed), format!("--count={}", args.count)];
-    generate(&folder, &[REQUIREMENTS, &range.concat(), &generator_source()?].concat(), || {
-        eprintln!("Writing {} graphs into {}", args.count, folder.display());
-        run(python()?.env("PYTHONPATH", "xtask/python").args(["-m", "random_graphs"]).arg(&folder).args(&range))
+/// Writes the cases of a Python package unless they are up to date, and says whether they all pass.
+fn agrees(package: &str, flags: &[String], backend: &str) -> Result<bool> {
+    let folder = target(&package.replace('_', "-"));
+    generate(&folder, &[REQUIREMENTS, &flags.concat(), &generator_source(package)?].concat(), || {
+        eprintln!("Writing cases into {}", folder.display());
+        run(python()?.env("PYTHONPATH", "xtask/python").args(["-m", package]).arg(&folder).args(flags))
     })?;
     let mut agreed = true;
-    for (title, flag) in [("Unoptimised", Some("--no-optimise")), ("Optimised", None)] {
-        eprintln!("{title}:");
-        agreed &=
-            tensor(false).arg("test").arg(&folder).args(["--backend", &args.backend]).args(flag).status()?.success();
+    for (title, flag) in [("unoptimised", Some("--no-optimise")), ("optimised", None)] {
+        eprintln!("{}, {title}:", folder.display());
+        agreed &= tensor(false).arg("test").arg(&folder).args(["--backend", backend]).args(flag).status()?.success();
     }
-    ensure!(agreed, "some graphs disagree with ONNX Runtime; their cases are in {}", folder.display());
+    Ok(agreed)
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let range = [format!("--seed={}", args.seed), format!("--count={}", args.count)];
+    let agreed = [agrees("operator_cases", &[], &args.backend)?, agrees("random_graphs", &range, &args.backend)?];
+    ensure!(agreed == [true; 2], "some cases disagree with ONNX Runtime");
     Ok(())
 }

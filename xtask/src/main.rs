@@ -20,7 +20,7 @@ enum Task {
     Ci,
     /// Run the ONNX conformance suite
     TestOnnx(conformance::Args),
-    /// Compare random graphs' outputs with ONNX Runtime's
+    /// Compare single operators' and random graphs' outputs with ONNX Runtime's
     DiffOnnx(differential::Args),
     /// Time workloads beside ONNX Runtime
     Bench(bench::Args),

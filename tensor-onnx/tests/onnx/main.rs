@@ -2,11 +2,15 @@
 
 #[allow(dead_code, reason = "which parts are used depends on the features")]
 mod build;
+mod classical;
 mod control;
 mod decoder;
 mod dynamic;
 mod edges;
 mod functions;
+mod malformed_nodes;
 mod model;
 mod old_opsets;
+mod quantised;
+mod random;
 mod stored;

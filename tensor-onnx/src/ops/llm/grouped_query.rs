@@ -30,6 +30,10 @@ struct Step {
 }
 
 impl Step {
+    fn total(&self) -> Result<Dim> {
+        Ok(self.total.to_dims()?.swap_remove(0))
+    }
+
     fn into_values(self) -> Vec<Expr> {
         [self.queries, self.starts, self.total, self.bias, self.sinks]
             .into_iter()
@@ -126,7 +130,7 @@ fn rotation(node: &Node, starts: &Expr) -> Result<Rotation> {
 
 /// The cache with each batch entry's new tokens at its own position, and zeros after them.
 fn written(step: &Step, past: &Expr, new: &Expr) -> Result<Expr> {
-    let room = past.pad([(0, (step.total.to_dims()?.swap_remove(0) - past.dim(2)?).max(0)), (0, 0.into())], 0)?;
+    let room = past.pad([(0, (step.total()? - past.dim(2)?).max(0)), (0, 0.into())], 0)?;
     let starts = step.starts.along(0, 4)?;
     let earlier = room.indices_along(2)?.lt(&starts)?.where_(&room, 0)?;
     earlier.scatter(2, &starts.add(new.indices_along(2))?, new)
@@ -139,7 +143,7 @@ fn attend(node: &Node, step: &Step, is_exact: bool) -> Result<Vec<Expr>> {
         false => written(step, &step.past[index], &step.new[index]),
     };
     let (queries, present) = (&step.queries, [cache(0)?, cache(1)?]);
-    let used = if is_exact { present[0].dim(2)? } else { step.total.to_dims()?.swap_remove(0) };
+    let used = if is_exact { present[0].dim(2)? } else { step.total()? };
     let (keys, values) = (present[0].narrow(2, 0, &used)?, present[1].narrow(2, 0, &used)?);
 
     let mut attend = Attend::new(node, queries)?;
@@ -152,7 +156,7 @@ fn attend(node: &Node, step: &Step, is_exact: bool) -> Result<Vec<Expr>> {
         attend.keep(&lags.lt(window)?, queries)?;
     }
     if node.optional(10).is_some() {
-        attend.add_bias(step.bias.narrow(3, 0, used)?)?;
+        attend.add_bias(step.bias.narrow(3, 0, step.total()?)?)?;
     }
     if node.optional(11).is_some() || node.attr_or("smooth_softmax", -1)? == 1 {
         attend.sinks = Some(step.sinks.clone());

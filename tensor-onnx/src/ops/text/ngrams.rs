@@ -12,29 +12,33 @@ use crate::{Node, Result};
 
 pub(in crate::ops) const OPERATORS: &[Entry] = &[op("TfIdfVectorizer", 9, vectorise)];
 
-/// For each length that is counted, the output column of each n-gram of tokens.
-type Vocabulary = BTreeMap<usize, HashMap<Vec<i64>, usize>>;
+/// For each length that is counted, the output column and the weight of each n-gram of tokens.
+type Vocabulary = BTreeMap<usize, HashMap<Vec<i64>, (usize, f32)>>;
 
 fn vocabulary(node: &Node, pool: &[i64], columns: &[usize]) -> Result<Vocabulary> {
     let lengths = node.attr::<usize>("min_gram_length")?..=node.attr("max_gram_length")?;
     let starts: Vec<usize> = node.attr("ngram_counts")?;
-    let (mut vocabulary, mut columns) = (Vocabulary::new(), columns.iter());
+    let weights = node.attr_or("weights", vec![1.0; columns.len()])?;
+    let (mut vocabulary, mut entries) = (Vocabulary::new(), columns.iter().copied().zip(weights));
     for (length, &start) in (1..).zip(&starts) {
         let grams = pool.get(start..starts.get(length).copied().unwrap_or(pool.len()));
         let Some(grams) = grams.filter(|grams| grams.len().is_multiple_of(length)) else {
             bail!(Argument, "ngram_counts {starts:?} does not cut a pool of {} into whole n-grams", pool.len());
         };
         for gram in grams.chunks(length) {
-            let Some(&column) = columns.next() else { bail!(Argument, "ngram_indexes has too few entries") };
+            let Some(entry) = entries.next() else { bail!(Argument, "ngram_indexes or weights has too few entries") };
             if lengths.contains(&length) {
-                vocabulary.entry(length).or_default().insert(gram.into(), column);
+                vocabulary.entry(length).or_default().insert(gram.into(), entry);
             }
         }
     }
     Ok(vocabulary)
 }
 
-fn count(vocabulary: &Vocabulary, skips: usize, tokens: &[i64], counts: &mut [f32]) {
+/// A column's next value, from its present one and the weight of an n-gram that was found.
+type Tally = fn(f32, f32) -> f32;
+
+fn count(vocabulary: &Vocabulary, tally: Tally, skips: usize, tokens: &[i64], counts: &mut [f32]) {
     let mut gram = Vec::new();
     for (&length, columns) in vocabulary {
         let widest = if length == 1 { 1 } else { skips.min(tokens.len()) + 1 };
@@ -42,7 +46,9 @@ fn count(vocabulary: &Vocabulary, skips: usize, tokens: &[i64], counts: &mut [f3
             for window in tokens.windows((length - 1) * gap + 1) {
                 gram.clear();
                 gram.extend(window.iter().step_by(gap));
-                columns.get(&gram).inspect(|&&column| counts[column] += 1.0);
+                if let Some(&(column, weight)) = columns.get(&gram) {
+                    counts[column] = tally(counts[column], weight);
+                }
             }
         }
     }
@@ -62,14 +68,15 @@ fn vectorise(node: &Node) -> Result<Expr> {
     let rows = tokens.ndim()? - 1;
     ensure!(rows < 2, Shape, "expected [tokens] or [rows, tokens], but got {}", node.input(0)?.ty());
     let ty = TensorType::new(DType::F32, tokens.dims()?[..rows].iter().chain([&width.into()]));
-    let counts = node.host([&tokens], ty, move |[tokens]| {
+    let modes: [(_, Tally); 3] =
+        [("TF", |sum, _| sum + 1.0), ("IDF", |_, weight| weight), ("TFIDF", |sum, weight| sum + weight)];
+    let tally = node.choice("mode", &modes)?;
+    node.host([&tokens], ty, move |[tokens]| {
         let mut counts = Tensor::zeros(&[&tokens.shape()[..rows], &[width]].concat(), DType::F32)?;
         let targets = counts.raw_mut::<f32>()?.0.chunks_mut(width.max(1));
         for (row, target) in tokens.to_vec::<i64>()?.chunks(tokens.shape()[rows].max(1)).zip(targets) {
-            count(&vocabulary, skips, row, target);
+            count(&vocabulary, tally, skips, row, target);
         }
         Ok(counts)
-    })?;
-    let weights = Expr::from(Tensor::vector(node.attr_or("weights", vec![1.0f32])?));
-    node.choice("mode", &[("TF", counts.clone()), ("IDF", counts.minimum(1)? * &weights), ("TFIDF", counts * &weights)])
+    })
 }

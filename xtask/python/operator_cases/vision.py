@@ -1,0 +1,61 @@
+"""Operators on images."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .case import Case, codes, floats, ints, normal, uniform
+
+MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+
+
+def resizes() -> Iterator[Case]:
+    x = normal(2, 2, 5, 10)
+    targets: list[list[np.ndarray | None]] = [[floats([1, 1, 2, 0.7])], [None, ints([2, 2, 1, 23])]]
+    modes: list[dict[str, Any]] = [dict(nearest_mode=name) for name in ("round_prefer_floor", "floor", "ceil")]
+    modes += [dict(mode="linear"), dict(mode="cubic", exclude_outside=1, cubic_coeff_a=-0.5)]
+    for mapping, mode, target in product(MAPPINGS, modes, targets):
+        yield Case("Resize", [x, None, *target], dict(coordinate_transformation_mode=mapping, **mode))
+    for name, policy in product(("linear", "cubic"), ("not_larger", "not_smaller")):
+        attributes = dict(mode=name, antialias=1, axes=[-1, 2], keep_aspect_ratio_policy=policy)
+        yield Case("Resize", [x, None, None, ints([4, 3])], attributes, use_reference=True)
+    crop = dict(mode="linear", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0)
+    # ONNX Runtime ignores the region on an axis that keeps its size.
+    yield Case("Resize", [x, floats([0, 0, 0.2, -0.3, 1, 1, 0.7, 1.1]), None, ints([2, 2, 1, 10])], crop, use_reference=True)
+    nearest = dict(coordinate_transformation_mode="tf_half_pixel_for_nn")
+    yield Case("Resize", [x, floats([]), floats([1, 1, 0.6, 1.7])], nearest, opset=11)
+    yield Case("Resize", [codes(np.uint8, 1, 2, 4, 4), None, floats([1, 1, 1.5, 3])])
+    yield Case("Resize", [normal(2, 3, 4), None, None, ints([3, 2, 4])], dict(mode="linear"), use_reference=True)
+    for name in ("nearest", "linear"):
+        yield Case("Resize", [x, floats([1, 1, 0.6, 2.5])], dict(mode=name), opset=10)
+        yield Case("Upsample", [x, floats([1, 1, 2, 2.5])], dict(mode=name), opset=9)
+        yield Case("Upsample", [x], dict(mode=name, scales=[1, 1, 1.5, 3.0]), opset=7)
+
+
+def cases() -> Iterator[Case]:
+    yield from resizes()
+    x = normal(2, 4, 6, 7)
+    for mode, padding, aligned in product(("nearest", "linear", "cubic"), ("zeros", "border", "reflection"), (0, 1)):
+        attributes: dict[str, Any] = dict(mode=mode, padding_mode=padding, align_corners=aligned)
+        yield Case("GridSample", [x, uniform(-3, 3, 2, 5, 4, 2)], attributes)
+    yield Case("GridSample", [x, uniform(-1, 1, 2, 5, 4, 2)], dict(mode="bicubic"), opset=16)
+
+    corners, images = floats([[1, 2, 9, 11], [-4, -3, 5, 4], [8, 6, 20, 30], [3, 3, 3, 3]]), ints([1, 0, 1, 0])
+    for mode, ratio in product(("avg", "max"), (0, 2)):
+        attributes = dict(mode=mode, sampling_ratio=ratio, output_height=2, output_width=3, spatial_scale=0.5)
+        yield Case("RoiAlign", [x, corners, images], attributes, opset=10)
+        yield Case("RoiAlign", [x, corners, images], attributes, opset=16)
+    regions = np.hstack([floats(images)[:, None], corners])
+    yield Case("MaxRoiPool", [x, regions], dict(pooled_shape=[2, 3], spatial_scale=0.5), opset=13)
+
+    attributes = dict(group=2, offset_group=2, strides=[2, 1], pads=[1, 0, 1, 2], dilations=[1, 2])
+    yield Case("DeformConv", [x, normal(6, 2, 3, 2), normal(2, 24, 3, 7), normal(6), normal(2, 12, 3, 7)], attributes)
+    attributes = dict(strides=[2, 1], pads=[1, 0, 1, 2], dilations=[1, 2])
+    yield Case("Col2Im", [normal(2, 12, 21), ints([6, 7]), ints([3, 2])], attributes)
+    yield Case("CenterCropPad", [x, ints([10, 3])], dict(axes=[-1, 2]))
+    yield Case("MaxUnpool", [normal(1, 1, 3), ints([[[0, 3, 4]]])], dict(kernel_shape=[3], strides=[2], pads=[1, 1]))
+    for centred in (0, 1):
+        boxes = [uniform(1, 4, 2, 30, 4), normal(2, 3, 30), ints([6]), floats([0.3]), floats([-0.2])]
+        yield Case("NonMaxSuppression", [*boxes], dict(center_point_box=centred))
