@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 pub(super) const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Weights share blocks of this size, so that small ones get huge pages too. One huge page is touched in about a
-/// quarter of the time of its 512 small ones, and streams faster. Untouched pages cost nothing.
+/// sixth of the time of its 512 small ones, and streams faster. Untouched pages cost nothing.
 const WEIGHT_BLOCK: usize = 32 << 20;
 /// Weights smaller than this come from the ordinary heap, so that a tiny model does not occupy a huge page.
 const MIN_SHARED_WEIGHTS: usize = 32 << 10;

@@ -13,7 +13,7 @@ use self::threads::Pool;
 use crate::simd::Isa;
 
 /// Work below this many core cycles stays on one thread: handing a job to a spinning helper and moving its data
-/// between caches takes about as long (some 3 microseconds on Zen 3).
+/// between caches is estimated to take about as long, some 3 microseconds.
 const MIN_PARALLEL_CYCLES: usize = if cfg!(test) { 100 } else { 10_000 };
 /// Tasks per thread when work can be cut anywhere: enough to even out a helper that starts late.
 pub(crate) const TASKS_PER_THREAD: usize = 4;

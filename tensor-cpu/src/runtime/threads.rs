@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 
 use super::part;
 
-/// How long a helper watches an empty board. Waking a parked thread takes 50 to 100 microseconds in a virtual
-/// machine, and the serial stretches between the kernels of a model are shorter than this.
+/// How long a helper watches an empty board. This is several times the cost of waking a parked thread, and
+/// longer than the usual serial stretch between the kernels of a model.
 const WATCH: Duration = Duration::from_micros(500);
 /// Polls between offers to give up the core, which matter when there are more threads than cores.
 const SPINS_PER_YIELD: u32 = 256;

@@ -1,7 +1,7 @@
 //! Several vectors that go through a calculation in step.
 //!
-//! A polynomial is one long chain of dependent operations, and a core cannot look far enough ahead to overlap one
-//! vector's chain with the next. Interleaving a few about doubles the speed.
+//! A polynomial is one long chain of dependent operations, and a core looks only so far ahead to overlap one
+//! vector's chain with the next. Interleaving a few puts independent operations side by side.
 
 use std::ops::{Add, Div, Mul, Sub};
 

@@ -43,9 +43,10 @@ pub(super) fn choose(isa: Isa, weights: &Weights, usage: Usage) -> Option<&'stat
     if !plain || weights.groups != 1 || weights.float != Float::F32 || inputs.min(outputs) < MAX_LANES {
         return None;
     }
-    // Networks tend to halve an image's sides as they double its channels: ResNet has 56 x 56 x 64.
+    // Networks tend to halve an image's sides as they double its channels: ResNet has 56 x 56 x 64. A signal is
+    // taken to be short, which errs towards the methods with smaller filters.
     let side = (56 * 64 / inputs.min(outputs)).max(7);
-    let size = usage.size.unwrap_or(if taps[0] == 1 { [1, side * side / 2] } else { [side, side] });
+    let size = usage.size.unwrap_or(if taps[0] == 1 { [1, side * side / 8] } else { [side, side] });
     let (images, lanes) = (usage.images.unwrap_or(1) as f64, isa.lanes() as f64);
     let cycles = |points: usize, tiles: usize, transform: f64| {
         let (rows, weights) = (images * tiles as f64 * points as f64, (points * inputs * outputs) as f64);
