@@ -81,7 +81,7 @@ class Case:
         model = self.model("layer" if self.feed()["x0"].dtype.kind != "V" else "constant")
         feed = {info.name: self.feed()[info.name] for info in model.graph.input}
         if self.use_reference:
-            return list(ReferenceEvaluator(model).run(None, feed))
+            return [np.asarray(output) for output in ReferenceEvaluator(model).run(None, feed)]
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4

@@ -55,14 +55,16 @@ def fused() -> Iterator[Case]:
     yield Case("SkipSimplifiedLayerNormalization", [x, normal(2, 3, 8), normal(8), normal(8)], {}, MS, outputs=(0, 3))
     ids, bits = ints([[1, 4, 0], [2, 2, 3]], np.int32), ints([[1, 1, 0], [1, 0, 0]], np.int32)
     words, places, norm = normal(5, 8), normal(6, 8), [normal(8), normal(8)]
-    yield Case("EmbedLayerNormalization", [ids, bits, words, places, normal(2, 8), *norm, bits], {}, MS, None, (0, 1, 2))
+    yield Case(
+        "EmbedLayerNormalization", [ids, bits, words, places, normal(2, 8), *norm, bits], {}, MS, None, (0, 1, 2)
+    )
     yield Case("EmbedLayerNormalization", [ids, None, words, places, None, *norm, None, ids[:1]], {}, MS, None, (0, 1))
 
 
 def cases() -> Iterator[Case]:
     yield from recurrents()
     yield from fused()
-    equations = {
+    equations: dict[str, list[tuple[int, ...]]] = {
         "bhqd,bhkd->bhqk": [(2, 3, 4, 5), (2, 1, 6, 5)],
         "ij,jk,kl": [(2, 3), (3, 4), (4, 5)],
         "...ij,...jk->k...i": [(2, 1, 3, 4), (5, 4, 2)],

@@ -75,12 +75,16 @@ def blocked() -> Iterator[Case]:
         attributes = dict(K=inner, N=5, bits=bits, block_size=32)
         common = [normal(2, 3, inner), codes(u8, 5, 3, 4 * bits), scale(5, 3)]
         yield Case("MatMulNBits", [*common], attributes, MS, atol=1e-4)
-        yield Case("MatMulNBits", [*common, codes(u8, 5, -(-3 * bits // 8)), None, normal(5)], attributes, MS, atol=1e-4)
+        yield Case(
+            "MatMulNBits", [*common, codes(u8, 5, -(-3 * bits // 8)), None, normal(5)], attributes, MS, atol=1e-4
+        )
         if bits == 4:
             yield Case("MatMulNBits", [*common, uniform(0, 15, 5, 3)], attributes, MS)
         table = [codes(u8, 6, 6 * bits), ints([[5, 0], [-2, 6]]), scale(6, 3)]
         yield Case("GatherBlockQuantized", [*table], dict(bits=bits, block_size=16), MS)
-        yield Case("GatherBlockQuantized", [*table, codes(u8, 6, -(-3 * bits // 8))], dict(bits=bits, block_size=16), MS)
+        yield Case(
+            "GatherBlockQuantized", [*table, codes(u8, 6, -(-3 * bits // 8))], dict(bits=bits, block_size=16), MS
+        )
     # With g_idx, ONNX Runtime ignores packed zero points, against its own schema.
     groups = rng.integers(0, 2, 64).astype(np.int32)
     inputs: list[np.ndarray | None] = [normal(3, 64), codes(u8, 5, 2, 16), scale(5, 2), None, groups]

@@ -23,7 +23,9 @@ def resizes() -> Iterator[Case]:
         yield Case("Resize", [x, None, None, ints([4, 3])], attributes, use_reference=True)
     crop = dict(mode="linear", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0)
     # ONNX Runtime ignores the region on an axis that keeps its size.
-    yield Case("Resize", [x, floats([0, 0, 0.2, -0.3, 1, 1, 0.7, 1.1]), None, ints([2, 2, 1, 10])], crop, use_reference=True)
+    yield Case(
+        "Resize", [x, floats([0, 0, 0.2, -0.3, 1, 1, 0.7, 1.1]), None, ints([2, 2, 1, 10])], crop, use_reference=True
+    )
     nearest = dict(coordinate_transformation_mode="tf_half_pixel_for_nn")
     yield Case("Resize", [x, floats([]), floats([1, 1, 0.6, 1.7])], nearest, opset=11)
     yield Case("Resize", [codes(np.uint8, 1, 2, 4, 4), None, floats([1, 1, 1.5, 3])])
