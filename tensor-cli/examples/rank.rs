@@ -4,9 +4,9 @@
 //! cargo run --release --example rank -- "How do I bake bread?" "Knead the dough." "The train is late."
 //! ```
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Error, Result};
 use clap::Parser;
-use hf_hub::api::sync::ApiBuilder;
+use tensor_cli::hub::Repository;
 use tensor_core::prelude::*;
 use tensor_onnx::Model;
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
@@ -40,10 +40,9 @@ impl Embedder {
     }
 
     fn download() -> Result<Self> {
-        let files = ApiBuilder::from_env().build()?.model(REPOSITORY.into());
-        let get = |file| files.get(file).with_context(|| format!("cannot fetch {file} of {REPOSITORY}"));
-        let tokenizer = Tokenizer::from_file(get("tokenizer.json")?).map_err(Error::msg)?;
-        Self::new(tokenizer, Model::load(get("onnx/model.onnx")?, &tensor_cpu::device())?)
+        let files = Repository::new(REPOSITORY, "main", None)?;
+        let tokenizer = Tokenizer::from_file(files.file("tokenizer.json")?).map_err(Error::msg)?;
+        Self::new(tokenizer, Model::load(files.model("onnx/model.onnx")?, &tensor_cpu::device())?)
     }
 
     /// One vector of length 1 for each sentence.

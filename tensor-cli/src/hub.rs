@@ -1,21 +1,39 @@
-//! Fetches `hf:owner/repo/file` models from the Hugging Face Hub into its usual cache.
+//! Fetches files from the Hugging Face Hub, or from the mirror in `HF_ENDPOINT`, into a cache under `HF_HOME`.
 
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use hf_hub::api::sync::ApiBuilder;
-use hf_hub::{Repo, RepoType};
+use indicatif::{ProgressBar, ProgressStyle};
+use tensor_onnx::ModelFile;
+use url::Url;
+
+/// How long a server may stay silent. A mirror may fetch a large file itself before it answers.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// One revision of a model repository.
+pub struct Repository {
+    name: String,
+    revision: String,
+    token: Option<String>,
+    folder: PathBuf,
+}
 
 /// Splits `owner/repo/file` into the repository and the file's path within it.
-fn split(address: &str) -> Result<(&str, &str)> {
+pub fn split(address: &str) -> Result<(&str, &str)> {
     let Some((slash, _)) = address.match_indices('/').nth(1) else {
         bail!("hf:{address} is not of the form hf:owner/repo/file");
     };
-    ensure!(
-        address.split('/').all(|part| !matches!(part, "" | "." | "..")),
-        "hf:{address} has an empty or dotted part"
-    );
+    check_parts(address)?;
     Ok((&address[..slash], &address[slash + 1..]))
+}
+
+/// Makes sure that a name cannot lead out of the cache.
+fn check_parts(name: &str) -> Result<()> {
+    let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':']);
+    ensure!(name.split('/').all(is_plain), "{name:?} is not a valid name on the Hub");
+    Ok(())
 }
 
 /// The repository path of a data file that the model `file` names.
@@ -32,20 +50,63 @@ fn beside(file: &str, location: &str) -> Result<String> {
     Ok(parts.join("/"))
 }
 
-/// The local path of a model, with its external data beside it. Cached files need no network.
-pub fn fetch(address: &str, revision: &str, token: Option<&str>) -> Result<PathBuf> {
-    let (repo, file) = split(address)?;
-    let mut api = ApiBuilder::from_env();
-    if let Some(token) = token {
-        api = api.with_token(Some(token.into()));
+impl Repository {
+    /// `name` is `owner/repo`. The default token is `HF_TOKEN`, or else the one that `hf auth login` stored.
+    pub fn new(name: &str, revision: &str, token: Option<&str>) -> Result<Self> {
+        [name, revision].into_iter().try_for_each(check_parts)?;
+        let home =
+            env::var_os("HF_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache/huggingface")));
+        let home = home.context("there is no home folder to keep downloads in: set HF_HOME")?;
+        let token = token.map(String::from).or_else(|| env::var("HF_TOKEN").ok());
+        let token =
+            token.or_else(|| fs::read_to_string(home.join("token")).ok()).filter(|token| !token.trim().is_empty());
+        let folder = home.join("tensor").join(name).join(revision.replace('/', "%2F"));
+        Ok(Self { name: name.into(), revision: revision.into(), token, folder })
     }
-    let files = api.build()?.repo(Repo::with_revision(repo.into(), RepoType::Model, revision.into()));
-    let get = |file: &str| files.get(file).with_context(|| format!("cannot fetch {file} of {repo} at {revision}"));
-    let model = get(file)?;
-    for location in tensor_onnx::ModelFile::open(&model)?.external_files() {
-        get(&beside(file, &location)?)?;
+
+    /// The local path of a file. One that is cached needs no network.
+    pub fn file(&self, file: &str) -> Result<PathBuf> {
+        check_parts(file)?;
+        let path = self.folder.join(file);
+        if !path.is_file() {
+            self.download(file, &path)
+                .with_context(|| format!("cannot fetch {file} of {} at {}", self.name, self.revision))?;
+        }
+        Ok(path)
     }
-    Ok(model)
+
+    /// The local path of an ONNX model, with its external data beside it.
+    pub fn model(&self, file: &str) -> Result<PathBuf> {
+        let model = self.file(file)?;
+        for location in ModelFile::open(&model)?.external_files() {
+            self.file(&beside(file, &location)?)?;
+        }
+        Ok(model)
+    }
+
+    fn download(&self, file: &str, path: &Path) -> Result<()> {
+        let mut url = Url::parse(&env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into()))?;
+        let segments = self.name.split('/').chain(["resolve", &self.revision]).chain(file.split('/'));
+        url.path_segments_mut().ok().context("HF_ENDPOINT is not a web address")?.pop_if_empty().extend(segments);
+        let agent = ureq::builder().timeout_read(PATIENCE).redirect_auth_headers(ureq::RedirectAuthHeaders::SameHost);
+        let mut request = agent.build().request_url("GET", &url);
+        if let Some(token) = &self.token {
+            request = request.set("Authorization", &format!("Bearer {}", token.trim()));
+        }
+        let response = request.call()?;
+
+        let size = response.header("Content-Length").and_then(|size| size.parse().ok());
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
+        let bar =
+            size.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_message(file.to_owned());
+        // The file gets its name only once it is whole.
+        let folder = path.parent().unwrap_or(&self.folder);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        io::copy(&mut bar.wrap_read(response.into_reader()), &mut draft)?;
+        draft.persist(path)?;
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@
 
 mod backend;
 mod commands;
-mod hub;
 mod inputs;
 mod profile;
 mod source;

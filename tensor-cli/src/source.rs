@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-
-use crate::hub;
+use tensor_cli::hub::{self, Repository};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -13,8 +12,8 @@ pub struct SourceArgs {
     /// The branch, tag or commit of an hf: model
     #[arg(long, default_value = "main")]
     revision: String,
-    /// An access token for the Hugging Face Hub
-    #[arg(long, env = "HF_TOKEN", hide_env_values = true)]
+    /// An access token for the Hugging Face Hub [default: HF_TOKEN]
+    #[arg(long)]
     token: Option<String>,
 }
 
@@ -22,7 +21,10 @@ impl SourceArgs {
     /// The model's file, downloaded if need be.
     pub fn path(&self) -> Result<PathBuf> {
         match self.model.to_str().and_then(|text| text.strip_prefix("hf:")) {
-            Some(address) => hub::fetch(address, &self.revision, self.token.as_deref()),
+            Some(address) => {
+                let (name, file) = hub::split(address)?;
+                Repository::new(name, &self.revision, self.token.as_deref())?.model(file)
+            }
             None => Ok(self.model.clone()),
         }
     }

@@ -11,6 +11,7 @@ use tensor_onnx::proto::{StringStringEntryProto, TensorProto};
 use crate::{Folder, model};
 
 /// Serves `files` to those with the token `sesame`. Gives the address, and a count of the requests.
+/// A file named `cut_short` ends early.
 fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, requests) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(AtomicUsize::new(0)));
@@ -23,11 +24,8 @@ fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Arc<AtomicUsize>) {
             let is_known = lines.iter().any(|line| line.ends_with("Bearer sesame"));
             let found = files.iter().position(|(path, _)| is_known && lines[0].split(' ').nth(1) == Some(path));
             let (status, body) = found.map_or(("404 Not Found", &[][..]), |index| ("200 OK", &files[index].1));
-            let (etag, size) = (found.unwrap_or(0), body.len());
-            let head = format!(
-                "HTTP/1.1 {status}\r\nConnection: close\r\nETag: blob{etag}\r\nX-Repo-Commit: c0ffee\r\n\
-                 Content-Range: bytes 0-0/{size}\r\nContent-Length: {size}\r\n\r\n"
-            );
+            let size = body.len() + usize::from(lines[0].contains("cut_short"));
+            let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {size}\r\n\r\n");
             // The client may hang up once it has the headers.
             let _ = stream.write_all(&[head.as_bytes(), body].concat());
         }
@@ -59,4 +57,13 @@ fn a_model_comes_with_its_external_data_and_then_needs_no_network() {
     let before = requests.load(Ordering::Relaxed);
     run("--revision v2").succeeds();
     assert_eq!(requests.load(Ordering::Relaxed), before);
+}
+
+#[test]
+fn a_download_that_breaks_off_leaves_no_file() {
+    let (address, _) = serve(vec![("/me/net/resolve/main/cut_short", model("Neg", &[("x", "1")], Vec::new()))]);
+    let folder = Folder::new();
+    let variables = [("HF_ENDPOINT", address.as_str()), ("HF_HOME", "cache"), ("HF_TOKEN", "sesame")];
+    folder.run_with("info hf:me/net/cut_short", &variables).fails(1, "cannot fetch cut_short");
+    assert_eq!(folder.path("cache/tensor/me/net/main").read_dir().unwrap().count(), 0);
 }

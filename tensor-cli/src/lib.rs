@@ -1,0 +1,3 @@
+//! What the `tensor` command shares with its examples.
+
+pub mod hub;
