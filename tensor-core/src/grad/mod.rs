@@ -79,7 +79,8 @@ impl Rule {
             inputs.iter().zip(wanted).map(|(ty, &wanted)| wanted && ty.dtype.is_float()).collect();
         let method = match op {
             Op::Map(program) => Method::Map(MapRule::new(program, &inputs, &wanted)?),
-            Op::Fused(stages) if let [Stage { op: head, operands }, tail] = &stages[..] => {
+            Op::Fused(stages) if stages.len() == 2 => {
+                let (Stage { op: head, operands }, tail) = (&stages[0], &stages[1]);
                 let ((own, rest), (own_wanted, rest_wanted)) = (inputs.split_at(*operands), wanted.split_at(*operands));
                 let between = crate::op::infer::infer(head, own)?.into_iter().chain(rest.iter().cloned());
                 let tail = Self::new(&tail.op, between, &[&[own_wanted.contains(&true)], rest_wanted].concat())?;

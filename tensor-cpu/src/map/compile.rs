@@ -5,6 +5,7 @@ use tensor_core::op::{Binary, Instr, Reg};
 use tensor_core::{DType, Scalar};
 
 use super::functions::{Function, Signature, choose};
+use super::idioms::{self, Idiom};
 
 /// A program, ready to run on tiles. Its operands are its inputs and then its output.
 pub(crate) struct Code {
@@ -48,15 +49,14 @@ fn small_power(exponent: Instr) -> usize {
 }
 
 /// Which instructions the last one depends on, not looking behind register `cut`.
-pub(super) fn live(instrs: &[Instr], cut: Option<Reg>) -> SmallVec<[bool; 64]> {
+pub(super) fn live(instrs: &[Instr], cut: Option<Reg>, idioms: &[Option<Idiom>]) -> SmallVec<[bool; 64]> {
     let mut live = SmallVec::from_elem(false, instrs.len());
     live[instrs.len() - 1] = true;
     for (reg, instr) in instrs.iter().enumerate().rev() {
-        if live[reg] && Some(reg) != cut {
-            instr.renamed(|read| {
-                live[read] = true;
-                read
-            });
+        match idioms.get(reg) {
+            _ if !live[reg] || Some(reg) == cut => {}
+            Some(Some(idiom)) => idiom.operands.into_iter().for_each(|read| live[read] = true),
+            _ => instr.operands().for_each(|read| live[read] = true),
         }
     }
     live
@@ -82,7 +82,14 @@ impl Code {
         let sizes = (0..count).map(&inputs).chain([output]).map(|dtype| dtype.size() as u8).collect();
         let mut code = Self { steps: SmallVec::new(), result: 0, slots: 0, sizes, cost: 2 };
         let mut values: SmallVec<[usize; 16]> = SmallVec::new();
-        for (reg, (&instr, live)) in instrs.iter().zip(live(instrs, cut)).enumerate() {
+        let idioms = idioms::find_all(instrs, &inputs, cut);
+        for (reg, (&instr, live)) in instrs.iter().zip(live(instrs, cut, &idioms)).enumerate() {
+            if let (true, Some(&Some(Idiom { function, operands, result }))) = (live, idioms.get(reg)) {
+                let (signature, from) = (Signature { instr, operand: result, result }, operands.map(|read| values[read]));
+                code.cost += 4;
+                values.push(code.push(Action::Apply(function, signature, from), result));
+                continue;
+            }
             let value = match if Some(reg) == cut { Instr::Input(0) } else { instr } {
                 _ if !live => 0,
                 Instr::Input(index) => code.push(Action::Load(index), inputs(index)),

@@ -36,7 +36,7 @@ impl Epilogue {
         let mut this = Self { links: SmallVec::new(), rests: vec![Some(compile(None))] };
         let mut current = instrs.iter().position(|instr| *instr == Instr::Input(0)).filter(|_| inputs[0] == DType::F32);
         while let Some((reg, link)) = current.and_then(|current| next_link(instrs, inputs, current)) {
-            let live = live(instrs, Some(reg));
+            let live = live(instrs, Some(reg), &[]);
             let clean = instrs.iter().zip(live).all(|(instr, live)| !live || *instr != Instr::Input(0));
             this.links.push(link);
             this.rests.push(clean.then(|| compile(Some(reg))));

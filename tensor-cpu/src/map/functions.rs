@@ -56,7 +56,7 @@ const CHUNK: usize = 16;
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn scalars<A: Copy, B: Copy, C: Copy, R: Copy + Default>(call: &Call, apply: impl Fn(A, B, C) -> R) {
+pub(super) unsafe fn scalars<A: Copy, B: Copy, C: Copy, R: Copy + Default>(call: &Call, apply: impl Fn(A, B, C) -> R) {
     let &Call { rows, cols, from: [a, b, c], to, .. } = call;
     for row in 0..rows {
         let (a, b, c, to) = (a.row::<A>(row), b.row::<B>(row), c.row::<C>(row), to.row::<R>(row));

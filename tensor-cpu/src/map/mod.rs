@@ -3,6 +3,7 @@
 mod compile;
 mod epilogue;
 mod functions;
+mod idioms;
 mod interpret;
 
 use smallvec::SmallVec;

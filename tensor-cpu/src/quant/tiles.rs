@@ -16,6 +16,10 @@ pub(super) const ROWS: usize = 60;
 /// The elements in a tile: 16 KiB, half of L1.
 const ELEMENTS: usize = 4096;
 
+fn tail(op: &Op) -> Option<&Op> {
+    if let Op::Fused(stages) = op { stages.get(1).map(|stage| &stage.op) } else { None }
+}
+
 /// The epilogue of a quantised product.
 pub(super) struct Ending {
     epilogue: Epilogue,
@@ -27,10 +31,8 @@ impl Ending {
     /// For `op`, a product of type `product` or a fusion that starts with one, whose map has these other `operands`.
     pub fn new(op: &Op, product: DType, operands: impl Iterator<Item = DType>) -> Result<Self> {
         let mut dtypes: SmallVec<[DType; 8]> = [product].into_iter().chain(operands).collect();
-        let (mut instrs, output) = match op {
-            Op::Fused(stages) if let Op::Map(program) = &stages[1].op => {
-                (program.instrs().to_vec(), program.result(&dtypes)?)
-            }
+        let (mut instrs, output) = match tail(op) {
+            Some(Op::Map(program)) => (program.instrs().to_vec(), program.result(&dtypes)?),
             _ => (vec![Instr::Input(0)], product),
         };
         // Sums that are only converted to floats are converted in registers, where a scale and bias can follow.
@@ -104,16 +106,25 @@ pub(super) struct Work {
     /// Rows are best taken in multiples of this.
     pub row_step: usize,
     pub panel: usize,
+    /// The size of one matrix of weights.
+    pub weight_bytes: usize,
     pub cycles: usize,
 }
 
 impl Work {
+    /// With weights that stay in L2, tiles are flatter, so that the output is written in longer runs.
+    fn tile_rows(&self) -> usize {
+        /// 128 KiB: a quarter of the smallest L2 in use.
+        const SMALL_WEIGHTS: usize = 128 << 10;
+        if self.weight_bytes <= SMALL_WEIGHTS { (ELEMENTS / self.cols.max(1)).clamp(12, ROWS) } else { ROWS }
+    }
+
     /// Covers each matrix with calls of `task` on at most [`ROWS`] rows, and on columns that start at a panel.
     pub fn run(&self, machine: &Machine, task: &(dyn Fn(usize, Range<usize>, Range<usize>) + Sync)) {
         /// Tasks per thread: enough to even out their lengths.
         const SLACK: usize = 4;
         let (steps, panels) = (self.rows.div_ceil(self.row_step), self.cols.div_ceil(self.panel));
-        let row_parts = steps.div_ceil(ROWS / self.row_step);
+        let row_parts = steps.div_ceil(self.tile_rows() / self.row_step);
         let threads = machine.threads_for(self.cycles);
         let wanted = if threads == 1 { 1 } else { threads * SLACK };
         let col_parts = wanted.div_ceil(self.matrices * row_parts).min(panels);

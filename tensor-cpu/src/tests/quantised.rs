@@ -77,6 +77,23 @@ proptest! {
     }
 
     #[test]
+    fn quantising_and_dequantising_match(len in size(70), signed: bool, stages in 1..4usize, seed: u64) {
+        let random = &mut Random::new(seed);
+        // Multiples of a quarter, so that there are ties, with some values far out of range.
+        let value = |random: &mut Random| match random.below(20) {
+            0 => random.pick(&[f64::NAN, f64::INFINITY, -1e20]),
+            _ => random.below(800) as f64 / 4.0 - 100.0,
+        };
+        let x = random.tensor_of(&[2, len], DType::F32, |random| value(random).into())?;
+        let zero = Tensor::full(&[], random.below(100), if signed { DType::I8 } else { DType::U8 })?;
+        let scales = [0.5f32, random.pick(&[0.5, 0.3]), 0.7].map(Tensor::scalar);
+        check_compiled(&x, 0.0, |x| {
+            let mut stages = [Op::Quantize, Op::Dequantize, Op::Quantize].into_iter().zip(&scales).take(stages);
+            stages.try_fold(x.clone(), |x, (op, scale)| Expr::apply(op, &[&x, &scale.lazy(), &zero.lazy()]))
+        })?;
+    }
+
+    #[test]
     fn block_quantised_products_match(
         m in size(9), k in size(150), n in size(80),
         bits in prop::sample::select(vec![2usize, 4, 4, 8]),

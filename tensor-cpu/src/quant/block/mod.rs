@@ -60,7 +60,7 @@ pub(super) unsafe fn multiply(
 
     // One row is bound by memory, at about a cycle for 8 weights, and further rows cost a fifth of that.
     let cycles = (cols * depth).saturating_mul(count + 4) / 40;
-    Work { matrices: 1, rows: count, cols, row_step: TILE_ROWS, panel: unit.panel, cycles }.run(
+    Work { matrices: 1, rows: count, cols, row_step: TILE_ROWS, panel: unit.panel, weight_bytes: depth * cols, cycles }.run(
         machine,
         &|_, rows, cols| {
             let (values, summaries) =

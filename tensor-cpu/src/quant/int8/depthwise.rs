@@ -39,7 +39,7 @@ impl Depthwise {
             std::slice::from_raw_parts(centred.ptr(), len)
         };
         let panel = channels.next_multiple_of(MAX_LANES);
-        Work { matrices: 1, rows: pixels, cols: channels, row_step: 1, panel, cycles: pixels * len / 4 }.run(
+        Work { matrices: 1, rows: pixels, cols: channels, row_step: 1, panel, weight_bytes: len, cycles: pixels * len / 4 }.run(
             machine,
             &|_, rows, cols| {
                 let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);

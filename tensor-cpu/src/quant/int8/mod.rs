@@ -67,7 +67,7 @@ impl Product<'_> {
         let (depth, stride) = (packed.depth, packed.depth.next_multiple_of(DEPTH_STEP));
         let row_step = tile_rows(unit.panel / unit.lanes, unit.narrow);
         let cycles = (matrices * rows * cols).saturating_mul(depth + PRODUCTS_PER_CYCLE) / PRODUCTS_PER_CYCLE;
-        Work { matrices, rows, cols, row_step, panel: unit.panel, cycles }.run(machine, &|matrix, rows, part| {
+        Work { matrices, rows, cols, row_step, panel: unit.panel, weight_bytes: depth * cols, cycles }.run(machine, &|matrix, rows, part| {
             let buffer = Scratch::<u8>::new(rows.len() * stride + conv::OVERRUN);
             let (ptr, stride) = (self.left)(matrix, rows.clone(), buffer.ptr(), stride);
             let (mut zeros, mut sums) = ([0; ROWS], [0; ROWS]);
