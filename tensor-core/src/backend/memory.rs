@@ -12,6 +12,9 @@ const MAX_WASTE: usize = 16;
 /// Tensors under this many bytes count as this size, so that all tiny ones share buffers.
 const TINY: usize = 256;
 
+/// From this many bytes, a buffer is worth freeing when a larger one is made.
+const LARGE: usize = 256 << 10;
+
 /// The buffers that one run has finished with. Taking one locks nothing and allocates nothing.
 pub(crate) struct Memory {
     pub device: Device,
@@ -37,7 +40,10 @@ impl Memory {
         };
         let buffer = match self.best_fit(bytes) {
             Some(index) => self.spare.remove(index).0,
-            None => Arc::new(self.device.backend().allocate(bytes)?),
+            None => {
+                self.outgrow(bytes);
+                Arc::new(self.device.backend().allocate(bytes)?)
+            }
         };
         Ok(Tensor { buffer, layout, dtype, device: self.device.clone() })
     }
@@ -49,6 +55,17 @@ impl Memory {
         let suitable = bytes..=bytes.max(TINY).saturating_mul(MAX_WASTE);
         let sizes = spare.iter().map(|(buffer, _)| buffer.capacity()).enumerate().rev();
         sizes.filter(|(_, size)| suitable.contains(size)).min_by_key(|&(_, size)| size).map(|(index, _)| index)
+    }
+
+    /// Frees the spare buffer that a new one of `bytes` can best stand in for, so that a run whose tensors grow does
+    /// not keep a buffer of every size.
+    fn outgrow(&mut self, bytes: usize) {
+        let sizes = self.spare.iter().map(|(buffer, _)| buffer.capacity()).enumerate();
+        let replaced =
+            sizes.filter(|&(_, size)| size > bytes / MAX_WASTE && size < bytes).max_by_key(|&(_, size)| size);
+        if let Some((index, _)) = replaced.filter(|_| !self.lasting && bytes >= LARGE) {
+            self.spare.remove(index);
+        }
     }
 
     /// Keeps the tensor's buffer, if this was the last view of it.

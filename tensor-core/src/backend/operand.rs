@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use rustc_hash::FxHashMap;
@@ -73,7 +74,11 @@ pub struct ConstantOperand<'a> {
 impl ConstantOperand<'_> {
     /// The value, in host memory and with any strides.
     pub fn load(&self) -> Result<Tensor> {
-        self.expr.evaluate_constant(&self.cache.folding)
+        /// The elements from which a constant counts as a weight.
+        const LARGE: usize = 1 << 16;
+        let value = self.expr.evaluate_constant(&self.cache.folding)?;
+        self.cache.was_loaded.fetch_or(value.len() >= LARGE, Ordering::Relaxed);
+        Ok(value)
     }
 
     /// The value as `pack` turns it into a kernel's own format. The result is shared with every kernel, in any
@@ -103,12 +108,18 @@ impl ConstantOperand<'_> {
 pub(crate) struct ConstantCache {
     /// The device, in host memory, that constants are computed on.
     pub folding: Device,
+    /// Whether weights have been loaded.
+    was_loaded: AtomicBool,
     entries: Mutex<FxHashMap<Key, Weak<dyn Any + Send + Sync>>>,
 }
 
 impl ConstantCache {
     pub fn new(folding: Device) -> Self {
-        Self { folding, entries: Mutex::default() }
+        Self { folding, was_loaded: AtomicBool::new(false), entries: Mutex::default() }
+    }
+
+    pub fn take_was_loaded(&self) -> bool {
+        self.was_loaded.swap(false, Ordering::Relaxed)
     }
 
     pub fn forget_unused(&self) {

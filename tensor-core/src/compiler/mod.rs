@@ -55,6 +55,10 @@ impl Compiler {
     pub fn compile(&self, graph: &Graph) -> Result<Plan> {
         let plan = Plan::build(&self.transform(graph)?, self);
         self.constants.forget_unused();
+        // What held the weights on their way to being packed is of no use to a run.
+        if self.constants.take_was_loaded() {
+            crate::storage::allocator().trim();
+        }
         plan
     }
 

@@ -21,7 +21,7 @@ use node::Node;
 pub use trainable::{TrainableGraph, Weight};
 
 use crate::Result;
-use crate::dim::{self, Probe, Symbol};
+use crate::dim::{Probe, Symbol};
 use crate::error::ensure;
 use crate::key::Key;
 use crate::op::Op;
@@ -139,7 +139,7 @@ impl Graph {
             let (original, probe) = symbol.source.as_ref()?;
             Some((symbol.clone(), self.sources.get(&original.key()).unwrap_or(original).clone(), *probe))
         };
-        dim::symbols(&node.op.symbolic_dims()).into_iter().filter_map(with_source).collect()
+        node.measured.iter().filter_map(with_source).collect()
     }
 }
 

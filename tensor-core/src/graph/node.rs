@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+use crate::dim::{self, Symbol};
 use crate::key::Key;
 use crate::op::Op;
 use crate::ops::Outputs;
@@ -19,6 +20,8 @@ pub(crate) struct Node {
     pub label: Option<Arc<str>>,
     /// Whether it has the same value on every run.
     pub is_constant: bool,
+    /// The symbols in the op's parameters that are read from other values.
+    pub measured: Vec<Symbol>,
     /// The value of a small constant, once computed.
     pub value: OnceLock<Tensor>,
 }
@@ -46,12 +49,14 @@ impl Node {
             Op::Input => Key::unique(),
             _ => Key::of((&op, inputs.iter().map(Expr::key).collect::<SmallVec<[Key; 4]>>())),
         };
+        let symbolic = op.symbolic_dims();
+        let measured = dim::symbols(&symbolic).into_iter().filter(|symbol| symbol.source.is_some()).cloned().collect();
         let is_constant =
             !matches!(op, Op::Input | Op::Invalid(_) | Op::If(_) | Op::Loop(_) | Op::Custom(_) | Op::Deferred(_))
                 && inputs.iter().all(Expr::is_constant)
-                && op.symbolic_dims().is_empty();
+                && symbolic.is_empty();
         let label = LABEL.with_borrow(Clone::clone);
-        Arc::new(Self { op, inputs, types, key, label, is_constant, value: OnceLock::new() })
+        Arc::new(Self { op, inputs, types, key, label, is_constant, measured, value: OnceLock::new() })
     }
 
     pub fn outputs(self: &Arc<Self>) -> Outputs<Expr> {
@@ -70,6 +75,8 @@ impl Node {
 /// Frees a chain of any length without recursion.
 impl Drop for Node {
     fn drop(&mut self) {
+        // The op holds these too, so their sources are freed with it below.
+        self.measured.clear();
         let parts = (
             std::mem::replace(&mut self.op, Op::Input),
             std::mem::take(&mut self.inputs),

@@ -1,15 +1,17 @@
 //! Steps that run other plans, or a caller's code.
 
+use std::sync::OnceLock;
+
 use super::Plan;
 use crate::backend::BoxFuture;
 use crate::error::{bail, ensure};
 use crate::op::{CustomOp, DeferredOp, Op, Shared};
 use crate::prelude::*;
-use crate::{Compiler, Result, Type, Value};
+use crate::{Compiler, Graph, Result, Type, Value};
 
 pub(super) enum Control {
-    /// A branch that does not compile is an error only if it is taken.
-    If([Result<Plan>; 2]),
+    /// A branch is compiled when it is first taken, so one that never is costs no time or memory, and cannot fail.
+    If(Shared<[Graph; 2]>, [OnceLock<Result<Plan>>; 2]),
     Loop {
         body: Plan,
         carried: usize,
@@ -22,7 +24,7 @@ pub(super) enum Control {
 impl Control {
     pub fn compile(op: &Op, compiler: &Compiler) -> Result<Self> {
         Ok(match op {
-            Op::If(branches) => Self::If(branches.each_ref().map(|branch| compiler.compile(branch))),
+            Op::If(branches) => Self::If(branches.clone(), Default::default()),
             Op::Loop(repeated) => Self::Loop {
                 body: compiler.compile(&repeated.body)?,
                 carried: repeated.carried,
@@ -40,8 +42,9 @@ impl Control {
     pub fn run<'a>(&'a self, mut inputs: Vec<Value>, compiler: &'a Compiler) -> BoxFuture<'a, Result<Vec<Value>>> {
         Box::pin(async move {
             match self {
-                Self::If(branches) => {
-                    let taken = &branches[usize::from(!read::<bool>(&inputs.remove(0)).await?)];
+                Self::If(branches, plans) => {
+                    let index = usize::from(!read::<bool>(&inputs.remove(0)).await?);
+                    let taken = plans[index].get_or_init(|| compiler.compile(&branches[index]));
                     taken.as_ref().map_err(Clone::clone)?.execute(inputs, None).await
                 }
                 Self::Loop { body, carried, scanned } => repeat(body, *carried, scanned, inputs).await,

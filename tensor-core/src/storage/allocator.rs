@@ -89,7 +89,8 @@ pub trait Allocator: Send + Sync {
     fn trim(&self) {}
 }
 
-/// The default allocator: it keeps released blocks, up to a limit, and drops the oldest first.
+/// The default allocator: it keeps released blocks, up to a limit, and drops the oldest first. Before it takes more
+/// memory, it also drops enough that it never holds much more than was once in use at the same time.
 pub struct Pool {
     limit: usize,
     idle: Mutex<Idle>,
@@ -98,12 +99,15 @@ pub struct Pool {
 struct Idle {
     blocks: VecDeque<Block>,
     bytes: usize,
+    /// The bytes in large blocks that are in use, now and at most.
+    lent: usize,
+    peak: usize,
 }
 
 impl Pool {
     /// A pool that keeps at most `limit` idle bytes.
     pub const fn new(limit: usize) -> Self {
-        Self { limit, idle: Mutex::new(Idle { blocks: VecDeque::new(), bytes: 0 }) }
+        Self { limit, idle: Mutex::new(Idle { blocks: VecDeque::new(), bytes: 0, lent: 0, peak: 0 }) }
     }
 
     /// The bytes kept for reuse.
@@ -131,19 +135,27 @@ impl Allocator for Pool {
         // Eight size classes to each doubling, so that slowly changing sizes meet the same blocks.
         let class = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3)).ok_or(Error::OutOfMemory { bytes })?;
         let mut idle = self.idle();
-        let newest = idle.blocks.iter().rposition(|block| block.bytes().len() == class);
-        if let Some(block) = newest.and_then(|index| idle.take(index)) {
-            return Ok(block);
+        let sizes = idle.blocks.iter().map(|block| block.bytes().len()).enumerate().rev();
+        let best = sizes.filter(|&(_, size)| size >= class && size / 2 <= class).min_by_key(|&(_, size)| size);
+        let block = match best.and_then(|(index, _)| idle.take(index)) {
+            Some(block) => block,
+            None => Block::new(class).map_err(|_| Error::OutOfMemory { bytes })?,
+        };
+        idle.lent += block.bytes().len();
+        idle.peak = idle.peak.max(idle.lent);
+        // A quarter to spare lets a loop whose phases want different sizes keep all its blocks.
+        while idle.lent + idle.bytes > idle.peak + idle.peak / 4 {
+            idle.take(0);
         }
-        drop(idle);
-        Block::new(class).map_err(|_| Error::OutOfMemory { bytes })
+        Ok(block)
     }
 
     #[inline]
     fn release(&self, block: Block) {
         let bytes = block.bytes().len();
-        if (LARGE..=self.limit).contains(&bytes) {
+        if bytes >= LARGE {
             let mut idle = self.idle();
+            idle.lent = idle.lent.saturating_sub(bytes);
             idle.bytes += bytes;
             idle.blocks.push_back(block);
             while idle.bytes > self.limit {
@@ -153,7 +165,8 @@ impl Allocator for Pool {
     }
 
     fn trim(&self) {
-        *self.idle() = Idle { blocks: VecDeque::new(), bytes: 0 };
+        let mut idle = self.idle();
+        *idle = Idle { blocks: VecDeque::new(), bytes: 0, lent: idle.lent, peak: idle.lent };
     }
 }
 

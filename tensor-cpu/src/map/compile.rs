@@ -50,7 +50,7 @@ fn small_power(exponent: Instr) -> usize {
 
 /// Which instructions the last one depends on, not looking behind register `cut`.
 pub(super) fn live(instrs: &[Instr], cut: Option<Reg>, idioms: &[Option<Idiom>]) -> SmallVec<[bool; 64]> {
-    let mut live = SmallVec::from_elem(false, instrs.len());
+    let mut live: SmallVec<[bool; 64]> = SmallVec::from_elem(false, instrs.len());
     live[instrs.len() - 1] = true;
     for (reg, instr) in instrs.iter().enumerate().rev() {
         match idioms.get(reg) {
@@ -85,7 +85,8 @@ impl Code {
         let idioms = idioms::find_all(instrs, &inputs, cut);
         for (reg, (&instr, live)) in instrs.iter().zip(live(instrs, cut, &idioms)).enumerate() {
             if let (true, Some(&Some(Idiom { function, operands, result }))) = (live, idioms.get(reg)) {
-                let (signature, from) = (Signature { instr, operand: result, result }, operands.map(|read| values[read]));
+                let (signature, from) =
+                    (Signature { instr, operand: result, result }, operands.map(|read| values[read]));
                 code.cost += 4;
                 values.push(code.push(Action::Apply(function, signature, from), result));
                 continue;

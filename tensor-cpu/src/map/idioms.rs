@@ -57,8 +57,12 @@ fn find(reg: Reg, instr: &dyn Fn(Reg) -> Instr, dtype: &dyn Fn(Reg) -> DType) ->
     let function: Function = match (dtype(code), round_trip.is_some()) {
         (DType::U8, false) => idiom!(|code: u8, scale: f32, zero: f32| (f32::from(code) - zero) * scale),
         (DType::I8, false) => idiom!(|code: i8, scale: f32, zero: f32| (f32::from(code) - zero) * scale),
-        (DType::U8, true) => idiom!(|x: f32, scale: f32, zero: f32| (quantise::<false>(x, scale, zero) as f32 - zero) * scale),
-        (DType::I8, true) => idiom!(|x: f32, scale: f32, zero: f32| (quantise::<true>(x, scale, zero) as f32 - zero) * scale),
+        (DType::U8, true) => {
+            idiom!(|x: f32, scale: f32, zero: f32| (quantise::<false>(x, scale, zero) as f32 - zero) * scale)
+        }
+        (DType::I8, true) => {
+            idiom!(|x: f32, scale: f32, zero: f32| (quantise::<true>(x, scale, zero) as f32 - zero) * scale)
+        }
         _ => return None,
     };
     Some(Idiom { function, operands: round_trip.unwrap_or([code, scale, zero]), result: DType::F32 })

@@ -4,12 +4,16 @@ use super::{check_single, copy};
 use crate::backend::memory::Memory;
 use crate::error::bail;
 use crate::op::{Op, View};
-use crate::{DType, Layout, Result, Tensor};
+use crate::tensor::layout::Shape;
+use crate::{DType, Dim, Layout, Result, Tensor};
 
 /// Applies an [`Op::View`], copying only where strides cannot express it.
 pub(crate) fn view(op: &Op, x: &Tensor, memory: &mut Memory) -> Result<Tensor> {
     let Op::View(change) = op else { bail!(Argument, "{} is not a view", op.name()) };
-    let (dtype, shape) = check_single(op, &[x])?;
+    let (dtype, shape) = match plainly_valid(change, x.shape()) {
+        Some(shape) => (x.dtype, shape),
+        None => check_single(op, &[x])?,
+    };
     let old = x.layout();
     let layout = match change {
         View::Reshape(_) => match old.reshaped(&shape) {
@@ -30,6 +34,36 @@ pub(crate) fn view(op: &Op, x: &Tensor, memory: &mut Memory) -> Result<Tensor> {
         View::Bitcast(_) => return bitcast(x, dtype, &shape, memory),
     };
     Ok(x.with_layout(layout))
+}
+
+/// The new shape in the usual cases, found several times quicker than by the full rule.
+#[inline]
+fn plainly_valid(change: &View, old: &[usize]) -> Option<Shape> {
+    let size = |dim: &Dim| usize::try_from(dim.known()?).ok();
+    let mut shape = Shape::new();
+    match change {
+        View::Reshape(sizes) => {
+            let mut count = 1usize;
+            for dim in sizes {
+                let size = size(dim)?;
+                count = count.checked_mul(size)?;
+                shape.push(size);
+            }
+            (count > 0 && count == old.iter().product::<usize>()).then_some(shape)
+        }
+        View::Permute(axes) if axes.len() == old.len() && (0..old.len()).all(|axis| axes.contains(&axis)) => {
+            axes.iter().for_each(|&axis| shape.push(old[axis]));
+            Some(shape)
+        }
+        View::Slice { axis, start, len, step }
+            if *step == 1 && size(start)?.checked_add(size(len)?)? <= *old.get(*axis)? =>
+        {
+            shape.extend_from_slice(old);
+            shape[*axis] = size(len)?;
+            Some(shape)
+        }
+        _ => None,
+    }
 }
 
 fn bitcast(x: &Tensor, dtype: DType, shape: &[usize], memory: &mut Memory) -> Result<Tensor> {

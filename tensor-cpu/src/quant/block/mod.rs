@@ -60,9 +60,8 @@ pub(super) unsafe fn multiply(
 
     // One row is bound by memory, at about a cycle for 8 weights, and further rows cost a fifth of that.
     let cycles = (cols * depth).saturating_mul(count + 4) / 40;
-    Work { matrices: 1, rows: count, cols, row_step: TILE_ROWS, panel: unit.panel, weight_bytes: depth * cols, cycles }.run(
-        machine,
-        &|_, rows, cols| {
+    Work { matrices: 1, rows: count, cols, row_step: TILE_ROWS, panel: unit.panel, weight_bytes: depth * cols, cycles }
+        .run(machine, &|_, rows, cols| {
             let (values, summaries) =
                 (shared.get().0.wrapping_add(rows.start * stride), shared.get().1.wrapping_add(rows.start * blocks));
             let left = Rows { values, is_quantised, summaries, count: rows.len() };
@@ -72,8 +71,7 @@ pub(super) unsafe fn multiply(
                     dispatch!(machine.isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
                 });
             }
-        },
-    );
+        });
 }
 
 #[inline(always)]

@@ -5,8 +5,10 @@
 
 use tensor_core::op::BlockFormat;
 
+use crate::gemm::pack_panel;
 use crate::layout::View;
-use crate::runtime::{Machine, Shared, Weights};
+use crate::runtime::{Machine, Scratch, Shared, Weights};
+use crate::simd::{Strided, copy_matrix, dispatch};
 
 pub(crate) struct Packed {
     memory: Weights,
@@ -35,6 +37,26 @@ impl Packed {
                 let (to, first) = (start.get().add(panel * blocks * block_size), panel * width);
                 if first + width > cols {
                     to.write_bytes(0, blocks * block_size);
+                }
+                let count = width.min(cols - first);
+                let is_plain = format.bits > 2 && codes.strides[1..] == [words as isize * 4, 1];
+                if is_plain && codes.strides[0] % 4 == 0 && codes.ptr.cast::<u32>().is_aligned() {
+                    // Whole words are only transposed, which is done on the bits of floats.
+                    let turned = Scratch::<f32>::new(blocks * words * width);
+                    let words_of = |view: &View, row_stride, col_stride| {
+                        Strided { ptr: view.at(first as isize * view.strides[0]).cast_const().cast(), row_stride, col_stride }
+                    };
+                    return dispatch!(machine.isa, V => {
+                        for (row, table) in tables.iter().enumerate() {
+                            let from = words_of(table, table.strides[1], table.strides[0]);
+                            copy_matrix::<V, f32>(from, blocks, count, to.add(row * width).cast(), block_size as isize);
+                        }
+                        pack_panel::<V, f32>(words_of(&codes, 1, codes.strides[0] / 4), blocks * words, count, width, turned.ptr());
+                        for block in 0..blocks {
+                            let from = turned.ptr().add(block * words * width).cast();
+                            to.add(block * block_size + tables.len() * width).copy_from_nonoverlapping(from, words * width);
+                        }
+                    });
                 }
                 for block in 0..blocks {
                     for col in first..cols.min(first + width) {

@@ -39,14 +39,21 @@ impl Depthwise {
             std::slice::from_raw_parts(centred.ptr(), len)
         };
         let panel = channels.next_multiple_of(MAX_LANES);
-        Work { matrices: 1, rows: pixels, cols: channels, row_step: 1, panel, weight_bytes: len, cycles: pixels * len / 4 }.run(
-            machine,
-            &|_, rows, cols| {
-                let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);
-                // SAFETY: the scratch holds the rows, and the target has a row of `channels` for each.
-                unsafe {
-                    image.gather(rows.clone(), 0..channels, under.ptr(), len);
-                    output.fill(rows.clone(), 0, cols, panel, &|_, target| {
+        Work {
+            matrices: 1,
+            rows: pixels,
+            cols: channels,
+            row_step: 1,
+            panel,
+            weight_bytes: len,
+            cycles: pixels * len / 4,
+        }
+        .run(machine, &|_, rows, cols| {
+            let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);
+            // SAFETY: the scratch holds the rows, and the target has a row of `channels` for each.
+            unsafe {
+                image.gather(rows.clone(), 0..channels, under.ptr(), len);
+                output.fill(rows.clone(), 0, cols, panel, &|_, target| {
                     dispatch!(machine.isa, V => for row in 0..rows.len() {
                         let sums = target.at(row, 0).ptr.cast::<i32>();
                         sums.write_bytes(0, channels);
@@ -57,9 +64,8 @@ impl Depthwise {
                         target.finish_in_place(machine.isa, rows.len(), channels);
                     }
                 });
-                }
-            },
-        );
+            }
+        });
     }
 }
 

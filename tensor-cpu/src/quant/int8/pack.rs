@@ -97,7 +97,23 @@ unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize,
                 *from.offset(row * source.row_stride + col as isize * source.col_stride)
             };
             let quads = panel[row / 4 * 4 * width..][..4 * cols].as_chunks_mut::<4>().0.iter_mut().enumerate();
-            if row.is_multiple_of(4) && at + 4 <= source.len {
+            let is_whole = row.is_multiple_of(4) && at + 4 <= source.len;
+            if is_whole && source.col_stride == 1 {
+                // SAFETY: as above. With the stride known, the compiler vectorises this.
+                let rows = [0, 1, 2, 3]
+                    .map(|row| unsafe { std::slice::from_raw_parts(from.offset(row * source.row_stride), cols) });
+                quads.for_each(|(col, quad)| *quad = rows.map(|row| (row[col] ^ flip) as i8));
+                at += 4;
+            } else if is_whole && source.row_stride == 1 {
+                // SAFETY: as above.
+                let word = |col: usize| unsafe {
+                    from.offset(col as isize * source.col_stride).cast::<u32>().read_unaligned()
+                };
+                quads.for_each(|(col, quad)| {
+                    *quad = (word(col) ^ u32::from_ne_bytes([flip; 4])).to_ne_bytes().map(|byte| byte as i8)
+                });
+                at += 4;
+            } else if is_whole {
                 quads.for_each(|(col, quad)| *quad = [0, 1, 2, 3].map(|row| (get(row, col) ^ flip) as i8));
                 at += 4;
             } else {
