@@ -15,6 +15,8 @@
 //! # Ok::<(), tensor_core::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 #[cfg(feature = "checkpoints")]
 pub mod checkpoint;
 pub mod loss;

@@ -4,7 +4,7 @@ pub(crate) mod passes;
 
 use std::sync::Arc;
 
-use passes::{epilogues, fuse_maps, lower, recognise, simplify};
+use passes::{epilogues, fuse_maps, lower, narrow, recognise, simplify};
 
 use crate::backend::ConstantCache;
 use crate::{Device, Graph, Plan, Result};
@@ -74,7 +74,7 @@ impl Compiler {
         if !self.optimise {
             return lower::run(graph, backend);
         }
-        let graph = recognise::run(&simplify::run(graph)?, backend)?;
+        let graph = narrow::run(&recognise::run(&simplify::run(graph)?, backend)?)?;
         let graph = simplify::run(&lower::run(&graph, backend)?)?;
         backend.rewrite(epilogues::run(&fuse_maps::run(&graph)?, backend)?)
     }

@@ -185,3 +185,22 @@ fn a_misaligned_table_is_gathered_where_it_lies() -> Result<()> {
     assert_close(Ok(run(&plan, [Tensor::vector([1i64])])?.remove(0)), &[1, 2], &[1.7f32.sin(), 2.4f32.sin()]);
     Ok(())
 }
+
+#[test]
+fn only_the_token_that_is_read_goes_through_the_last_layer() {
+    let graph = check(&[&[2, 5, 4]], &["Attention", "MatMul+Map", "Norm", "MatMul+Map"], |x| {
+        let heads = x[0].reshape_axes(2..3, [2, 2])?.transpose(1, 2)?;
+        let attended = heads.matmul(&heads.t()?)?.softmax(-1)?.matmul(&heads)?.transpose(1, 2)?.flatten(2, 3)?;
+        let y = attended.matmul(&constant(&[4, 4]))? + &x[0];
+        Ok(vec![(y.layer_norm(1, None, None, 1e-5)?.matmul(&constant(&[4, 4]))? + y).select(1, -1)?])
+    });
+    assert!(graph.lines().filter(|line| line.contains("MatMul")).all(|line| line.contains("f32[batch, 1, 4]")), "{graph}");
+}
+
+#[test]
+fn a_value_that_is_read_in_two_parts_is_computed_once() {
+    check(&[&[2, 5, 4]], &["MatMul", "Map"], |x| {
+        let y = x[0].matmul(&constant(&[4, 4]))?;
+        Ok(vec![y.narrow(1, 0, 2)? * y.narrow(1, 1, 2)])
+    });
+}

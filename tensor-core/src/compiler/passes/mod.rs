@@ -3,6 +3,7 @@
 pub(crate) mod epilogues;
 pub(crate) mod fuse_maps;
 pub(crate) mod lower;
+pub(crate) mod narrow;
 mod pattern;
 pub(crate) mod recognise;
 pub(crate) mod simplify;
