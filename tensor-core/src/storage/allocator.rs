@@ -136,15 +136,15 @@ impl Allocator for Pool {
         let class = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3)).ok_or(Error::OutOfMemory { bytes })?;
         let mut idle = self.idle();
         let sizes = idle.blocks.iter().map(|block| block.bytes().len()).enumerate().rev();
-        let best = sizes.filter(|&(_, size)| size >= class && size / 2 <= class).min_by_key(|&(_, size)| size);
+        let best = sizes.filter(|&(_, size)| size >= class && size - class <= class / 2).min_by_key(|&(_, size)| size);
         let block = match best.and_then(|(index, _)| idle.take(index)) {
             Some(block) => block,
             None => Block::new(class).map_err(|_| Error::OutOfMemory { bytes })?,
         };
         idle.lent += block.bytes().len();
         idle.peak = idle.peak.max(idle.lent);
-        // A quarter to spare lets a loop whose phases want different sizes keep all its blocks.
-        while idle.lent + idle.bytes > idle.peak + idle.peak / 4 {
+        // An eighth to spare lets a loop whose phases want different sizes keep all its blocks.
+        while idle.lent + idle.bytes > idle.peak + idle.peak / 8 {
             idle.take(0);
         }
         Ok(block)

@@ -194,7 +194,10 @@ fn only_the_token_that_is_read_goes_through_the_last_layer() {
         let y = attended.matmul(&constant(&[4, 4]))? + &x[0];
         Ok(vec![(y.layer_norm(1, None, None, 1e-5)?.matmul(&constant(&[4, 4]))? + y).select(1, -1)?])
     });
-    assert!(graph.lines().filter(|line| line.contains("MatMul")).all(|line| line.contains("f32[batch, 1, 4]")), "{graph}");
+    assert!(
+        graph.lines().filter(|line| line.contains("MatMul")).all(|line| line.contains("f32[batch, 1, 4]")),
+        "{graph}"
+    );
 }
 
 #[test]

@@ -31,7 +31,10 @@ pub(crate) fn run(graph: &Graph) -> Result<Graph> {
                 Some((part, axes)) => axes.get(index).copied().flatten().map(|axis| Part { axis, ..part.clone() }),
                 None => as_slice(expr).filter(|_| index == 0),
             };
-            demands.entry(input.key()).and_modify(|known| drop(known.take_if(|known| Some(&*known) != part.as_ref()))).or_insert(part);
+            demands
+                .entry(input.key())
+                .and_modify(|known| drop(known.take_if(|known| Some(&*known) != part.as_ref())))
+                .or_insert(part);
         }
         narrowed.extend(plan.map(|plan| (expr.key(), plan)));
     }
@@ -51,7 +54,8 @@ pub(crate) fn run(graph: &Graph) -> Result<Graph> {
             let inputs = expr.inputs().iter().zip(&old.inputs).zip(axes).map(cut).collect::<Result<Vec<_>>>()?;
             let result = match expr.op() {
                 Op::View(View::Reshape(shape)) => {
-                    let sizes = shape.iter().enumerate().map(|(axis, size)| if axis == part.axis { &part.len } else { size });
+                    let sizes =
+                        shape.iter().enumerate().map(|(axis, size)| if axis == part.axis { &part.len } else { size });
                     inputs[0].reshape_axes(0..inputs[0].ndim()?, sizes)?
                 }
                 _ => reapply(expr, &inputs)?,
@@ -82,7 +86,9 @@ fn input_axes(expr: &Expr, axis: usize) -> Option<Vec<Option<usize>>> {
         return None;
     }
     match expr.op() {
-        Op::Map(_) => inputs.iter().map(aligned).collect::<Option<Vec<_>>>().filter(|axes| axes.iter().any(Option::is_some)),
+        Op::Map(_) => {
+            inputs.iter().map(aligned).collect::<Option<Vec<_>>>().filter(|axes| axes.iter().any(Option::is_some))
+        }
         Op::Norm(norm) if axis + norm.axes < shape.len() => inputs.iter().map(aligned).collect(),
         Op::MatMul if axis + 2 == shape.len() => Some(vec![Some(inputs[0].shape().len() - 2), None]),
         Op::Attention(attention) if axis == 2 && !attention.causal => {
