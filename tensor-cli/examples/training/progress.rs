@@ -23,7 +23,7 @@ pub fn plot(path: &Path, losses: &[f32]) -> Result<()> {
             .x_label_area_size(40)
             .y_label_area_size(50)
             .build_cartesian_2d(0..losses.len().max(1), 0.0..top)?;
-        chart.configure_mesh().max_light_lines(0).x_desc("step").y_desc("loss").draw()?;
+        chart.configure_mesh().light_line_style(TRANSPARENT).x_desc("step").y_desc("loss").draw()?;
         chart.draw_series(LineSeries::new(losses.iter().copied().enumerate(), BLUE.mix(0.25)))?;
         let window = losses.len() / 50 + 1;
         let mean = |(first, run): (usize, &[f32])| (first + window / 2, run.iter().sum::<f32>() / window as f32);
