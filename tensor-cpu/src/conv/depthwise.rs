@@ -31,7 +31,9 @@ type Kernel = unsafe fn(Isa, &Rows, usize, Filters, &Target);
 macro_rules! kernel {
     ($taps:literal, $stride:literal, $pixels:expr) => {
         // SAFETY: the callers of the pointer take on the function's contract.
-        |isa, rows, pixels, filters, target| dispatch!(isa, V => unsafe { line::<V, $taps, $stride, $pixels>(rows, pixels, filters, target) })
+        |isa, rows, pixels, filters, target| dispatch!(isa, V => unsafe {
+            line::<V, $taps, $stride, $pixels>(rows, pixels, filters, target)
+        })
     };
 }
 

@@ -108,7 +108,9 @@ pub(crate) unsafe fn max_pool_bytes(
                 dispatch!(machine.isa, V => for pixel in 0..count {
                     let (inputs, to) = (table.ptr().add(pixel), to.get().add((first + pixel) * channels));
                     let whole = channels / 32 * 32;
-                    (0..whole).step_by(32).for_each(#[inline(always)] |at| max_bytes::<32>(inputs, count, taps, at, flip, to));
+                    for at in (0..whole).step_by(32) {
+                        max_bytes::<32>(inputs, count, taps, at, flip, to);
+                    }
                     (whole..channels).for_each(|at| max_bytes::<1>(inputs, count, taps, at, flip, to));
                 })
             }

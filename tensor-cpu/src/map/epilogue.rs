@@ -117,7 +117,8 @@ pub(crate) struct Bound<'a> {
 }
 
 impl Bound<'_> {
-    /// Runs the program, less its first `done` links, on a region, whose products lie at `products` in rows `stride` elements apart.
+    /// Runs the program, less its first `done` links, on a region, whose products lie at `products` in rows `stride`
+    /// elements apart.
     ///
     /// # Safety
     /// The views must be valid, the region must lie in the output, and the products must be valid at its size.

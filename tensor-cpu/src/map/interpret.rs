@@ -97,7 +97,9 @@ impl Code {
                         values[index] = match &step.action {
                             &Action::Constant(bits) => {
                                 if first {
-                                    by_size!(size, T => (0..width).for_each(|col| slot.row::<T>(0).add(col).write(bits as T)));
+                                    by_size!(size, T => for col in 0..width {
+                                        slot.row::<T>(0).add(col).write(bits as T);
+                                    });
                                 }
                                 Span { stride: 0, ..slot }
                             }
@@ -138,7 +140,8 @@ impl Code {
                         };
                     }
                     if !stored {
-                        by_size!(out_size, T => scatter::<T>(values[self.result], height, width, direct, to.col_stride));
+                        let result = values[self.result];
+                        by_size!(out_size, T => scatter::<T>(result, height, width, direct, to.col_stride));
                     }
                 }
             }

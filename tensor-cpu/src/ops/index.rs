@@ -101,7 +101,8 @@ pub(crate) unsafe fn gather(machine: &Machine, axis: usize, data: View, indices:
             range.start += cols.len();
             let (from, to) = (data.at(0).cast::<T>(), out.at(0).cast::<T>());
             // SAFETY: the lookup gives checked offsets, and each task writes its own elements.
-            let outcome = unsafe { lookup.visit(row, cols, |at, source, len| copy(from.offset(source), to.offset(at), len)) };
+            let outcome =
+                unsafe { lookup.visit(row, cols, |at, source, len| copy(from.offset(source), to.offset(at), len)) };
             if let Err(index) = outcome {
                 failure.get_or_init(|| index);
                 return;

@@ -57,7 +57,8 @@ pub(crate) unsafe fn norm(machine: &Machine, norm: &Norm, x: View, affine: &[Vie
         dispatch!(machine.isa, V => for row in some {
             // SAFETY: each task writes its own rows, and the offsets are those of the views.
             unsafe {
-                let affine = [0, 1].map(|index| match now.get(index).map(|view| view.at(rows.offset(row, index + 1)).cast::<f32>()) {
+                let first = |index: usize| Some(now.get(index)?.at(rows.offset(row, index + 1)).cast::<f32>());
+                let affine = [0, 1].map(|index| match first(index) {
                     Some(first) if varies[index] => Affine::Each(first),
                     Some(first) => Affine::Same(*first),
                     None => Affine::Same([1.0, -0.0][index]),

@@ -129,8 +129,12 @@ impl Reducible for f32 {
             dispatch!(isa, V => match op {
                 Reduction::Sum => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a + b),
                 Reduction::Product => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a * b),
-                Reduction::Min => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.min_or_nan(b)),
-                Reduction::Max => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.max_or_nan(b)),
+                Reduction::Min => {
+                    accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.min_or_nan(b))
+                }
+                Reduction::Max => {
+                    accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.max_or_nan(b))
+                }
             })
         }
     }

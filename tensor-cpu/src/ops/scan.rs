@@ -26,9 +26,10 @@ pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last:
         // SAFETY: each task writes its own results, and a lane is contiguous.
         dispatch!(machine.isa, V => for lane in some { unsafe {
             let row = std::slice::from_raw_parts(x.at(lanes.offset(lane, 0)).cast::<f32>(), len);
-            let peaks = fold::<V>(row.as_ptr(), len, f32::NEG_INFINITY, #[inline(always)] |x| x * V::splat(sign), V::max_or_nan);
+            let (start, flip) = (f32::NEG_INFINITY, V::splat(sign));
+            let peaks = fold::<V>(row.as_ptr(), len, start, #[inline(always)] |x| x * flip, V::max_or_nan);
             let peaks = peaks.to_array();
-            let peak = sign * peaks[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a || b.is_nan() { b } else { a });
+            let peak = sign * peaks[..V::LANES].iter().fold(start, |a, &b| if b > a || b.is_nan() { b } else { a });
             let is_peak = |&x: &f32| x == peak || x.is_nan();
             let index = if last { row.iter().rposition(is_peak) } else { row.iter().position(is_peak) };
             out.at(lanes.offset(lane, 1)).cast::<i64>().write(index.unwrap_or(0) as i64);

@@ -45,7 +45,8 @@ unsafe fn run<T: Copy + Default>(
     machine.parallel_ranges(batch.len() * blocks * panels, out.len().saturating_mul(depth + 4) / 4, &|tasks| {
         let panel = Scratch::<[T; TILE_COLS]>::new(depth);
         for task in tasks {
-            let (matrix, first_row, col) = (task / panels / blocks, task / panels % blocks * BLOCK_ROWS, task % panels * TILE_COLS);
+            let (matrix, first_row, col) =
+                (task / panels / blocks, task / panels % blocks * BLOCK_ROWS, task % panels * TILE_COLS);
             let [a, b, out] = [(a, 0), (b, 1), (out, 2)].map(|(view, operand)| {
                 let ptr = view.at(batch.offset(matrix, operand)).cast::<T>();
                 Strided { ptr, row_stride: view.stride(0, 2), col_stride: view.stride(1, 2) }
@@ -55,7 +56,8 @@ unsafe fn run<T: Copy + Default>(
                 for k in 0..depth {
                     panel.ptr().add(k).write(std::array::from_fn(|j| *b.at(k, (col + j).min(cols - 1)).ptr));
                 }
-                dispatch!(machine.isa, V => for row in (first_row..rows.min(first_row + BLOCK_ROWS)).step_by(TILE_ROWS) {
+                let block = first_row..rows.min(first_row + BLOCK_ROWS);
+                dispatch!(machine.isa, V => for row in block.step_by(TILE_ROWS) {
                     let left: [_; TILE_ROWS] = std::array::from_fn(|i| a.at((row + i).min(rows - 1), 0));
                     let mut sums = [[T::default(); TILE_COLS]; TILE_ROWS];
                     for k in 0..depth {
@@ -68,7 +70,8 @@ unsafe fn run<T: Copy + Default>(
                         }
                     }
                     for (row, sums) in (row..rows).zip(sums) {
-                        out.at(row, col).ptr.cast_mut().copy_from_nonoverlapping(sums.as_ptr(), TILE_COLS.min(cols - col));
+                        let to = out.at(row, col).ptr.cast_mut();
+                        to.copy_from_nonoverlapping(sums.as_ptr(), TILE_COLS.min(cols - col));
                     }
                 })
             }

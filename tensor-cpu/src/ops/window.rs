@@ -72,7 +72,8 @@ pub(crate) fn with_windows(
 }
 
 /// # Safety
-/// The views must be valid and of the op's shapes, of floats or for a maximum of bytes, and `out` dense and channels-last.
+/// The views must be valid and of the op's shapes, of floats or for a maximum of bytes, and `out` dense and channels-
+/// last.
 pub(crate) unsafe fn pool(machine: &Machine, pool: &Pool, x: View, out: View) {
     let over = |x: View| windows(x, pool.axes.iter().map(|axis| (axis.size, &axis.sweep)), out.shape);
     if x.dtype.size() == 1 && x.is_unit(1) {

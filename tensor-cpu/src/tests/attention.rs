@@ -10,7 +10,8 @@ proptest! {
     #[test]
     fn attention_matches_the_host(
         (items, heads, group) in (1..3usize, 1..3usize, 1..3usize), queries in size(70), keys in size(40),
-        (depth, width) in (1..20usize, 1..20usize), (causal, zero_masked_rows, masked) in any::<(bool, bool, bool)>(), seed: u64,
+        (depth, width) in (1..20usize, 1..20usize), (causal, zero_masked_rows, masked) in any::<(bool, bool, bool)>(),
+        seed: u64,
     ) {
         let mut random = Random::new(seed);
         let mut inputs = vec![
@@ -21,7 +22,8 @@ proptest! {
         if masked {
             let shape = [items, heads * group, queries, keys].map(|size| random.pick(&[1, size, size]));
             let hidden = f64::NEG_INFINITY;
-            let values = random.pick(&[[0.0, 1.5, -2.0, hidden], [hidden, hidden, hidden, 0.0], [0.0, 0.0, f32::MIN.into(), 0.0]]);
+            let values =
+                random.pick(&[[0.0, 1.5, -2.0, hidden], [hidden, hidden, hidden, 0.0], [0.0, 0.0, f32::MIN.into(), 0.0]]);
             inputs.push(random.tensor_of(&shape, DType::F32, |random| Scalar::Float(random.pick(&values)))?);
         }
         let attention = Attention { scale: 1.5, causal, zero_masked_rows };

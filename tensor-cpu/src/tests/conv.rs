@@ -38,7 +38,10 @@ proptest! {
     #![proptest_config(config(48))]
 
     #[test]
-    fn convolutions_match_the_host(images in size(2).prop_map(|n| n.min(2)), (groups, inputs, outputs) in channels(), axes in axes(), dtype in float(), seed: u64) {
+    fn convolutions_match_the_host(
+        images in size(2).prop_map(|n| n.min(2)), (groups, inputs, outputs) in channels(), axes in axes(),
+        dtype in float(), seed: u64,
+    ) {
         let mut random = Random::new(seed);
         let x: Vec<usize> = [images, groups * inputs].into_iter().chain(axes.iter().map(|axis| axis.0)).collect();
         let w: Vec<usize> = [groups * outputs, inputs].into_iter().chain(axes.iter().map(|axis| axis.1)).collect();
@@ -47,17 +50,24 @@ proptest! {
     }
 
     #[test]
-    fn transposed_convolutions_match_the_host(images in 1..3usize, (groups, inputs, outputs) in channels(), axes in prop::collection::vec(axis(), 1..3), dtype in float(), seed: u64) {
+    fn transposed_convolutions_match_the_host(
+        images in 1..3usize, (groups, inputs, outputs) in channels(), axes in prop::collection::vec(axis(), 1..3),
+        dtype in float(), seed: u64,
+    ) {
         let mut random = Random::new(seed);
-        let x: Vec<usize> = [images, groups * inputs].into_iter().chain(axes.iter().map(|axis| axis.0 / 2 + 3)).collect();
-        let w: Vec<usize> = [groups * inputs, outputs].into_iter().chain(axes.iter().map(|axis| axis.1 + random.below(2))).collect();
+        let x: Vec<usize> =
+            [images, groups * inputs].into_iter().chain(axes.iter().map(|axis| axis.0 / 2 + 3)).collect();
+        let w: Vec<usize> =
+            [groups * inputs, outputs].into_iter().chain(axes.iter().map(|axis| axis.1 + random.below(2))).collect();
         let sweep = |(.., sweep): (usize, usize, Sweep)| Sweep { pad_after: sweep.pad_after - 2, ..sweep };
         let conv = Conv { axes: axes.into_iter().map(sweep).collect(), groups };
         check_layer(&random.tensor(&x, dtype)?, &random.tensor(&w, dtype)?, &conv, true, tolerance(dtype), seed)?;
     }
 
     #[test]
-    fn pooling_matches_the_host(images in 1..3usize, channels in size(70), axes in axes(), kind in 0..5usize, dtype in float(), seed: u64) {
+    fn pooling_matches_the_host(
+        images in 1..3usize, channels in size(70), axes in axes(), kind in 0..5usize, dtype in float(), seed: u64,
+    ) {
         let mut random = Random::new(seed);
         let dtype = [DType::U8, DType::I8, dtype][kind.min(2)];
         let kind = if kind < 3 { PoolKind::Max } else { PoolKind::Mean { count_padding: kind == 3 } };
@@ -92,16 +102,20 @@ proptest! {
 
     #[test]
     fn depthwise_chains_match_the_host(
-        (images, height, width) in (1..3usize, 5..40usize, 5..14usize), (inputs, wide, outputs) in (1..10usize, 2..36usize, 2..10usize),
-        (taps, stride, padding) in (prop::sample::select(vec![1, 2, 3, 3, 3, 5]), 1..3usize, 0..4usize), layers in 0..4usize, seed: u64,
+        (images, height, width) in (1..3usize, 5..40usize, 5..14usize),
+        (inputs, wide, outputs) in (1..10usize, 2..36usize, 2..10usize),
+        (taps, stride, padding) in (prop::sample::select(vec![1, 2, 3, 3, 3, 5]), 1..3usize, 0..4usize),
+        layers in 0..4usize, seed: u64,
     ) {
         let mut random = Random::new(seed);
         let x = random.tensor(&[images, if layers == 0 { wide } else { inputs }, height, width], DType::F32)?;
         let first = if inputs < 8 { random.pick(&[1, 3]) } else { 1 };
-        let shapes = [vec![wide, inputs, first, first], vec![wide, 1, taps, taps], vec![outputs, wide, 1, 1], vec![wide]];
+        let shapes =
+            [vec![wide, inputs, first, first], vec![wide, 1, taps, taps], vec![outputs, wide, 1, 1], vec![wide]];
         let w = shapes.iter().map(|shape| Ok(random.tensor(shape, DType::F32)?.lazy())).collect::<Result<Vec<_>>>()?;
         let ops = check_compiled(&x, 1e-5, |x| {
-            let x = if layers == 0 { x.clone() } else { x.conv(&w[0], Some(&w[3]), &Conv::new(2).padding(first / 2))?.relu()? };
+            let x =
+                if layers == 0 { x.clone() } else { x.conv(&w[0], Some(&w[3]), &Conv::new(2).padding(first / 2))?.relu()? };
             let x = x.conv(&w[1], None, &Conv::new(2).groups(wide).stride(stride).padding(padding))?;
             let x = if layers == 2 { x } else { x.add(w[3].reshape([wide, 1, 1])?)?.silu()? };
             if layers == 1 { Ok(x) } else { epilogue(x.conv(&w[2], None, &Conv::new(2))?, 1, seed) }

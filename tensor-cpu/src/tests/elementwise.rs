@@ -33,7 +33,8 @@ fn check_instr(instr: Instr, inputs: &[Tensor]) -> Result<()> {
     for (isa, [device, _]) in &*DEVICES {
         for (index, (got, want)) in run(device)?.to_scalars()?.into_iter().zip(expected.to_scalars()?).enumerate() {
             let close = matches!((got, want), (Scalar::Float(got), Scalar::Float(want))
-                if want.is_finite() && (got - want).abs() <= unit * want.abs().max(0.25) || got.is_nan() && want.is_nan());
+                if want.is_finite() && (got - want).abs() <= unit * want.abs().max(0.25)
+                    || got.is_nan() && want.is_nan());
             assert!(
                 got == want || close,
                 "{instr:?} on {isa:?} gives {got} for {want} at element {index} of {inputs:?}"
@@ -86,7 +87,8 @@ proptest! {
         if shape.len() == 2 {
             check_eager(&[from], 0.0, |x| {
                 let mut whole = Tensor::zeros(&[wider[1], wider[0]], dtype)?.to(x[0].device())?;
-                let mut part = whole.view_mut()?.transpose(0, 1)?.slice(0, -1, i64::MIN, -2)?.narrow(1, shape[1] / 2, shape[1])?;
+                let mut part =
+                    whole.view_mut()?.transpose(0, 1)?.slice(0, -1, i64::MIN, -2)?.narrow(1, shape[1] / 2, shape[1])?;
                 part.assign(&x[0])?;
                 part.binary_assign(Binary::Add, &x[0])?;
                 Ok(whole)

@@ -7,18 +7,21 @@ proptest! {
 
     #[test]
     fn products_of_any_views_match_the_host(
-        batch in prop::collection::vec(size(3), 0..3), m in size(30), k in size(70), n in size(80), dtype in float(), seed: u64,
+        batch in prop::collection::vec(size(3), 0..3), m in size(30), k in size(70), n in size(80), dtype in float(),
+        seed: u64,
     ) {
         let mut random = Random::new(seed);
         let dtype = [DType::F64, DType::I64, DType::I32].get(random.below(12)).copied().unwrap_or(dtype);
-        let shapes = [[random.broadcastable(&batch), vec![m, k]].concat(), [random.broadcastable(&batch), vec![k, n]].concat()];
+        let shapes =
+            [[random.broadcastable(&batch), vec![m, k]].concat(), [random.broadcastable(&batch), vec![k, n]].concat()];
         let inputs = [random.tensor(&shapes[0], dtype)?, random.tensor(&shapes[1], dtype)?];
         check_eager(&inputs, tolerance(dtype), |x| x[0].matmul(&x[1]))?;
     }
 
     #[test]
     fn packed_products_with_epilogues_match_the_host(
-        batch in prop::collection::vec(size(3), 0..2), m in size(20), k in size(70), n in size(90), dtype in float(), seed: u64,
+        batch in prop::collection::vec(size(3), 0..2), m in size(20), k in size(70), n in size(90), dtype in float(),
+        seed: u64,
     ) {
         let mut random = Random::new(seed);
         let shape = [random.broadcastable(&batch), vec![k, n]].concat();
@@ -35,6 +38,15 @@ fn one_row_streams_wide_packed_weights() -> Result<()> {
             (random.tensor(&[1, 21], dtype)?, random.tensor(&[21, 603], dtype)?, random.tensor(&[603], dtype)?);
         let ops = check_compiled(&x, 2.0 * tolerance(dtype), |x| x.matmul(&w.lazy())?.add(bias.lazy())?.relu())?;
         assert!(ops.iter().any(|name| name == "MatMul+Map"), "{ops:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_empty_inner_axis_gives_zeros() -> Result<()> {
+    for (dtype, rows) in [(DType::F32, 2), (DType::F32, 300), (DType::F16, 9)] {
+        let (a, b) = (Tensor::zeros(&[rows, 0], dtype)?, Tensor::zeros(&[0, 5], dtype)?);
+        check(&Tensor::zeros(&[rows, 5], dtype)?, 0.0, |device| a.to(device)?.matmul(&b))?;
     }
     Ok(())
 }

@@ -34,7 +34,8 @@ proptest! {
         check_eager(&[random.tensor(&shape, dtype)?], 1e-6, |x| x[0].cumsum(axis))?;
         shape[axis] += 1;
         let rare = random.pick(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY]);
-        let value = |random: &mut Random| Scalar::Float(if random.below(40) == 0 { rare } else { random.below(9) as f64 });
+        let value =
+            |random: &mut Random| Scalar::Float(if random.below(40) == 0 { rare } else { random.below(9) as f64 });
         let x = random.tensor_of(&shape, DType::F32, value)?;
         check_eager(&[x], 0.0, |x| Tensor::apply(Op::ArgReduce { axis, max, last }, &[&x[0]]))?;
     }
@@ -43,7 +44,8 @@ proptest! {
     fn softmax_matches_the_host(shape in shape(), log: bool, dtype in float(), seed: u64) {
         let mut random = Random::new(seed);
         let (axis, hidden) = (random.below(shape.len()), random.pick(&[0, 0, 50, 97]));
-        let value = |random: &mut Random| if random.below(100) < hidden { f64::NEG_INFINITY } else { random.below(4000) as f64 / 100.0 };
+        let value =
+            |random: &mut Random| if random.below(100) < hidden { f64::NEG_INFINITY } else { random.below(4000) as f64 / 100.0 };
         let x = random.tensor_of(&shape, dtype, |random| Scalar::Float(value(random)))?;
         check_eager(&[x], tolerance(dtype), |x| if log { x[0].log_softmax(axis) } else { x[0].softmax(axis) })?;
     }
@@ -65,12 +67,15 @@ proptest! {
     fn gather_and_scatter_match_the_host(mut shape in shape(), count in size(9), seed: u64) {
         use DType::*;
         let mut random = Random::new(seed);
-        let (axis, dtype, index_type) = (random.below(shape.len()), random.pick(&[F32, F16, I64, U8]), random.pick(&[I64, I32]));
+        let (axis, dtype, index_type) =
+            (random.below(shape.len()), random.pick(&[F32, F16, I64, U8]), random.pick(&[I64, I32]));
         shape[axis] += 1;
         let (data, size) = (random.tensor(&shape, dtype)?, shape[axis]);
         shape[axis] = count;
-        let index_shape: Vec<usize> = (0..shape.len()).map(|other| if other == axis { count } else { random.pick(&[1, shape[other]]) }).collect();
-        let indices = random.tensor_of(&index_shape, index_type, |random| Scalar::Int(random.below(2 * size) as i64 - size as i64))?;
+        let index_shape: Vec<usize> =
+            (0..shape.len()).map(|other| if other == axis { count } else { random.pick(&[1, shape[other]]) }).collect();
+        let indices =
+            random.tensor_of(&index_shape, index_type, |random| Scalar::Int(random.below(2 * size) as i64 - size as i64))?;
         let inputs = [data, indices, random.tensor(&shape, dtype)?];
         check_eager(&inputs, 0.0, |x| x[0].gather(axis, &x[1]))?;
         let combine = REDUCTIONS.get(random.below(6)).copied();

@@ -304,7 +304,8 @@ impl Layer<'_> {
                         continue;
                     };
                     dispatch!(self.isa, V => for col in (0..width).step_by(V::PANEL) {
-                        let (panel, cols, target) = (filters.add(col * inputs), V::PANEL.min(width - col), target.at(0, col));
+                        let (panel, cols, target) =
+                            (filters.add(col * inputs), V::PANEL.min(width - col), target.at(0, col));
                         let upcoming = fetches.next().unwrap_or((panel, 0));
                         Strip { rows, panel, cols, target, accumulates: false, upcoming }.run::<V>();
                     })

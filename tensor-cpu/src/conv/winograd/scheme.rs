@@ -30,7 +30,8 @@ impl<const N: usize, const TAPS: usize> Scheme<N, TAPS> {
     /// The outputs of a tile.
     pub const OUTPUTS: usize = N + 1 - TAPS;
 
-    /// The positive points: short binary fractions, in roughly reciprocal pairs, which keeps the transforms well scaled.
+    /// The positive points: short binary fractions, in roughly reciprocal pairs, which keeps the transforms well
+    /// scaled.
     const POINTS: &[f64] = match N {
         1 => &[],
         4 => &[1.0],

@@ -97,7 +97,7 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
             // SAFETY: the callers of the pointer take on the function's contract.
             input: |isa, run, from| dispatch!(isa, V => unsafe { Self::inputs::<V>(run, from) }),
             // SAFETY: as above.
-            filter: |isa, from, count, to, plane| dispatch!(isa, V => unsafe { Self::filter::<V>(from, count, to, plane) }),
+            filter: |isa, from, len, to, plane| dispatch!(isa, V => unsafe { Self::filter::<V>(from, len, to, plane) }),
             // SAFETY: as above.
             output: |isa, run, to| dispatch!(isa, V => unsafe { Self::outputs::<V>(run, to) }),
         }
