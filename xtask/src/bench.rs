@@ -1,49 +1,23 @@
-//! `cargo xtask bench`: a release build, timed beside its peers.
+//! `cargo xtask bench`: a release build, timed beside its peers by `xtask/python/bench`.
 
-use std::path::{self, PathBuf};
+use std::ffi::OsString;
+use std::{env, process};
 
 use anyhow::Result;
 
-use crate::python::script;
-use crate::workspace::{cargo, run, target};
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Workloads {
-    /// Whole models
-    Models,
-    /// Single matrix products
-    Gemm,
-}
+use crate::python::python;
+use crate::workspace::root;
 
 #[derive(clap::Args)]
+#[command(disable_help_flag = true)]
 pub struct Args {
-    #[arg(value_enum, default_value = "models")]
-    workloads: Workloads,
-    /// Time the cases in this folder, and not the onnx package's image classifiers
-    #[arg(long, value_name = "CASES")]
-    dir: Option<PathBuf>,
-    /// The threads that each side may use
-    #[arg(long, default_value_t = 2)]
-    threads: u16,
-    /// Print a JSON object for each workload
-    #[arg(long)]
-    json: bool,
+    /// A suite and its options; `--help` lists them
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let mut script = match args.workloads {
-        Workloads::Models => bench_onnx("models", args.dir)?,
-        Workloads::Gemm => bench_onnx("gemm", None)?,
-    };
-    run(script.arg(format!("--threads={}", args.threads)).args(args.json.then_some("--json")))
-}
-
-fn bench_onnx(workloads: &str, cases: Option<PathBuf>) -> Result<std::process::Command> {
-    run(&mut cargo("build --quiet --release --package tensor-cli"))?;
-    let mut script = script("bench_onnx.py")?;
-    script.arg(target("release/tensor")).arg(workloads);
-    if let Some(cases) = cases {
-        script.arg("--dir").arg(path::absolute(cases)?);
-    }
-    Ok(script)
+    let mut bench = python()?;
+    bench.current_dir(env::current_dir()?).env("PYTHONPATH", root().join("xtask/python"));
+    process::exit(bench.args(["-m", "bench"]).args(args.arguments).status()?.code().unwrap_or(1))
 }

@@ -22,7 +22,7 @@ enum Task {
     TestOnnx(conformance::Args),
     /// Compare single operators' and random graphs' outputs with ONNX Runtime's
     DiffOnnx(differential::Args),
-    /// Time workloads beside ONNX Runtime
+    /// Time workloads beside their peers
     Bench(bench::Args),
     /// Generate docs/operators.md
     Docs(docs::Args),

@@ -1,0 +1,1 @@
+"""Times the project beside its peers, each in a process of its own."""

@@ -1,0 +1,119 @@
+"""Times a release build beside its peers. The engines take turns, and each keeps its best round."""
+
+import argparse
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from .engines import ROOT, TARGET, Command, Figures, measure, program, script, torch_python
+
+PEERS = {
+    "models": ["onnxruntime", "openvino", "rten", "tract"],
+    "gemm": ["openblas"],
+    "eager": ["ndarray", "candle"],
+    "serving": ["onnxruntime"],
+    "train": ["pytorch"],
+}
+KEYS = ["median_ms", "first_result_ms", "peak_mb"]
+
+# Rows x inner x columns: squares, a transformer's layers, skinny products and a decoder's step.
+PRODUCTS = ["64x64x64", "256x256x256", "1024x1024x1024", "2048x2048x2048", "128x768x3072", "128x3072x768"]
+PRODUCTS += ["8x768x3072", "4096x64x64", "64x4096x64", "1x768x3072", "1x4096x4096"]
+NETWORKS = ["mlp", "cnn", "resnet18", "transformer"]
+
+
+def cases(args: argparse.Namespace) -> list[Path]:
+    folder = args.models or TARGET / f"bench-{args.suite}"
+    if not args.models:
+        subprocess.run([*script("prepare", "hub" if args.suite == "serving" else ""), args.suite, folder], check=True)
+    found = sorted(path.parent for path in folder.glob("**/model.onnx"))
+    found = [case for case in found if not args.names or case.name in args.names]
+    if not found:
+        raise SystemExit(f"no such case in {folder}")
+    return found
+
+
+def command(suite: str, engine: str, subject: str, threads: int, names: list[str]) -> Command:
+    flag = f"--threads={threads}"
+    match suite, engine:
+        case "models", "ours":
+            inputs = f"--inputs={subject}/test_data_set_0"
+            return [program("tensor"), "bench", f"{subject}/model.onnx", inputs, "--json", flag]
+        case "models", "rten" | "tract":
+            return [program(engine), subject]
+        case "models", _:
+            return [*script("model", engine), engine, subject, str(threads)]
+        case "gemm", "ours":
+            return [program("gemm"), flag, *(names or PRODUCTS)]
+        case "gemm", _:
+            return [*script("gemm"), *(names or PRODUCTS)]
+        case "eager", _:
+            return [program("eager"), flag] if engine == "ours" else [program(engine)]
+        case "serving", "ours":
+            return [program("serving"), f"{subject}/model.onnx", flag]
+        case "serving", _:
+            return [*script("serving"), f"{subject}/model.onnx", str(threads)]
+        case _, "ours":
+            return [program("train"), flag, subject]
+        case _:
+            return [torch_python(), ROOT / "xtask/python/bench_train.py", flag, subject]
+
+
+def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str, Figures]]]:
+    """Each workload's best figures for each engine. A peer that fails is left out."""
+    commands = {
+        engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
+    }
+    best: dict[str, dict[str, Figures]] = {}
+    for _ in range(args.rounds):
+        for engine in list(commands):
+            results = measure(commands[engine], args.threads)
+            if results is None:
+                if engine == "ours":
+                    raise SystemExit(f"{commands[engine][0]} failed")
+                del commands[engine]
+            for name, figures in (results or {}).items():
+                own = best.setdefault(name, {}).setdefault(engine, {})
+                own |= {key: min(figures[key], own.get(key, figures[key])) for key in KEYS if key in figures}
+    for name, engines in best.items():
+        yield "/".join(filter(None, [Path(subject).name, name])), engines
+
+
+def as_json(name: str, engines: dict[str, Figures]) -> str:
+    peers = {engine: figures["median_ms"] for engine, figures in engines.items() if engine != "ours"}
+    line = {"name": name, "ours_ms": engines["ours"]["median_ms"], "peers": peers}
+    others = [key for key in KEYS[1:] if key in engines["ours"]]
+    return json.dumps(line | {key: {engine: figures[key] for engine, figures in engines.items()} for key in others})
+
+
+def as_row(name: str, engines: dict[str, Figures], columns: list[str]) -> str:
+    cells = (" / ".join(f"{value:.4g}" for value in engines.get(engine, {}).values()) or "-" for engine in columns)
+    return f"{name:36}" + "".join(f"{cell:>24}" for cell in cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__)
+    parser.add_argument("suite", choices=PEERS)
+    parser.add_argument("names", nargs="*", help="only these models, networks or ROWSxINNERxCOLUMNS products")
+    parser.add_argument("--models", type=Path, help="a folder of cases, for the models and serving suites")
+    parser.add_argument("--peers", type=lambda text: [*filter(None, text.split(","))], help="separated by commas")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--json", action="store_true", help="print a JSON object for each workload")
+    args = parser.parse_intermixed_args()
+    args.peers = PEERS[args.suite] if args.peers is None else args.peers
+    if not set(args.peers) <= set(PEERS[args.suite]):
+        parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
+    subjects = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS}.get(args.suite) or map(str, cases(args))
+    columns = ["ours", *args.peers]
+    if not args.json:
+        heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB"}.get(args.suite, "ms")
+        print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
+    for subject in subjects:
+        for name, engines in race(args, subject):
+            print(as_json(name, engines) if args.json else as_row(name, engines, columns), flush=True)
+
+
+if __name__ == "__main__":
+    main()
