@@ -35,7 +35,7 @@ fn impossible_attributes_are_errors() {
         (single("Resize", 13).input(matrix()).skip().input(floats(&[2], &[1.0, -1.0])), "must be positive"),
         (single("LSTM", 14).input(matrix()).input(cube()).input(cube()), "expected X and W"),
         (single("Attention", 23).attr("q_num_heads", 0).input(cube()).input(cube()).input(cube()), "must be positive"),
-        (single("QuantizeLinear", 13).input(matrix()).input(counting(&[3])), "does not fit axis 1"),
+        (single("QuantizeLinear", 13).input(matrix()).input(counting(&[3])), "sizes 2 and 3 differ"),
         (single("Pack", 29).attr("bits", 3).input(bytes()), "9 is not below 8"),
         (single("Unpack", 29).attr("bits", 3).input(bytes()).input(Tensor::scalar(9i64)), "take 4 words"),
         (single("DequantizePacked", 29).attr("format", "gguf:q4_0").attr("shape", [32]).input(bytes()), "[1, 18]"),
