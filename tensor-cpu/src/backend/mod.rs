@@ -45,7 +45,7 @@ impl Backend for Cpu {
         match op {
             _ if quant::supports(op, operands) || train::supports(op, operands) => true,
             Op::Map(program) => handles_map(program, operands),
-            Op::Reduce { .. } => ops::reduce::handles(first),
+            Op::Reduce { op, .. } => ops::reduce::handles(*op, first),
             Op::Gather { .. } | Op::Scatter { .. } => Code::handles(first),
             Op::MatMul => is_float(first) || ops::wide_matmul::handles(first),
             Op::Conv(_) | Op::ConvTranspose(_) | Op::ArgReduce { .. } => is_float(first),

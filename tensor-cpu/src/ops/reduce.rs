@@ -20,10 +20,11 @@ const COLUMN_CHUNK: usize = 256;
 /// The results that are accumulated together: 4 KiB of `f32`.
 const BLOCK: usize = 1024;
 
-/// Whether there is a kernel for this type.
-pub(crate) fn handles(dtype: DType) -> bool {
+/// Whether there is a kernel for this type. A product of floats is left to the host, which multiplies in order: taken
+/// in parts, one part could overflow and another be zero, giving NaN where the answer is 0.
+pub(crate) fn handles(op: Reduction, dtype: DType) -> bool {
     use DType::{BF16, Bool, F16, F32, F64, I32, I64, U8};
-    matches!(dtype, F32 | F16 | BF16 | F64 | I64 | I32 | U8 | Bool)
+    matches!(dtype, F32 | F16 | BF16 | F64 | I64 | I32 | U8 | Bool) && !(op == Reduction::Product && dtype.is_float())
 }
 
 trait Reducible: Copy + Send + Sync {
@@ -128,7 +129,7 @@ impl Reducible for f32 {
             }
             dispatch!(isa, V => match op {
                 Reduction::Sum => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a + b),
-                Reduction::Product => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a * b),
+                Reduction::Product => accumulate_scalars(op, from, rows, cols, to),
                 Reduction::Min => {
                     accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.min_or_nan(b))
                 }

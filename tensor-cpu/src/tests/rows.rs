@@ -113,3 +113,9 @@ fn an_index_out_of_range_is_an_error() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_product_that_starts_with_zero_is_zero_however_large_the_rest() -> tensor_core::Result<()> {
+    let x = Tensor::from_fn(&[400], |at| if at[0] == 0 { 0.0f32 } else { 1e6 })?;
+    super::check(&Tensor::scalar(0.0f32), 0.0, |device| x.to(device)?.prod(0, false))
+}
