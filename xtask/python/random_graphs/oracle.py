@@ -52,6 +52,10 @@ def evaluate(model: onnx.ModelProto, feeds: list[Feed], inexact: set[str]) -> li
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise Rejected("refused by ONNX Runtime") from error
     for feed, result in zip(feeds, results, strict=True):
+        # Finite factors give NaN only if an overflow meets a zero, which depends on their order.
+        is_finite = model.graph.node[0].op_type == "ReduceProd" and all(np.isfinite(x).all() for x in feed.values())
+        if is_finite and np.isnan(result[0]).any():
+            raise Rejected("ill-conditioned")
         if model.graph.node[0].op_type not in RUNTIME_DECIDES:
             other = second_opinion(model, feed)
             if other is not None and not agree(result, other, 1e-4):
