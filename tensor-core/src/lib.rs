@@ -27,6 +27,8 @@ mod graph;
 mod host;
 pub mod io;
 mod key;
+#[cfg(feature = "kit")]
+pub mod kit;
 pub mod op;
 pub mod ops;
 mod plan;

@@ -101,6 +101,38 @@ fn a_run_suspends_just_where_it_reads_back() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "kit")]
+#[test]
+fn the_kit_passes_a_right_backend_and_describes_the_faults_of_a_wrong_one() {
+    /// Takes every minimum for a maximum.
+    struct Wrong;
+
+    impl Backend for Wrong {
+        fn name(&self) -> &str {
+            "wrong"
+        }
+
+        fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
+            if matches!(op, Op::Reduce { .. }) { Ok(Some(Arc::new(Self))) } else { Host.kernel(op, operands) }
+        }
+    }
+
+    impl Kernel for Wrong {
+        fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+            let mut op = op.clone();
+            if let Op::Reduce { op: op @ tensor_core::op::Reduction::Min, .. } = &mut op {
+                *op = tensor_core::op::Reduction::Max;
+            }
+            Host.kernel(&op, &[])?.unwrap().run(&op, inputs, outputs)
+        }
+    }
+
+    tensor_core::kit::check(&Device::new(Remote));
+    let failures = tensor_core::kit::Kit::default().filter("reduce").run(&Device::new(Wrong));
+    assert!(failures.iter().any(|text| text.contains("op: Min") && text.contains("elements differ")), "{failures:?}");
+    assert!(!failures.iter().any(|text| text.contains("op: Sum")));
+}
+
 #[test]
 fn five_kernels_are_enough_and_what_falls_back_is_reported() -> Result<()> {
     let device = Device::new(Remote);
