@@ -58,27 +58,24 @@ impl Value {
         }
     }
 
-    /// The value with every tensor in it in host memory.
-    pub fn to_host(self) -> BoxFuture<'static, Result<Self>> {
+    /// The value with every tensor in it in host memory. They are read back together, so a sequence of a run's
+    /// outputs waits for the device once.
+    pub fn to_host(mut self) -> BoxFuture<'static, Result<Self>> {
         Box::pin(async move {
-            Ok(match self {
-                Self::Tensor(tensor) if tensor.buffer().is_foreign() => Self::Tensor(tensor.to_host().await?),
-                Self::Sequence(mut items) => {
-                    for item in &mut items {
-                        item.bring_to_host().await?;
-                    }
-                    Self::Sequence(items)
-                }
-                Self::Map(mut entries) => {
-                    for (_, item) in &mut entries {
-                        item.bring_to_host().await?;
-                    }
-                    Self::Map(entries)
-                }
-                Self::Optional(Some(inner)) => Self::Optional(Some(Box::new(inner.to_host().await?))),
-                other => other,
-            })
+            let mut tensors = Vec::new();
+            self.find_tensors(&mut tensors);
+            Tensor::bring_to_host(&mut tensors).await?;
+            Ok(self)
         })
+    }
+
+    fn find_tensors<'a>(&'a mut self, found: &mut Vec<&'a mut Tensor>) {
+        match self {
+            Self::Tensor(tensor) => found.push(tensor),
+            Self::Sequence(items) => items.iter_mut().for_each(|item| item.find_tensors(found)),
+            Self::Map(entries) => entries.iter_mut().for_each(|(_, item)| item.find_tensors(found)),
+            Self::Optional(inner) => inner.iter_mut().for_each(|inner| inner.find_tensors(found)),
+        }
     }
 
     pub(crate) async fn bring_to_host(&mut self) -> Result<()> {

@@ -11,6 +11,7 @@ mod operand;
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use device::Device;
 pub(crate) use operand::ConstantCache;
@@ -58,7 +59,8 @@ pub trait Backend: std::any::Any + Send + Sync {
         Ok(())
     }
 
-    /// A range of a buffer's bytes, once every kernel that writes them has finished.
+    /// A range of a buffer's bytes, once every kernel that writes them has finished. To read several ranges,
+    /// core makes all the futures before it awaits any, so that a device can fetch them together.
     fn read<'a>(&'a self, buffer: &'a Buffer, range: Range<usize>) -> BoxFuture<'a, Result<Vec<u8>>> {
         Box::pin(async move {
             match buffer.bytes().and_then(|all| all.get(range.clone())) {
@@ -81,6 +83,20 @@ pub trait Backend: std::any::Any + Send + Sync {
     /// Submits the work recorded so far. It is called at the end of each run.
     fn flush(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// For a backend with its own memory: a device in host memory that folds constants and runs what it cannot.
+    fn helper(&self) -> Device {
+        Device::host()
+    }
+
+    /// Told to a backend with its own memory each time that the host computes `op` in its place.
+    fn fell_back(&self, _op: &Op) {}
+
+    /// For a backend whose kernels return before they have run: calls `work`, waits, and gives the time that the
+    /// device spent on it. Only profiles call this.
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<Duration>> {
+        work().map(|()| None)
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Compiler {
 impl Compiler {
     /// An optimising compiler for `device`.
     pub fn new(device: &Device) -> Self {
-        let folding = if device.backend().uses_host_memory() { device.clone() } else { Device::host() };
+        let folding = if device.backend().uses_host_memory() { device.clone() } else { device.backend().helper() };
         Self { device: device.clone(), optimise: true, constants: Arc::new(ConstantCache::new(folding)) }
     }
 

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::control::Control;
+use super::placement::size_arithmetic;
 use super::{Action, Input, Plan, Slot, Source, Step};
 use crate::backend::{ConstantOperand, Operand};
 use crate::dim::{Calculator, Probe};
@@ -22,14 +23,26 @@ struct Builder<'a> {
     slots: FxHashMap<Key, Slot>,
     slot_count: usize,
     calculator: Calculator,
+    sizing: FxHashSet<Key>,
 }
 
 impl Plan {
     pub(crate) fn build(graph: &Graph, compiler: &Compiler) -> Result<Self> {
         let slots = graph.inputs().iter().enumerate().map(|(slot, input)| (input.key(), slot)).collect();
         let slot_count = graph.inputs().len();
-        let mut builder =
-            Builder { compiler, graph, steps: Vec::new(), slots, slot_count, calculator: Calculator::default() };
+        let sizing = match compiler.device().backend().uses_host_memory() {
+            true => FxHashSet::default(),
+            false => size_arithmetic(graph),
+        };
+        let mut builder = Builder {
+            compiler,
+            graph,
+            steps: Vec::new(),
+            slots,
+            slot_count,
+            calculator: Calculator::default(),
+            sizing,
+        };
         let mut inputs: Vec<Input> = graph.inputs().iter().map(|input| builder.input(input)).collect();
         for node in graph.nodes().iter().filter(|node| !node.is_constant) {
             builder.node(node).map_err(|error| node.blame(error))?;
@@ -152,8 +165,9 @@ impl Builder<'_> {
         let action = match &node.op {
             Op::Invalid(error) => return Err(Error::clone(error)),
             Op::View(_) => Action::View,
-            Op::Concat { .. } => Action::Concat { reserve: false },
             Op::Values { .. } | Op::Iota(_) => Action::Generate,
+            _ if self.sizing.contains(&node.key) => Action::Sizing,
+            Op::Concat { .. } => Action::Concat { reserve: false },
             op if !op.takes_kernel() => {
                 let types = node.types.iter().map(crate::Type::loosened).collect();
                 Action::Control(Box::new(Control::compile(op, self.compiler)?), types)

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::Plan;
+use super::{Plan, StepProfile};
 use crate::backend::BoxFuture;
 use crate::error::{bail, ensure};
 use crate::op::{CustomOp, DeferredOp, Op, Shared};
@@ -39,15 +39,21 @@ impl Control {
         })
     }
 
-    pub fn run<'a>(&'a self, mut inputs: Vec<Value>, compiler: &'a Compiler) -> BoxFuture<'a, Result<Vec<Value>>> {
+    /// Runs the step. The steps of the plans inside it are added to `profile`.
+    pub fn run<'a>(
+        &'a self,
+        mut inputs: Vec<Value>,
+        compiler: &'a Compiler,
+        profile: Option<&'a mut Vec<StepProfile>>,
+    ) -> BoxFuture<'a, Result<Vec<Value>>> {
         Box::pin(async move {
             match self {
                 Self::If(branches, plans) => {
                     let index = usize::from(!read::<bool>(&inputs.remove(0)).await?);
                     let taken = plans[index].get_or_init(|| compiler.compile(&branches[index]));
-                    taken.as_ref().map_err(Clone::clone)?.execute(inputs, None).await
+                    taken.as_ref().map_err(Clone::clone)?.execute(inputs, profile).await
                 }
-                Self::Loop { body, carried, scanned } => repeat(body, *carried, scanned, inputs).await,
+                Self::Loop { body, carried, scanned } => repeat(body, *carried, scanned, inputs, profile).await,
                 Self::Custom(op) => {
                     for (_, input) in inputs.iter_mut().enumerate().filter(|(index, _)| op.reads(*index)) {
                         input.bring_to_host().await?;
@@ -58,7 +64,7 @@ impl Control {
                     for (_, input) in inputs.iter_mut().enumerate().filter(|(index, input)| op.reads(*index, input)) {
                         input.bring_to_host().await?;
                     }
-                    op.plan(&inputs, compiler)?.execute(inputs, None).await
+                    op.plan(&inputs, compiler)?.execute(inputs, profile).await
                 }
             }
         })
@@ -69,7 +75,13 @@ async fn read<T: crate::Element>(value: &Value) -> Result<T> {
     value.as_tensor()?.to_host().await?.item()
 }
 
-async fn repeat(body: &Plan, carried: usize, scanned: &[Type], mut inputs: Vec<Value>) -> Result<Vec<Value>> {
+async fn repeat(
+    body: &Plan,
+    carried: usize,
+    scanned: &[Type],
+    mut inputs: Vec<Value>,
+    mut profile: Option<&mut Vec<StepProfile>>,
+) -> Result<Vec<Value>> {
     let fixed = inputs.split_off(2 + carried);
     let mut state = inputs.split_off(2);
     let (max_trips, mut proceed) = (read::<i64>(&inputs[0]).await?, read::<bool>(&inputs[1]).await?);
@@ -77,7 +89,8 @@ async fn repeat(body: &Plan, carried: usize, scanned: &[Type], mut inputs: Vec<V
     let (mut iteration, yes) = (0, Tensor::scalar(true));
     while proceed && iteration < max_trips {
         let counters = [Tensor::scalar(iteration).into(), yes.clone().into()];
-        state = body.execute(counters.into_iter().chain(state).chain(fixed.iter().cloned()).collect(), None).await?;
+        let inputs = counters.into_iter().chain(state).chain(fixed.iter().cloned()).collect();
+        state = body.execute(inputs, profile.as_deref_mut()).await?;
         for (items, item) in collected.iter_mut().zip(state.drain(1 + carried..)) {
             items.push(item.into_tensor()?);
         }

@@ -5,6 +5,7 @@
 
 mod build;
 mod control;
+mod placement;
 mod run;
 
 use std::ops::Range;
@@ -67,6 +68,8 @@ enum Action {
     Kernel(Arc<dyn Kernel>),
     /// The device has no kernel, so the op runs eagerly in host memory.
     Fallback,
+    /// The op works out a size or a condition, and runs on the host so that it need not be read back.
+    Sizing,
     View,
     Concat {
         /// Whether this is a cache that the caller is likely to hand back.
@@ -94,7 +97,9 @@ pub struct StepProfile {
     pub outputs: Vec<Type>,
     /// The time on the calling thread.
     pub time: Duration,
-    /// Whether the device had no kernel, so that the step fell back to the host.
+    /// The time on a device that works while the calling thread goes on, such as a GPU.
+    pub device_time: Option<Duration>,
+    /// Whether the device had no kernel, so that the step, or one inside it, fell back to the host.
     pub on_host: bool,
 }
 
@@ -102,12 +107,14 @@ impl Plan {
     /// Runs the plan, blocking where it must wait for the device. Inputs are taken by value so that their memory
     /// can be reused: a cache that is handed back grows in place.
     pub fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        pollster::block_on(self.execute(inputs, None))
+        pollster::block_on(self.run_async(inputs))
     }
 
     /// As [`Plan::run`], without blocking.
     pub async fn run_async(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        self.execute(inputs, None).await
+        let outputs = self.execute(inputs, None).await?;
+        self.compiler.device().backend().flush()?;
+        Ok(outputs)
     }
 
     /// As [`Plan::run`], also timing each step.

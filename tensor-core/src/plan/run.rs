@@ -51,11 +51,20 @@ impl Plan {
         });
         workspace.bind(self, inputs)?;
         workspace.run_steps(self, profile).await?;
-        self.compiler.device().backend().flush()?;
         let outputs = self.outputs.iter().map(|(source, is_last)| workspace.take(source, *is_last)).collect();
         workspace.memory.settle();
         workspaces().push(workspace);
         Ok(outputs)
+    }
+
+    /// Whether the host computes on tensors of the step in the device's place.
+    fn falls_back(&self, step: &Step) -> bool {
+        match &step.op {
+            Op::Custom(op) if !self.compiler.device().backend().uses_host_memory() => {
+                (0..step.inputs.len()).any(|input| op.reads(input))
+            }
+            _ => matches!(step.action, Action::Fallback),
+        }
     }
 }
 
@@ -90,8 +99,14 @@ impl Workspace {
                 let types: Vec<_> = step.inputs.iter().map(|source| value(&self.slots, source).ty()).collect();
                 (types, Instant::now())
             });
+            let (mut inner, mut device_time) = (Vec::new(), None);
             let result = match step.action {
-                Action::Measure(_) | Action::Fallback | Action::Control(..) => self.suspending(plan, step).await,
+                Action::Measure(_) | Action::Fallback | Action::Sizing | Action::Control(..) => {
+                    self.suspending(plan, step, profile.is_some().then_some(&mut inner)).await
+                }
+                _ if profile.is_some() => {
+                    plan.compiler.device().backend().time(&mut || self.immediate(step)).map(|time| device_time = time)
+                }
                 _ => self.immediate(step),
             };
             result.map_err(|error| match &step.label {
@@ -105,7 +120,12 @@ impl Workspace {
                     op: if matches!(step.action, Action::Measure(_)) { "Measure".into() } else { step.op.name() },
                     inputs,
                     outputs: self.slots[step.outputs.clone()].iter().flatten().map(Value::ty).collect(),
-                    on_host: matches!(step.action, Action::Fallback),
+                    device_time: inner
+                        .iter()
+                        .filter_map(|step| step.device_time)
+                        .chain(device_time)
+                        .reduce(|a, b| a + b),
+                    on_host: plan.falls_back(step) || inner.iter().any(|step| step.on_host),
                 });
             }
             for &slot in &step.frees {
@@ -174,15 +194,20 @@ impl Workspace {
             }
             Action::Generate => dispatch::generate(op)?.to(&self.memory.device)?,
             Action::Fail(error) => return Err(error.clone()),
-            Action::Measure(_) | Action::Fallback | Action::Control(..) => unreachable!("these may suspend"),
+            Action::Measure(_) | Action::Fallback | Action::Sizing | Action::Control(..) => {
+                unreachable!("these may suspend")
+            }
         };
         self.slots[step.outputs.start] = Some(output.into());
         Ok(())
     }
 
-    async fn suspending(&mut self, plan: &Plan, step: &Step) -> Result<()> {
+    async fn suspending(&mut self, plan: &Plan, step: &Step, profile: Option<&mut Vec<StepProfile>>) -> Result<()> {
         let instance = self.instantiate(step);
         let op = instance.as_ref().unwrap_or(&step.op);
+        if plan.falls_back(step) {
+            plan.compiler.device().backend().fell_back(op);
+        }
         match &step.action {
             Action::Measure(probes) => {
                 let mut tensor = value(&self.slots, &step.inputs[0]).as_tensor()?.clone();
@@ -199,7 +224,7 @@ impl Workspace {
             }
             Action::Control(control, types) => {
                 let inputs = (0..step.inputs.len()).map(|index| self.take_input(step, index)).collect();
-                let outputs = control.run(inputs, &plan.compiler).await?;
+                let outputs = control.run(inputs, &plan.compiler, profile).await?;
                 let (expected, count) = (types.len(), outputs.len());
                 ensure!(count == expected, Argument, "{} should give {expected} outputs, but gave {count}", op.name());
                 if let Some((ty, output)) = types.iter().zip(&outputs).find(|(ty, output)| !ty.admits(output)) {

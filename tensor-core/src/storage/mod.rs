@@ -18,7 +18,7 @@ enum Memory {
     Adopted(Box<dyn Elements>),
     Shared(SharedBytes),
     Strings(Vec<String>),
-    Foreign(Box<dyn Any + Send + Sync>, usize),
+    Foreign { handle: Box<dyn Any + Send + Sync>, bytes: usize, is_writable: bool },
 }
 
 /// A `Vec` of any element type.
@@ -48,13 +48,18 @@ impl Buffer {
 
     /// Wraps a backend's own handle to `bytes` of device memory.
     pub fn foreign(handle: impl Any + Send + Sync, bytes: usize) -> Self {
-        Self(Memory::Foreign(Box::new(handle), bytes))
+        Self(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: true })
+    }
+
+    /// As [`Buffer::foreign`], for memory that belongs to someone else: core never writes to it or reuses it.
+    pub fn foreign_read_only(handle: impl Any + Send + Sync, bytes: usize) -> Self {
+        Self(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: false })
     }
 
     /// The handle given to [`Buffer::foreign`], if it has that type.
     pub fn handle<T: Any>(&self) -> Option<&T> {
         match &self.0 {
-            Memory::Foreign(handle, _) => handle.downcast_ref(),
+            Memory::Foreign { handle, .. } => handle.downcast_ref(),
             _ => None,
         }
     }
@@ -63,7 +68,7 @@ impl Buffer {
     #[inline]
     pub fn capacity(&self) -> usize {
         match &self.0 {
-            Memory::Foreign(_, bytes) => *bytes,
+            Memory::Foreign { bytes, .. } => *bytes,
             _ => self.bytes().map_or(0, <[u8]>::len),
         }
     }
@@ -75,7 +80,7 @@ impl Buffer {
             Memory::Allocated(block, _) => Some(block.bytes()),
             Memory::Adopted(elements) => Some(elements.bytes()),
             Memory::Shared(shared) => Some(shared.as_ref()),
-            Memory::Strings(_) | Memory::Foreign(..) => None,
+            Memory::Strings(_) | Memory::Foreign { .. } => None,
         }
     }
 
@@ -110,16 +115,16 @@ impl Buffer {
 
     #[inline]
     pub(crate) fn is_foreign(&self) -> bool {
-        matches!(self.0, Memory::Foreign(..))
+        matches!(self.0, Memory::Foreign { .. })
     }
 
     pub(crate) fn is_writable(&self) -> bool {
-        !matches!(self.0, Memory::Shared(_) | Memory::Strings(_))
+        !matches!(self.0, Memory::Shared(_) | Memory::Strings(_) | Memory::Foreign { is_writable: false, .. })
     }
 
     /// Whether it came from [`Backend::allocate`](crate::backend::Backend::allocate), and so suits any type.
     pub(crate) fn is_reusable(&self) -> bool {
-        matches!(self.0, Memory::Allocated(..) | Memory::Foreign(..))
+        matches!(self.0, Memory::Allocated(..) | Memory::Foreign { is_writable: true, .. })
     }
 }
 

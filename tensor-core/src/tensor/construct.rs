@@ -4,7 +4,7 @@ use super::layout::element_count;
 use crate::backend::Buffer;
 use crate::error::ensure;
 use crate::storage::SharedBytes;
-use crate::{DType, Element, Error, Result, Scalar, Tensor};
+use crate::{DType, Device, Element, Error, Result, Scalar, Tensor};
 
 /// The bytes that a dense tensor takes.
 #[inline]
@@ -76,6 +76,14 @@ impl Tensor {
             return Ok(Self::over(Buffer::shared(bytes), dtype, shape));
         }
         Self::from_bytes(bytes.as_ref(), dtype, shape).inspect(|_| bytes.evict())
+    }
+
+    /// For backends: a row-major tensor over the start of `buffer`, which is memory of `device`.
+    pub fn from_buffer(buffer: Buffer, dtype: DType, shape: &[usize], device: &Device) -> Result<Self> {
+        check_bytes(buffer.capacity().min(byte_count(dtype, shape)?), dtype, shape)?;
+        let is_its_kind = buffer.is_foreign() != device.backend().uses_host_memory();
+        ensure!(is_its_kind, Device, "the buffer is not memory of {device:?}");
+        Ok(Self { device: device.clone(), ..Self::over(buffer, dtype, shape) })
     }
 
     /// Casts `values`, which are in row-major order, to any real type.

@@ -26,14 +26,29 @@ impl Tensor {
 
     /// The tensor in host memory, read back without blocking the thread.
     pub async fn to_host(&self) -> Result<Self> {
-        if !self.buffer.is_foreign() {
-            return Ok(self.clone());
+        let mut tensor = self.clone();
+        Self::bring_to_host(&mut [&mut tensor]).await?;
+        Ok(tensor)
+    }
+
+    /// Moves tensors to host memory. All reads start before any is awaited, so a device is waited for once.
+    pub(crate) async fn bring_to_host(tensors: &mut [&mut Self]) -> Result<()> {
+        let foreign = tensors.iter().filter(|tensor| tensor.buffer.is_foreign());
+        let sources = foreign.map(|tensor| tensor.compact()).collect::<Result<Vec<_>>>()?;
+        let reads = sources
+            .iter()
+            .map(|source| (!source.is_empty()).then(|| source.device.backend().read(&source.buffer, source.span().0)));
+        let reads: Vec<_> = reads.collect();
+        let mut fetched = Vec::new();
+        for (source, read) in sources.iter().zip(reads) {
+            let bytes = if let Some(read) = read { read.await? } else { Vec::new() };
+            let (range, layout) = source.span();
+            fetched.push(
+                Self::from_bytes(&bytes, source.dtype, &[range.len() / source.dtype.size()])?.with_layout(layout),
+            );
         }
-        let source = self.compact()?;
-        let (range, layout) = source.span();
-        let count = range.len() / self.dtype.size();
-        let bytes = if count == 0 { Vec::new() } else { self.device.backend().read(&source.buffer, range).await? };
-        Ok(Self::from_bytes(&bytes, self.dtype, &[count])?.with_layout(layout))
+        tensors.iter_mut().filter(|tensor| tensor.buffer.is_foreign()).zip(fetched).for_each(|(old, new)| **old = new);
+        Ok(())
     }
 
     /// The tensor, copied if most of what lies between its elements is not its own.

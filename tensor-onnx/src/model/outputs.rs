@@ -48,6 +48,15 @@ impl Outputs {
         self.infos.iter().zip(&self.values).filter_map(|(info, value)| Some((info.name.as_str(), value.as_ref()?)))
     }
 
+    /// The outputs in host memory, read back from their device together.
+    pub async fn to_host(mut self) -> Result<Self> {
+        let all = Value::Sequence(self.values.iter().flatten().cloned().collect());
+        if let Value::Sequence(fetched) = all.to_host().await? {
+            self.values.iter_mut().flatten().zip(fetched).for_each(|(old, new)| *old = new);
+        }
+        Ok(self)
+    }
+
     /// The values, in order.
     pub fn into_values(self) -> Vec<Value> {
         self.values.into_iter().flatten().collect()

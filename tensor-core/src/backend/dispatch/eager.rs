@@ -88,6 +88,7 @@ pub(crate) fn eager(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
                 return Ok(outputs);
             }
             let host = Device::host();
+            device.backend().fell_back(op);
             let inputs = inputs.iter().map(|input| input.to(&host)).collect::<Result<Vec<_>>>()?;
             let outputs = launch(op, &HostKernel, &inputs.iter().collect::<Vec<_>>(), &mut Memory::new(&host))?;
             outputs.iter().map(|output| output.to(device)).collect()

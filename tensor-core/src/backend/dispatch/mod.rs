@@ -156,6 +156,7 @@ fn write(op: &Op, inputs: &[&Tensor], target: &mut Tensor, region: &mut Layout) 
     let inputs = uploaded.as_deref().unwrap_or(inputs);
     let kernel = find_kernel(&device, op, inputs)?;
     if kernel.is_none() && target.buffer.is_foreign() {
+        device.backend().fell_back(op);
         return write_through_host(op, inputs, target, region);
     }
     std::mem::swap(&mut target.layout, region);
