@@ -17,6 +17,14 @@ pub fn write_file(path: impl AsRef<Path>, contents: &[u8]) -> Result<()> {
     save(path.as_ref(), |writer| writer.write_all(contents))
 }
 
+/// As [`write_file`], for contents that are too large to hold in memory at once.
+pub fn write_file_with(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> Result<()> {
+    save(path.as_ref(), |writer| write(writer))
+}
+
 /// Writes a file beside `path`, then gives it that name.
 pub(super) fn save(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> std::io::Result<()>) -> Result<()> {
     let replace = || {
