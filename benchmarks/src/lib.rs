@@ -1,12 +1,9 @@
 //! What the benchmark programs share. Each prints one JSON object for each workload that it times.
 
 use std::hint::black_box;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tensor_core::Tensor;
-use tensor_onnx::proto::{Message, TensorProto};
 
 // The same as in `xtask/python/bench/timing.py`.
 const BUDGET: Duration = Duration::from_millis(300);
@@ -65,14 +62,4 @@ pub fn time_model<T>(start: Instant, mut run: impl FnMut() -> Result<T>) -> Resu
 /// `count` values from -1 to 1.
 pub fn wave(count: usize) -> Vec<f32> {
     (0..count).map(|at| (at as f32 * 0.7).sin()).collect()
-}
-
-/// The named inputs of a case's first data set.
-pub fn case_inputs(case: &Path) -> Result<Vec<(String, Tensor)>> {
-    let paths = (0..).map(|number| case.join(format!("test_data_set_0/input_{number}.pb")));
-    let read = |path| {
-        let proto = TensorProto::decode(std::fs::read(path)?.as_slice())?;
-        Ok((proto.name().to_owned(), proto.to_tensor()?))
-    };
-    paths.take_while(|path| path.exists()).map(read).collect()
 }

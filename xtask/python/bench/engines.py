@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
 TARGET = ROOT / "target"
-OPTIONAL_CRATES = {"candle", "rten", "tract"}
+PEER_CRATES = {"candle", "ndarray", "rten", "tract"}
 PACKAGES = {"openvino": ["openvino==2026.5.1"], "hub": ["huggingface_hub==2.8.0"]}
 TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
 RSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
@@ -22,10 +22,11 @@ Figures = dict[str, float]
 @cache
 def program(name: str) -> Path:
     """A release build of `tensor`, or of a program in benchmarks/."""
-    manifest = ROOT / ("tensor-cli" if name == "tensor" else "benchmarks") / "Cargo.toml"
-    features = [f"--features={name}"] if name in OPTIONAL_CRATES else []
+    peer = [f"--manifest-path={ROOT}/benchmarks/peers/Cargo.toml", f"--features={name}"]
+    # Naming both packages gives every program the same features, so that the libraries are built once.
+    ours = [f"--manifest-path={ROOT}/Cargo.toml", "--package=tensor-cli", "--package=benchmarks"]
     build = [os.environ.get("CARGO", "cargo"), "build", "--quiet", "--release", f"--target-dir={TARGET}"]
-    subprocess.run([*build, f"--bin={name}", f"--manifest-path={manifest}", *features], check=True)
+    subprocess.run([*build, f"--bin={name}", *(peer if name in PEER_CRATES else ours)], check=True)
     return TARGET / "release" / name
 
 
