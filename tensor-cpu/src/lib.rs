@@ -23,6 +23,7 @@ mod quant;
 mod rowwise;
 mod runtime;
 mod simd;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod train;

@@ -108,13 +108,13 @@ impl Var {
         }
     }
 
-    fn is_recorded_from(&self, inputs: &[&Self]) -> bool {
+    pub(super) fn is_recorded_from(&self, inputs: &[&Self]) -> bool {
         matches!(&self.data, Data::Tensor(tensor) if tensor.dtype().is_float())
             && inputs.iter().any(|input| input.requires_grad())
             && is_recording()
     }
 
-    fn recorded(self, inputs: &[&Self], record: Record) -> Self {
+    pub(super) fn recorded(self, inputs: &[&Self], record: Record) -> Self {
         Self { node: Some(Node::new(inputs.iter().map(|input| input.node.clone()).collect(), Some(record))), ..self }
     }
 
@@ -182,6 +182,10 @@ impl Ops for Var {
             Data::Tensor(tensor) => tensor.to_dims(),
             Data::Traced(expr) => expr.to_dims(),
         }
+    }
+
+    fn as_eager(&self) -> Option<&Tensor> {
+        self.tensor().ok()
     }
 
     fn beside(mut self, other: &Self) -> Result<Self> {

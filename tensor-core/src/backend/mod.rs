@@ -80,6 +80,17 @@ pub trait Backend: std::any::Any + Send + Sync {
         Ok(graph)
     }
 
+    /// How many host threads [`Backend::parallel_for`] uses.
+    fn threads(&self) -> usize {
+        1
+    }
+
+    /// Calls `task` with each index below `count`, in any order. It lends the backend's threads to host work whose
+    /// result has no shape known beforehand, such as finding where a sparse product has entries.
+    fn parallel_for(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        (0..count).for_each(task);
+    }
+
     /// Submits the work recorded so far. It is called at the end of each run.
     fn flush(&self) -> Result<()> {
         Ok(())

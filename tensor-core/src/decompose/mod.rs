@@ -3,6 +3,7 @@
 mod backward;
 mod conv;
 mod quantised;
+mod sparse;
 mod statistics;
 
 use smallvec::smallvec;
@@ -34,6 +35,7 @@ pub(crate) fn decompose<T: Ops>(op: &Op, inputs: &[&T]) -> Result<Option<Outputs
         (Op::ConvWeightsGrad { conv, size }, [x, grad]) => backward::conv_weights(conv, size, *x, grad),
         (Op::PoolGrad(pool), [x, grad]) => backward::pool(pool, *x, grad),
         (Op::NormGrad(norm), [x, grad, scale @ ..]) => backward::norm(norm, *x, grad, scale.first().copied()),
+        (Op::Sparse(op), [a, b]) => sparse::sparse(op, *a, b),
         (Op::Fused(stages), _) => fused(stages, inputs),
         _ => return Ok(None),
     };

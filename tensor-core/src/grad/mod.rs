@@ -4,6 +4,7 @@
 mod graph;
 mod layers;
 mod map;
+mod sparse;
 mod structure;
 
 use smallvec::SmallVec;
@@ -13,7 +14,7 @@ use map::MapRule;
 
 use crate::decompose::decompose;
 use crate::error::bail;
-use crate::op::{Op, Reduction, Stage};
+use crate::op::{Op, Reduction, SparseOp, Stage};
 use crate::ops::Inputs;
 use crate::prelude::*;
 use crate::{Dim, Graph, Result, TensorType};
@@ -107,6 +108,7 @@ impl Rule {
             (_, Op::Identity | Op::View(_) | Op::Concat { .. } | Op::CumSum { .. } | Op::Softmax { .. }) => false,
             (_, Op::Reduce { op, .. }) => *op != Reduction::Sum,
             (_, Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) | Op::ConvWeightsGrad { .. }) => self.wanted[1 - index],
+            (_, Op::Sparse(SparseOp::SpMM(_) | SparseOp::Sddmm(_))) => self.wanted[1 - index],
             (_, Op::Gather { .. } | Op::Scatter { combine: None | Some(Reduction::Sum), .. }) => index == 1,
             _ => true,
         }
@@ -151,6 +153,8 @@ impl Rule {
             (_, Op::Pool(pool)) => call.each(|_| T::apply(Op::PoolGrad(pool.clone()), &[call.input(0)?, grad])),
             (_, &Op::Softmax { axis, log }) => call.each(|_| layers::softmax(call.output()?, grad, axis, log)),
             (_, Op::Norm(norm)) => call.each(|index| layers::norm(&call, norm, index)),
+            (_, Op::Sparse(SparseOp::SpMM(csr))) => call.each(|side| sparse::spmm(&call, csr, side)),
+            (_, Op::Sparse(SparseOp::Sddmm(csr))) => call.each(|side| sparse::sddmm(&call, csr, side)),
             _ => self.through_decomposition(&call),
         }
     }

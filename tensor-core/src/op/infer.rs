@@ -148,6 +148,7 @@ fn single(op: &Op, inputs: &[TensorType]) -> Result<TensorType> {
             float(op, inputs)?;
             single(&Op::Norm(*norm), &[std::slice::from_ref(x), scale].concat())
         }
+        (Op::Sparse(op), [a, b]) => op.infer(a, b),
         (Op::Fused(stages), _) => fused(stages, inputs),
         _ => bail!(Argument, "{} cannot be applied to {} inputs", op.name(), inputs.len()),
     }
@@ -223,7 +224,7 @@ fn fills(shape: &[Dim], target: &[Dim]) -> bool {
     shape.len() <= target.len() && shape.iter().rev().zip(target.iter().rev()).all(fits)
 }
 
-fn agree(a: &[Dim], b: &[Dim]) -> bool {
+pub(super) fn agree(a: &[Dim], b: &[Dim]) -> bool {
     agree_except(a, b, usize::MAX)
 }
 

@@ -8,6 +8,7 @@ mod control;
 pub(crate) mod infer;
 mod map;
 mod scalar;
+mod sparse;
 mod window;
 
 use std::hash::{Hash, Hasher};
@@ -17,6 +18,7 @@ use smallvec::SmallVec;
 
 pub use control::{CustomOp, DeferredOp, Loop, Shared};
 pub use map::{Binary, Instr, Program, Reg, Unary};
+pub use sparse::{Csr, Sides, SparseOp};
 pub use window::{Conv, Pool, PoolAxis, PoolKind, Sweep};
 
 use crate::{Constant, DType, Dim, Dims, Error, Graph};
@@ -153,6 +155,8 @@ pub enum Op {
     PoolGrad(Pool),
     /// `(x, grad, scale?)` give the gradient of `x` through a normalisation.
     NormGrad(Norm),
+    /// A product or a sum with the values of a sparse matrix.
+    Sparse(SparseOp),
     /// Stages run as one kernel. The compiler makes one only if the backend has a kernel for it.
     Fused(Arc<[Stage]>),
 
@@ -309,6 +313,7 @@ impl Op {
             Self::ConvWeightsGrad { .. } => "ConvWeightsGrad",
             Self::PoolGrad(_) => "PoolGrad",
             Self::NormGrad(_) => "NormGrad",
+            Self::Sparse(op) => op.name(),
             Self::Fused(stages) => return stages.iter().map(|stage| stage.op.name()).collect::<Vec<_>>().join("+"),
             Self::If(_) => "If",
             Self::Loop(_) => "Loop",

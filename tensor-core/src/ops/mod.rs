@@ -63,6 +63,11 @@ pub trait Ops: Clone + 'static {
         only(&op, Self::apply_many(op.clone(), inputs)?)
     }
 
+    /// The value, for kinds that have computed one.
+    fn as_eager(&self) -> Option<&Tensor> {
+        None
+    }
+
     /// This value on the device of `other`, for kinds that have devices.
     fn beside(self, _other: &Self) -> Result<Self> {
         Ok(self)

@@ -178,6 +178,10 @@ impl Ops for Tensor {
         Ok(self.rank())
     }
 
+    fn as_eager(&self) -> Option<&Tensor> {
+        Some(self)
+    }
+
     fn beside(self, other: &Self) -> Result<Self> {
         self.to(&other.device)
     }

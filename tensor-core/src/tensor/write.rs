@@ -148,6 +148,14 @@ impl Tensor {
         view.combine(None, Argument::Scalar(value.into()))
     }
 
+    /// Replaces slice `indices[i]` along an axis by slice `i` of `updates`. No other element is touched, unless the
+    /// memory is shared or not row-major, and so has to be copied first. After an error, some may have been replaced.
+    pub fn index_assign(&mut self, axis: impl Axis, indices: &Self, updates: &Self) -> Result<()> {
+        let axis = axis.resolve(self.rank())?;
+        let (op, indices) = (Op::Scatter { axis, combine: None }, indices.along(axis, self.rank())?);
+        dispatch::scatter_into(&op, self, [&indices, updates])
+    }
+
     /// The elements in row-major order, to write. They are copied first if they are shared or out of order.
     pub fn as_mut_slice<T: Element + Pod>(&mut self) -> Result<&mut [T]> {
         self.expect::<T>()?;

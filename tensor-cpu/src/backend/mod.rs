@@ -18,7 +18,7 @@ use crate::map::{self, Code};
 use crate::ops::{self, is_float};
 use crate::quant::{self, QuantisedKernel};
 use crate::runtime::Machine;
-use crate::train;
+use crate::{sparse, train};
 
 /// A program this short is compiled each time it runs, so that an eager call allocates nothing.
 const SHORT_PROGRAM: usize = 4;
@@ -49,6 +49,7 @@ impl Backend for Cpu {
             Op::Gather { .. } | Op::Scatter { .. } => Code::handles(first),
             Op::MatMul => is_float(first) || ops::wide_matmul::handles(first),
             Op::Conv(_) | Op::ConvTranspose(_) | Op::ArgReduce { .. } => is_float(first),
+            Op::Sparse(op) => sparse::handles(op, first),
             Op::CumSum { .. } => ops::scan::sums(first),
             Op::Pool(_) => is_float(first) || matches!(first, DType::U8 | DType::I8),
             Op::Softmax { .. } | Op::Norm(_) | Op::Attention(_) => is_float(first),
@@ -79,6 +80,7 @@ impl Backend for Cpu {
             Op::Fused(stages) if chain::is_chain(stages) => {
                 Arc::new(ChainKernel::new(&self.machine, stages, operands)?)
             }
+            Op::Sparse(_) => Arc::new(sparse::SparseKernel(self.machine.clone())),
             Op::MatMul if !is_float(operands[0].dtype) => self.plain.clone(),
             Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) if operands[1].constant.is_none() => self.plain.clone(),
             Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) | Op::Fused(_) => {
@@ -86,6 +88,14 @@ impl Backend for Cpu {
             }
             _ => self.plain.clone(),
         }))
+    }
+
+    fn threads(&self) -> usize {
+        self.machine.threads()
+    }
+
+    fn parallel_for(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        self.machine.parallel_for(count, usize::MAX, task);
     }
 
     fn rewrite(&self, graph: Graph) -> Result<Graph> {

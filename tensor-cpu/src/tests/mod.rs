@@ -10,6 +10,7 @@ mod gradients;
 mod matmul;
 mod quantised;
 mod rows;
+mod sparse;
 
 use std::sync::LazyLock;
 

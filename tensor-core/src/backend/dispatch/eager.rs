@@ -133,6 +133,22 @@ pub(crate) fn eager_into(op: &Op, inputs: &[&Tensor], out: &mut Tensor) -> Resul
     Ok(())
 }
 
+/// Runs a scatter on `data`, in place if it can be.
+pub(crate) fn scatter_into(op: &Op, data: &mut Tensor, [indices, updates]: [&Tensor; 2]) -> Result<()> {
+    super::check(op, &[data, indices, updates])?;
+    let is_own = data.is_exclusive() && data.layout == Layout::contiguous(data.shape()) && !data.is_empty();
+    if is_own && !updates.is_empty() && common_device(&[data, indices, updates])? == data.device() {
+        let (indices, updates) = (indices.to(data.device())?, updates.to(data.device())?);
+        let placeholder = updates.with_layout(Layout::contiguous(&[]).broadcast(data.shape()));
+        let inputs = [&placeholder, &indices, &updates];
+        if let Some(kernel) = find_kernel(data.device(), op, &inputs)? {
+            return kernel.run(op, &inputs, std::slice::from_mut(data));
+        }
+    }
+    *data = eager_single(op, &[data, indices, updates])?;
+    Ok(())
+}
+
 /// Runs a map into the part `region` of `target`, which is exclusive.
 pub(crate) fn map_into(op: &Op, inputs: &[&Tensor], target: &mut Tensor, region: &mut Layout) -> Result<()> {
     let Op::Map(program) = op else { bail!(Argument, "{} cannot write in place", op.name()) };

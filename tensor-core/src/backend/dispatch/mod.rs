@@ -10,7 +10,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) use concat::concat;
-pub(crate) use eager::{common_device, eager, eager_into, eager_single, generate, map_into};
+pub(crate) use eager::{common_device, eager, eager_into, eager_single, generate, map_into, scatter_into};
 pub(crate) use view::view;
 
 use super::memory::Memory;

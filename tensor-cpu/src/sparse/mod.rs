@@ -1,0 +1,100 @@
+//! The kernels of the sparse ops. This file connects them to the backend.
+//!
+//! A [`Csr`](tensor_core::op::Csr) has checked its offsets and columns, and core the operands' shapes against it, so
+//! no index is checked again here.
+
+mod lanes;
+mod merge;
+mod sddmm;
+mod spans;
+mod spgemm;
+mod spmm;
+
+use tensor_core::backend::Kernel;
+use tensor_core::op::{Op, SparseOp};
+use tensor_core::{DType, Error, Result, Tensor};
+
+use self::lanes::Number;
+use crate::layout::View;
+use crate::runtime::Machine;
+
+/// Narrower floats reach the `f32` kernels through core's casts.
+pub(crate) fn handles(op: &SparseOp, dtype: DType) -> bool {
+    matches!(op, SparseOp::SpMM(_) | SparseOp::Sddmm(_) | SparseOp::SpGemm(_) | SparseOp::Merge { .. })
+        && matches!(dtype, DType::F32 | DType::F64 | DType::I32 | DType::I64)
+}
+
+pub(crate) struct SparseKernel(pub Machine);
+
+impl Kernel for SparseKernel {
+    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        let (Op::Sparse(op), &[a, b], [out]) = (op, inputs, outputs) else {
+            return Err(Error::Unsupported(format!("this CPU kernel does not run {}", op.name())));
+        };
+        // SpMM reads its values with any stride, so that summing rows needs no vector of ones.
+        let a = if matches!(op, SparseOp::SpMM(_)) { a.clone() } else { with_dense_rows(a)? };
+        let b = with_dense_rows(b)?;
+        let (a, b, out) = (View::input(&a)?, View::input(&b)?, View::output(out)?);
+        // SAFETY: core has checked the operands against the op, and their type is the one named.
+        unsafe {
+            match out.dtype {
+                DType::F32 => run::<f32>(&self.0, op, a, b, out),
+                DType::F64 => run::<f64>(&self.0, op, a, b, out),
+                DType::I32 => run::<i32>(&self.0, op, a, b, out),
+                _ => run::<i64>(&self.0, op, a, b, out),
+            }
+        }
+    }
+}
+
+unsafe fn run<T: Number>(machine: &Machine, op: &SparseOp, a: View, b: View, out: View) -> Result<()> {
+    let (a, b, n, out) = (Rows::<T>::of(a), Rows::of(b), b.shape[b.rank() - 1], Rows::of(out));
+    // SAFETY: the caller's.
+    unsafe {
+        match op {
+            SparseOp::SpMM(csr) => spmm::multiply(machine, csr, a, b, n, out)?,
+            SparseOp::Sddmm(csr) => sddmm::sample(machine, csr, a, b, n, out)?,
+            SparseOp::SpGemm(matrices) => spgemm::multiply(machine, matrices, a, b, out)?,
+            SparseOp::Merge { sides, subtract } => merge::merge(machine, sides, *subtract, [a, b], n, out),
+            _ => return Err(Error::Unsupported(format!("the CPU has no kernel for {op:?}"))),
+        }
+    }
+    Ok(())
+}
+
+/// The tensor with a stride of 1 along its last axis.
+fn with_dense_rows(tensor: &Tensor) -> Result<Tensor> {
+    let last = tensor.rank() - 1;
+    if tensor.shape()[last] <= 1 || tensor.layout().strides()[last] == 1 {
+        Ok(tensor.clone())
+    } else {
+        tensor.contiguous()
+    }
+}
+
+/// The rows of a matrix, or the elements of a vector.
+#[derive(Clone, Copy)]
+struct Rows<T> {
+    first: *mut T,
+    stride: isize,
+}
+
+// SAFETY: tasks read inputs, and write disjoint parts of outputs.
+unsafe impl<T> Sync for Rows<T> {}
+
+impl<T> Rows<T> {
+    fn of(view: View) -> Self {
+        Self { first: view.ptr.cast(), stride: view.strides[0] }
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize) -> *mut T {
+        self.first.wrapping_offset(row as isize * self.stride)
+    }
+
+    /// The same rows from a column on.
+    #[inline(always)]
+    fn skip(&self, columns: usize) -> Self {
+        Self { first: self.first.wrapping_add(columns), stride: self.stride }
+    }
+}

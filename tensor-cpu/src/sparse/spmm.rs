@@ -1,0 +1,151 @@
+//! A sparse matrix times a dense one, or times a vector.
+
+use std::mem::MaybeUninit;
+
+use tensor_core::Result;
+use tensor_core::op::Csr;
+
+use super::Rows;
+use super::lanes::{Lanes, Number};
+use super::spans::{SPAN, Span, Spans};
+use crate::runtime::{Machine, Scratch};
+use crate::simd::{dispatch, prefetch_near};
+
+/// The columns of the result that one task covers, so that few entries and long rows still make several tasks.
+const BAND: usize = if cfg!(test) { 96 } else { 512 };
+/// How many entries ahead a dense row is asked for: about one memory latency's worth of work.
+pub(super) const AHEAD: usize = 24;
+
+/// # Safety
+/// `values` has the matrix's entries, `x` a row of `n` for each of its columns, and `out` one for each of its rows.
+pub(super) unsafe fn multiply<T: Number>(
+    machine: &Machine,
+    csr: &Csr,
+    values: Rows<T>,
+    x: Rows<T>,
+    n: usize,
+    out: Rows<T>,
+) -> Result<()> {
+    let (spans, bands) = (Spans::of(csr)?, n.div_ceil(BAND));
+    let scratch = Scratch::<T>::new(spans.pieces() * n);
+    let partial = Rows { first: scratch.ptr(), stride: n as isize };
+    let (offsets, columns) = (csr.offsets(), csr.columns());
+    let cycles = (csr.len() + csr.height()).saturating_mul(2 + n / 8);
+    machine.parallel_for(spans.all.len() * bands, cycles, &|task| {
+        let (span, start) = (&spans.all[task / bands], task % bands * BAND);
+        let out = match span.piece {
+            Some(piece) => Rows { first: partial.at(piece), stride: 0 },
+            None => Rows { first: out.at(span.rows.start), stride: out.stride },
+        };
+        let part = Part { span, offsets, columns, values, x, out };
+        // SAFETY: the caller's, and each task has its own part of the output.
+        dispatch!(machine.isa, V => unsafe {
+            if n == 1 { part.vector::<T::Lanes<V>>() } else { part.matrix::<T::Lanes<V>>(start, n.min(start + BAND)) }
+        });
+    });
+    for (row, pieces) in &spans.long_rows {
+        for column in 0..n {
+            // SAFETY: the tasks wrote every piece.
+            unsafe {
+                let sum = pieces.clone().fold(T::default(), |sum, piece| sum.plus(*partial.at(piece).add(column)));
+                out.at(*row).add(column).write(sum);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// One span's share of the product. `out` starts at its first row.
+struct Part<'a, T> {
+    span: &'a Span,
+    offsets: &'a [u32],
+    columns: &'a [u32],
+    values: Rows<T>,
+    x: Rows<T>,
+    out: Rows<T>,
+}
+
+impl<T: Number> Part<'_, T> {
+    /// All the products come first. That loop has no branch to mispredict at the end of a row, so many of its cache
+    /// misses overlap.
+    #[inline(always)]
+    unsafe fn vector<L: Lanes<T>>(&self) {
+        let Self { span, values, x, out, .. } = *self;
+        let (mut products, first) = ([const { MaybeUninit::<T>::uninit() }; SPAN], span.entries.start);
+        let pairs = products.iter_mut().zip(&self.columns[span.entries.clone()]).enumerate();
+        // SAFETY: the caller's. A span has at most `SPAN` entries, and only their products are read.
+        unsafe {
+            if (values.stride, x.stride) == (1, 1) {
+                for (at, (product, &column)) in pairs {
+                    product.write((*values.first.add(first + at)).times(*x.first.add(column as usize)));
+                }
+            } else {
+                for (at, (product, &column)) in pairs {
+                    product.write((*values.at(first + at)).times(*x.at(column as usize)));
+                }
+            }
+            let (products, mut start) = (products.as_ptr().cast::<T>(), first);
+            for (row, end) in span.ends(self.offsets).enumerate() {
+                let (terms, len) = (products.add(start - first), end - start);
+                let mut sum = L::read(terms, len);
+                let mut done = L::COUNT;
+                while done < len {
+                    sum = sum.add_lanes(L::read(terms.add(done), len - done));
+                    done += L::COUNT;
+                }
+                out.at(row).write(sum.total());
+                start = end;
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn matrix<L: Lanes<T>>(&self, mut start: usize, end: usize) {
+        while start < end {
+            let left = end - start;
+            // SAFETY: the caller's.
+            start += unsafe {
+                match left / L::COUNT {
+                    8.. => self.strip::<L, 8>(start, L::COUNT),
+                    4.. => self.strip::<L, 4>(start, L::COUNT),
+                    2.. => self.strip::<L, 2>(start, L::COUNT),
+                    1 => self.strip::<L, 1>(start, L::COUNT),
+                    0 => self.strip::<L, 1>(start, left),
+                }
+            };
+        }
+    }
+
+    /// Sums `N` registers of `lanes` columns each, from column `start`. Gives how many columns that is.
+    #[inline(always)]
+    unsafe fn strip<L: Lanes<T>, const N: usize>(&self, start: usize, lanes: usize) -> usize {
+        let Self { span, columns, values, .. } = *self;
+        let (x, out, mut entry) = (self.x.skip(start), self.out.skip(start), span.entries.start);
+        for (row, end) in span.ends(self.offsets).enumerate() {
+            let mut sums = [L::fill(T::default()); N];
+            // SAFETY: the caller's.
+            unsafe {
+                while entry < end {
+                    let later = *columns.get_unchecked((entry + AHEAD).min(columns.len() - 1));
+                    prefetch_row(x.at(later as usize), N * L::COUNT);
+                    let (factor, from) = (L::fill(*values.at(entry)), x.at(*columns.get_unchecked(entry) as usize));
+                    for (index, sum) in sums.iter_mut().enumerate() {
+                        *sum = sum.add_product(factor, L::read(from.add(index * L::COUNT), lanes));
+                    }
+                    entry += 1;
+                }
+                for (index, sum) in sums.into_iter().enumerate() {
+                    sum.write(out.at(row).add(index * L::COUNT), lanes);
+                }
+            }
+        }
+        N * lanes
+    }
+}
+
+#[inline(always)]
+pub(super) fn prefetch_row<T>(row: *const T, len: usize) {
+    for line in 0..(len * size_of::<T>()).div_ceil(64) {
+        prefetch_near(row.cast::<u8>().wrapping_add(line * 64));
+    }
+}
