@@ -64,3 +64,34 @@ impl Layer for Embedding {
         self.weight.index_select(0, indices)
     }
 }
+
+/// An [`Embedding`] with a sparse gradient, for large tables: a training step touches only the rows that were read.
+///
+/// ```
+/// use tensor_autograd::{nn::SparseEmbedding, optim::{Adam, Optimizer}, prelude::*};
+///
+/// let mut words = SparseEmbedding::new(1000, 8)?;
+/// let gradients = words.forward(&Tensor::vector([7i64, 3, 7]).into())?.sum(.., false)?.backward()?;
+/// assert_eq!(gradients.rows(&words.weight).unwrap().0, [3, 7]);
+/// Optimizer::new(Adam::new(0.01)).step(&mut words, &gradients)?;
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct SparseEmbedding {
+    /// `[count, size]`.
+    pub weight: Var,
+}
+module!(SparseEmbedding { weight });
+
+impl SparseEmbedding {
+    /// A table of standard normal values.
+    pub fn new(count: usize, size: usize) -> Result<Self> {
+        Embedding::new(count, size).map(|Embedding { weight }| Self { weight })
+    }
+}
+
+impl Layer for SparseEmbedding {
+    fn forward(&self, indices: &Var) -> Result<Var> {
+        self.weight.sparse_lookup(indices)
+    }
+}

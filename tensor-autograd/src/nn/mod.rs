@@ -18,7 +18,7 @@ pub use attention::MultiheadAttention;
 pub use conv::{Convolution, Pooling};
 pub use dropout::Dropout;
 pub use graph::GraphModule;
-pub use linear::{Embedding, Linear};
+pub use linear::{Embedding, Linear, SparseEmbedding};
 pub use lstm::{Lstm, LstmState};
 pub use norm::{BatchNorm, LayerNorm, RmsNorm};
 pub use sequential::{Activation, Sequential};

@@ -113,6 +113,25 @@ impl Method {
         }
     }
 
+    /// As [`Method::update`], on copies of some rows of the parameter and of its state, which are then put back.
+    pub(super) fn update_rows(
+        &self,
+        parameter: &mut Tensor,
+        rows: &Tensor,
+        grad: &Tensor,
+        state: &mut State,
+        factor: f64,
+    ) -> Result<()> {
+        let pick = |(name, whole): (&String, &Tensor)| Ok((name.clone(), whole.index_select(0, rows)?));
+        let mut part = State { steps: state.steps, tensors: state.tensors.iter().map(pick).collect::<Result<_>>()? };
+        let mut picked = parameter.index_select(0, rows)?;
+        self.update(&mut picked, grad, &mut part, factor)?;
+        for (name, changed) in &part.tensors {
+            state.tensor(name, parameter)?.index_assign(0, rows, changed)?;
+        }
+        parameter.index_assign(0, rows, &picked)
+    }
+
     /// Takes step number `state.steps`, counted from 1, with the learning rate scaled by `factor`.
     pub(super) fn update(&self, parameter: &mut Tensor, grad: &Tensor, state: &mut State, factor: f64) -> Result<()> {
         match *self {

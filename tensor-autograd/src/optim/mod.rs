@@ -11,7 +11,7 @@ use wildmatch::WildMatch;
 pub use methods::{Adam, Method, Sgd};
 pub use schedule::Schedule;
 
-use crate::{Gradients, Module};
+use crate::{Gradients, Module, Var};
 
 /// Changes a module's parameters by their gradients. Its state is kept by parameter name.
 ///
@@ -75,7 +75,8 @@ impl Optimizer {
         self.steps
     }
 
-    /// Updates each parameter of `module` that has a gradient.
+    /// Updates each parameter of `module` that has a gradient. Of a [sparse](Gradients::rows) one, only the rows that
+    /// were read take the step: the others, and their momentum, neither move nor decay.
     pub fn step(&mut self, module: &mut (impl Module + ?Sized), gradients: &Gradients) -> Result<()> {
         let parameters = module.parameters_mut();
         if self.steps == 0 {
@@ -86,12 +87,12 @@ impl Optimizer {
                 return Err(Error::Argument(format!("no parameter matches the group {:?}", pattern.to_string())));
             }
         }
-        if parameters.iter().all(|(_, parameter)| gradients.get(parameter).is_none()) {
+        let is_unused = |parameter: &Var| gradients.get(parameter).is_none() && gradients.rows(parameter).is_none();
+        if parameters.iter().all(|(_, parameter)| is_unused(parameter)) {
             return Err(Error::Argument("none of the module's parameters has a gradient".into()));
         }
         let factor = self.schedule.factor(self.steps);
-        for (name, parameter) in parameters {
-            let Some(grad) = gradients.get(parameter) else { continue };
+        for (name, parameter) in parameters.into_iter().filter(|(_, parameter)| !is_unused(parameter)) {
             let method = self
                 .groups
                 .iter()
@@ -99,7 +100,11 @@ impl Optimizer {
                 .map_or(&self.method, |(_, method)| method);
             let state = self.states.entry(name).or_default();
             state.steps += 1;
-            method.update(parameter.tensor_mut()?, grad, state, factor)?;
+            if let Some((rows, grad)) = gradients.rows(parameter) {
+                method.update_rows(parameter.tensor_mut()?, &Tensor::vector(rows), grad, state, factor)?;
+            } else if let Some(grad) = gradients.get(parameter) {
+                method.update(parameter.tensor_mut()?, grad, state, factor)?;
+            }
         }
         self.steps += 1;
         Ok(())

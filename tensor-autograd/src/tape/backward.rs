@@ -10,7 +10,7 @@ use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
 use super::node::{Method, Node, Record};
-use super::{Gradients, Var, recording};
+use super::{Gradients, Var, recording, rows};
 
 /// Options for [`Var::backward_with`].
 #[derive(Clone, Debug, Default)]
@@ -60,10 +60,11 @@ impl Var {
             None => return Err(Error::Shape(format!("`backward` needs a single number or a seed, but got {ty}"))),
         };
         let (mut pending, mut leaves) = (Pending::from([(root.id, (root.clone(), seed))]), Gradients::default());
+        let mut lookups: BTreeMap<u64, Vec<rows::Slices>> = BTreeMap::new();
         recording(options.differentiable, || {
             while let Some((id, (node, grad))) = pending.pop_last() {
                 if node.parents.is_empty() {
-                    leaves.0.insert(id, grad);
+                    leaves.values.insert(id, grad);
                     continue;
                 }
                 let mut slot = node.record.lock().unwrap_or_else(PoisonError::into_inner);
@@ -74,6 +75,12 @@ impl Var {
                         "an earlier backward pass freed part of this computation: use `Backward::retain`".into(),
                     )
                 })?;
+                if let (Method::Lookup { rows, shape }, [Some(table)]) = (&record.method, node.parents.as_slice())
+                    && !options.differentiable
+                {
+                    lookups.entry(table.id).or_default().push(rows::slices(rows, shape, &grad)?);
+                    continue;
+                }
                 if !options.differentiable && add_to_slice(&node, &record, &grad, &mut pending)? {
                     continue;
                 }
@@ -86,6 +93,7 @@ impl Var {
                     pending.insert(parent.id, (parent.clone(), total));
                 }
             }
+            lookups.into_iter().try_for_each(|(id, parts)| leaves.add_rows(id, parts))?;
             Ok(leaves)
         })
     }
@@ -100,6 +108,10 @@ fn input_gradients(node: &Arc<Node>, record: &Record, grad: &Var) -> Result<Inpu
     let function = match &record.method {
         Method::Rule(rule) => return rule.apply(&inputs.collect::<SmallVec<[_; 3]>>(), output.as_ref(), grad),
         Method::Custom(function) => function,
+        Method::Lookup { rows, shape } => {
+            let dense = rows::added_to(&grad.scalar_like(0)?.broadcast_to(shape)?, &rows::slices(rows, shape, grad)?)?;
+            return Ok([Some(dense)].into_iter().collect());
+        }
     };
     let inputs: Vec<Var> = inputs.flatten().collect();
     let parts = function.backward(&inputs, output.as_ref().unwrap_or(grad), grad)?;

@@ -6,29 +6,65 @@ use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
 use super::Var;
+use super::rows::{Slices, added_to, coalesce};
 
 /// The gradient of each parameter that a value depends on.
 #[derive(Clone, Debug, Default)]
-pub struct Gradients(pub(super) BTreeMap<u64, Var>);
+pub struct Gradients {
+    pub(super) values: BTreeMap<u64, Var>,
+    /// For a sparse gradient, the rows that its values belong to.
+    rows: BTreeMap<u64, Vec<i64>>,
+}
 
 impl Gradients {
-    /// The gradient of a parameter; `None` if it is zero because the parameter was not used.
+    /// The gradient of a parameter; `None` if it is zero because the parameter was not used, or if it is sparse:
+    /// see [`Gradients::rows`].
     pub fn get(&self, parameter: &Var) -> Option<&Tensor> {
         self.var(parameter)?.tensor().ok()
     }
 
     /// As [`Gradients::get`], to compute on after [`Backward::differentiable`](crate::Backward::differentiable).
     pub fn var(&self, parameter: &Var) -> Option<&Var> {
-        self.0.get(&parameter.node.as_ref()?.id)
+        let id = parameter.node.as_ref()?.id;
+        self.values.get(&id).filter(|_| !self.rows.contains_key(&id))
+    }
+
+    /// The gradient of a parameter that was used only through [`Var::sparse_lookup`]: the rows that were read, in
+    /// ascending order, and the gradient of each.
+    pub fn rows(&self, parameter: &Var) -> Option<(&[i64], &Tensor)> {
+        let id = parameter.node.as_ref()?.id;
+        Some((self.rows.get(&id)?, self.values.get(&id)?.tensor().ok()?))
+    }
+
+    /// Adds slices to a gradient, which stays dense if it is.
+    pub(super) fn add_rows(&mut self, id: u64, mut parts: Vec<Slices>) -> Result<()> {
+        let total = match (self.rows.remove(&id), self.values.remove(&id)) {
+            (None, Some(dense)) => added_to(&dense, &coalesce(&parts)?)?,
+            (rows, values) => {
+                parts.extend(rows.zip(values));
+                let (rows, values) = coalesce(&parts)?;
+                self.rows.insert(id, rows);
+                values
+            }
+        };
+        self.values.insert(id, total);
+        Ok(())
     }
 
     /// Adds the gradients of another pass, as when a batch is run in parts.
-    pub fn accumulate(&mut self, other: Self) -> Result<()> {
-        for (id, part) in other.0 {
-            match self.0.get_mut(&id) {
+    pub fn accumulate(&mut self, mut other: Self) -> Result<()> {
+        for (id, part) in other.values {
+            if let Some(rows) = other.rows.remove(&id) {
+                self.add_rows(id, vec![(rows, part)])?;
+                continue;
+            }
+            match self.values.get_mut(&id) {
+                Some(total) if self.rows.contains_key(&id) => {
+                    *total = added_to(&part, &(self.rows.remove(&id).unwrap_or_default(), total.clone()))?;
+                }
                 Some(total) if total.requires_grad() || part.requires_grad() => *total = total.add(part)?,
                 Some(total) => total.tensor_mut()?.add_assign(part.tensor()?)?,
-                None => drop(self.0.insert(id, part)),
+                None => drop(self.values.insert(id, part)),
             }
         }
         Ok(())
@@ -37,7 +73,7 @@ impl Gradients {
     /// The Euclidean norm of all the gradients together.
     pub fn norm(&self) -> Result<f64> {
         let mut squares = Vec::new();
-        for grad in self.0.values() {
+        for grad in self.values.values() {
             let grad = grad.tensor()?;
             squares.push(grad.cast(grad.dtype().accumulator())?.square()?.sum(.., false)?.to_scalars()?[0].to_f64());
         }
@@ -65,7 +101,7 @@ impl Gradients {
     }
 
     fn change(&mut self, change: impl Fn(&mut Tensor) -> Result<()>) -> Result<()> {
-        self.0.values_mut().try_for_each(|grad| {
+        self.values.values_mut().try_for_each(|grad| {
             grad.node = None;
             change(grad.tensor_mut()?)
         })

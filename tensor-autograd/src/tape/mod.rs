@@ -3,6 +3,7 @@
 mod backward;
 mod gradients;
 mod node;
+mod rows;
 mod var;
 
 use std::cell::Cell;

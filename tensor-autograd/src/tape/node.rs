@@ -66,6 +66,11 @@ pub(super) struct Record {
 pub(super) enum Method {
     Rule(Rule),
     Custom(Box<dyn Function>),
+    /// These rows were read from a parameter of this shape.
+    Lookup {
+        rows: Vec<i64>,
+        shape: Vec<usize>,
+    },
 }
 
 impl Node {

@@ -1,6 +1,7 @@
 //! Tests of differentiation, modules, optimisers, checkpoints and export.
 
 mod checkpoints;
+mod embeddings;
 mod onnx;
 mod pytorch;
 mod rules;
