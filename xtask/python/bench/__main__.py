@@ -14,6 +14,7 @@ PEERS = {
     "eager": ["ndarray", "candle"],
     "serving": ["onnxruntime"],
     "train": ["pytorch"],
+    "sparse": ["scipy", "pytorch"],
 }
 KEYS = ["median_ms", "first_result_ms", "peak_mb"]
 
@@ -21,6 +22,28 @@ KEYS = ["median_ms", "first_result_ms", "peak_mb"]
 PRODUCTS = ["64x64x64", "256x256x256", "1024x1024x1024", "2048x2048x2048", "128x768x3072", "128x3072x768"]
 PRODUCTS += ["8x768x3072", "4096x64x64", "64x4096x64", "1x768x3072", "1x4096x4096"]
 NETWORKS = ["mlp", "cnn", "resnet18", "transformer"]
+MATRICES = [f"{kind}-{millions}m" for kind in ["uniform", "banded", "power-law"] for millions in [1, 10]]
+GRAPHS = [f"train-{millions}m" for millions in [1, 2, 5, 10]]
+SPARSE_WORKLOADS = ["spmm", "spmv", "sddmm", "construct", "add", "spgemm"]
+
+
+def matrices(names: list[str]) -> Iterator[str]:
+    if unknown := set(names) - {*MATRICES, *GRAPHS, *SPARSE_WORKLOADS}:
+        raise SystemExit(f"{', '.join(unknown)}: choose from {' '.join(MATRICES + GRAPHS + SPARSE_WORKLOADS)}")
+    for name in [name for name in names if name not in SPARSE_WORKLOADS] or MATRICES + ([] if names else GRAPHS):
+        folder = TARGET / "bench-sparse" / name
+        if not (folder / "size.npy").exists():
+            subprocess.run([*script("matrices"), folder], check=True)
+        yield str(folder)
+
+
+def sparse_command(engine: str, subject: str, threads: int, names: list[str]) -> Command:
+    workloads = [name for name in names if name in SPARSE_WORKLOADS] or SPARSE_WORKLOADS
+    workloads = ["train"] if Path(subject).name in GRAPHS else workloads
+    if engine == "ours":
+        return [program("sparse"), f"--threads={threads}", subject, *workloads]
+    peer = script("sparse") if engine == "scipy" else [torch_python(), "-m", "bench.sparse"]
+    return [*peer, engine, subject, str(threads), *workloads]
 
 
 def cases(args: argparse.Namespace) -> list[Path]:
@@ -54,6 +77,8 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return [program("serving"), f"{subject}/model.onnx", flag]
         case "serving", _:
             return [*script("serving"), f"{subject}/model.onnx", str(threads)]
+        case "sparse", _:
+            return sparse_command(engine, subject, threads, names)
         case _, "ours":
             return [program("train"), flag, subject]
         case _:
@@ -95,7 +120,7 @@ def as_row(name: str, engines: dict[str, Figures], columns: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__)
     parser.add_argument("suite", choices=PEERS)
-    parser.add_argument("names", nargs="*", help="only these models, networks or ROWSxINNERxCOLUMNS products")
+    parser.add_argument("names", nargs="*", help="only these models, networks, matrices or ROWSxINNERxCOLUMNS products")
     parser.add_argument("--models", type=Path, help="a folder of cases, for the models and serving suites")
     parser.add_argument("--peers", type=lambda text: [*filter(None, text.split(","))], help="separated by commas")
     parser.add_argument("--threads", type=int, default=2)
@@ -105,10 +130,11 @@ def main() -> None:
     args.peers = PEERS[args.suite] if args.peers is None else args.peers
     if not set(args.peers) <= set(PEERS[args.suite]):
         parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
-    subjects = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS}.get(args.suite) or map(str, cases(args))
+    listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
+    subjects = listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:
-        heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB"}.get(args.suite, "ms")
+        heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB", "sparse": "ms / peak MB"}.get(args.suite, "ms")
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
     for subject in subjects:
         for name, engines in race(args, subject):
