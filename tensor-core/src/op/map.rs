@@ -213,42 +213,66 @@ impl Program {
     /// Checks the program against the types of its inputs, and gives the type of each register.
     #[inline]
     pub fn types(&self, inputs: &[DType]) -> Result<SmallVec<[DType; 64]>> {
+        let mut types = SmallVec::from_elem(DType::Bool, self.0.len());
+        self.check(inputs, &mut types)?;
+        Ok(types)
+    }
+
+    /// Fills in the type of each register, and gives the last.
+    #[inline]
+    fn check(&self, inputs: &[DType], all: &mut [DType]) -> Result<DType> {
         ensure!(!self.0.is_empty(), Argument, "a map needs at least one instruction");
-        let mut types: SmallVec<[DType; 64]> = SmallVec::new();
-        for &instr in &self.0 {
+        for (register, &instr) in self.0.iter().enumerate() {
+            let types = &all[..register];
             let of = |list: &[DType], index: usize| match list.get(index) {
                 Some(&dtype) => Ok(dtype),
                 None => bail!(Argument, "the instruction {instr:?} reads a value that does not exist"),
             };
-            types.push(match instr {
+            all[register] = match instr {
                 Instr::Input(index) => of(inputs, index)?,
                 Instr::Previous(dtype) => dtype,
                 Instr::Const(dtype, value) => {
                     ensure!(dtype.is_real(), DType, "{value} is not a value of type {dtype}");
                     dtype
                 }
-                Instr::Unary(op, a) => op.result(of(&types, a)?)?,
-                Instr::Binary(op, a, b) => op.result(of(&types, a)?, of(&types, b)?)?,
+                Instr::Unary(op, a) => op.result(of(types, a)?)?,
+                Instr::Binary(op, a, b) => op.result(of(types, a)?, of(types, b)?)?,
                 Instr::Select(condition, a, b) => {
-                    let (condition, a, b) = (of(&types, condition)?, of(&types, a)?, of(&types, b)?);
+                    let (condition, a, b) = (of(types, condition)?, of(types, a)?, of(types, b)?);
                     ensure!(condition == DType::Bool, DType, "a condition must be bool, but is {condition}");
                     ensure!(a == b, DType, "cannot select between {a} and {b}: cast one of them");
                     a
                 }
                 Instr::Cast(to, a) => {
-                    let from = of(&types, a)?;
+                    let from = of(types, a)?;
                     ensure!(from.is_real() && to.is_real(), DType, "cannot cast {from} to {to}");
                     to
                 }
-            });
+            };
         }
-        Ok(types)
+        Ok(all[self.0.len() - 1])
     }
 
     /// Checks the program against the types of its inputs, and gives the type of its result.
     #[inline]
     pub fn result(&self, inputs: &[DType]) -> Result<DType> {
-        Ok(self.types(inputs)?[self.0.len() - 1])
+        match self.0.len() {
+            ..=8 => self.check(inputs, &mut [DType::Bool; 8]),
+            len => Ok(self.types(inputs)?[len - 1]),
+        }
+    }
+}
+
+impl<const N: usize> From<[Instr; N]> for Program {
+    #[inline]
+    fn from(instrs: [Instr; N]) -> Self {
+        match N {
+            ..=4 => Self(SmallVec::from_buf_and_len(
+                std::array::from_fn(|at| *instrs.get(at).unwrap_or(&Instr::Input(0))),
+                N,
+            )),
+            _ => Self(SmallVec::from_slice(&instrs)),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 use super::{Inputs, Ops};
 use crate::error::{bail, ensure};
 use crate::op::{Axes, Instr};
+use crate::tensor::layout::copied;
 use crate::{DType, Result, Scalar};
 
 /// An axis, as any integer. A negative one counts from the end.
@@ -33,8 +34,9 @@ macro_rules! axes {
         }
 
         impl AxisList for $integer {
+            #[inline]
             fn resolve_all(self, rank: usize) -> Result<Axes> {
-                distinct([self], rank)
+                Ok(copied(&[self.resolve(rank)?]))
             }
         }
     )*};

@@ -12,7 +12,7 @@ pub(super) fn binary<T: Ops>(op: Binary, x: &T, other: Argument<T>, reversed: bo
     let mut inputs: Inputs<T> = smallvec![x];
     let second = other.instr(x.element_type()?, &mut inputs)?;
     let instr = if reversed { Instr::Binary(op, 1, 0) } else { Instr::Binary(op, 0, 1) };
-    T::apply(Op::Map([Instr::Input(0), second, instr].into_iter().collect()), &inputs)
+    T::apply(Op::Map([Instr::Input(0), second, instr].into()), &inputs)
 }
 
 macro_rules! unary_methods {
@@ -38,7 +38,7 @@ pub trait Elementwise: Ops {
     /// Applies a function of one value.
     #[inline]
     fn unary(&self, op: Unary) -> Result<Self> {
-        Self::apply(Op::Map([Instr::Input(0), Instr::Unary(op, 0)].into_iter().collect()), &[self])
+        Self::apply(Op::Map([Instr::Input(0), Instr::Unary(op, 0)].into()), &[self])
     }
 
     /// Applies a function of two values.
@@ -52,7 +52,7 @@ pub trait Elementwise: Ops {
         if self.element_type()? == dtype {
             return Ok(self.clone());
         }
-        Self::apply(Op::Map([Instr::Input(0), Instr::Cast(dtype, 0)].into_iter().collect()), &[self])
+        Self::apply(Op::Map([Instr::Input(0), Instr::Cast(dtype, 0)].into()), &[self])
     }
 
     /// NumPy's `where`, with this as the condition. If both choices are numbers the result is `f32`, `i64` or
@@ -67,7 +67,7 @@ pub trait Elementwise: Ops {
         };
         let mut inputs: Inputs<Self> = smallvec![self];
         let (yes, no) = (yes.instr(dtype, &mut inputs)?, no.instr(dtype, &mut inputs)?);
-        Self::apply(Op::Map([Instr::Input(0), yes, no, Instr::Select(0, 1, 2)].into_iter().collect()), &inputs)
+        Self::apply(Op::Map([Instr::Input(0), yes, no, Instr::Select(0, 1, 2)].into()), &inputs)
     }
 
     unary_methods! {

@@ -73,6 +73,12 @@ pub trait Ops: Clone + 'static {
         Ok(self)
     }
 
+    /// This value without `axes`, which are sorted and have size 1.
+    #[doc(hidden)]
+    fn squeezed(self, axes: &[usize]) -> Result<Self> {
+        self.squeeze(axes)
+    }
+
     /// The element type.
     fn element_type(&self) -> Result<DType> {
         Ok(self.tensor_type()?.dtype)

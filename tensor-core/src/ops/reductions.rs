@@ -3,6 +3,7 @@
 use super::{Axis, AxisList, Elementwise, Ops, Views};
 use crate::error::ensure;
 use crate::op::{Axes, Op, Reduction};
+use crate::tensor::layout::copied;
 use crate::{DType, Dim, Result};
 
 /// Runs `reduce`, which keeps the axes, on `x` in a type that is wide enough to sum in.
@@ -51,8 +52,8 @@ pub trait Reductions: Ops {
             return Ok(self.clone());
         }
         axes.sort_unstable();
-        let result = Self::apply(Op::Reduce { op, axes: axes.clone() }, &[self])?;
-        if keep { Ok(result) } else { result.squeeze(axes) }
+        let result = Self::apply(Op::Reduce { op, axes: copied(&axes) }, &[self])?;
+        if keep { Ok(result) } else { result.squeezed(&axes) }
     }
 
     reductions! {

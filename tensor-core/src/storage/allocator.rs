@@ -1,5 +1,6 @@
 //! Where host memory comes from, and the pool that keeps large blocks for reuse.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -9,9 +10,17 @@ use crate::{Error, Result};
 /// A cache line, and the widest vector register.
 const ALIGNMENT: usize = 64;
 
-/// From this size blocks are mapped and pooled. glibc maps from the same size, and below it `malloc` is
-/// already a pool.
+/// From this size blocks are mapped and pooled. glibc maps from the same size.
 const LARGE: usize = 128 << 10;
+
+/// The small blocks that each thread keeps, which saves a loop of eager calls from clearing each result's memory first.
+const RECENT_BLOCKS: usize = 8;
+
+thread_local! {
+    /// The small blocks that this thread released last, and the place of the next one to be dropped.
+    static RECENT: RefCell<([Block; RECENT_BLOCKS], usize)> =
+        const { RefCell::new(([const { Block(Pages::Empty) }; RECENT_BLOCKS], 0)) };
+}
 
 /// Zeroed host memory, aligned to 64 bytes.
 #[derive(Default)]
@@ -90,7 +99,8 @@ pub trait Allocator: Send + Sync {
 }
 
 /// The default allocator: it keeps released blocks, up to a limit, and drops the oldest first. Before it takes more
-/// memory, it also drops enough that it never holds much more than was once in use at the same time.
+/// memory, it also drops enough that it never holds much more than was once in use at the same time. Beside
+/// the limit, each thread keeps up to 1 MiB of small blocks.
 pub struct Pool {
     limit: usize,
     idle: Mutex<Idle>,
@@ -130,7 +140,12 @@ impl Allocator for Pool {
     #[inline]
     fn allocate(&self, bytes: usize) -> Result<Block> {
         if bytes < LARGE {
-            return Block::new(bytes);
+            let take = |recent: &RefCell<([Block; RECENT_BLOCKS], usize)>| {
+                let fits =
+                    |block: &&mut Block| matches!(&block.0, Pages::Heap(heap) if heap.len() == bytes + ALIGNMENT);
+                recent.borrow_mut().0.iter_mut().find(fits).map(std::mem::take)
+            };
+            return RECENT.try_with(take).ok().flatten().map_or_else(|| Block::new(bytes), Ok);
         }
         // Eight size classes to each doubling, so that slowly changing sizes meet the same blocks.
         let class = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3)).ok_or(Error::OutOfMemory { bytes })?;
@@ -161,10 +176,19 @@ impl Allocator for Pool {
             while idle.bytes > self.limit {
                 idle.take(0);
             }
+        } else {
+            // This fails only while the thread is ending, and then the block is freed.
+            let _ = RECENT.try_with(|recent| {
+                let (blocks, oldest) = &mut *recent.borrow_mut();
+                let free = blocks.iter().position(|block| matches!(block.0, Pages::Empty));
+                *oldest = (*oldest + usize::from(free.is_none())) % RECENT_BLOCKS;
+                blocks[free.unwrap_or(*oldest)] = block;
+            });
         }
     }
 
     fn trim(&self) {
+        let _ = RECENT.try_with(RefCell::take);
         let mut idle = self.idle();
         *idle = Idle { blocks: VecDeque::new(), bytes: 0, lent: idle.lent, peak: idle.lent };
     }

@@ -10,11 +10,29 @@ pub(crate) type Shape = SmallVec<[usize; 5]>;
 pub(crate) type Strides = SmallVec<[isize; 5]>;
 
 /// The map from an index to a position in a buffer, counted in elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
     pub(crate) shape: Shape,
     pub(crate) strides: Strides,
     pub(crate) offset: usize,
+}
+
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+    }
+}
+
+/// `SmallVec::from_slice` without its call of `memcpy`, which is a good part of a small eager op's time.
+#[inline(always)]
+pub(crate) fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 5]> {
+    match items.len() {
+        len @ ..=5 => {
+            SmallVec::from_buf_and_len(std::array::from_fn(|at| items.get(at).copied().unwrap_or_default()), len)
+        }
+        _ => SmallVec::from_slice(items),
+    }
 }
 
 /// The number of elements in `shape`. The sizes other than zero must have a product that fits an `isize`.
@@ -36,13 +54,13 @@ impl Layout {
     /// Dense, with the axes lying in memory in `order`, outermost first.
     #[inline]
     pub(crate) fn ordered(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
-        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut strides: Strides = copied(bytemuck::cast_slice(shape));
         let mut stride = 1;
         for axis in order.rev() {
             strides[axis] = stride;
             stride *= shape[axis].max(1) as isize;
         }
-        Self { shape: Shape::from_slice(shape), strides, offset: 0 }
+        Self { shape: copied(shape), strides, offset: 0 }
     }
 
     /// The size of each axis.
@@ -78,7 +96,12 @@ impl Layout {
     /// Whether the elements lie in row-major order with no gaps.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.is_dense_in(0..self.shape.len())
+        let (mut expected, mut fits) = (1, true);
+        for (&size, &stride) in self.shape.iter().zip(&self.strides[..]).rev() {
+            fits &= size == 1 || stride == expected;
+            expected = expected.wrapping_mul(size as isize);
+        }
+        fits || expected == 0
     }
 
     /// Whether the elements have no gaps and the axes lie in memory in `order`, outermost first.
@@ -185,11 +208,11 @@ impl Layout {
     }
 
     pub(crate) fn permuted(&self, axes: &[usize]) -> Self {
-        Self {
-            shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
-            strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
-            offset: self.offset,
+        let mut permuted = self.clone();
+        for ((size, stride), &axis) in permuted.shape.iter_mut().zip(&mut permuted.strides).zip(axes) {
+            (*size, *stride) = (self.shape[axis], self.strides[axis]);
         }
+        permuted
     }
 
     /// `len` elements of `axis`, which must lie within it.

@@ -182,6 +182,16 @@ impl Ops for Tensor {
         Some(self)
     }
 
+    #[inline]
+    fn squeezed(mut self, axes: &[usize]) -> Result<Self> {
+        for &axis in axes.iter().rev() {
+            ensure!(self.shape().get(axis) == Some(&1), Shape, "cannot squeeze axis {axis} of {:?}", self.shape());
+            self.layout.shape.remove(axis);
+            self.layout.strides.remove(axis);
+        }
+        Ok(self)
+    }
+
     fn beside(self, other: &Self) -> Result<Self> {
         self.to(&other.device)
     }

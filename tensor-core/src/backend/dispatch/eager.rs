@@ -3,8 +3,7 @@
 use smallvec::smallvec;
 
 use super::{
-    check_single, concat, fills, find_kernel, has_strings, launch, launch_single, map_dtype, output_order, upload,
-    view, write,
+    check_single, concat, fills, find_kernel, has_strings, launch, map_dtype, output_order, upload, view, write,
 };
 use crate::backend::memory::Memory;
 use crate::decompose::{decompose, in_f32};
@@ -12,7 +11,8 @@ use crate::error::{bail, ensure};
 use crate::host::{self, HostKernel};
 use crate::op::Op;
 use crate::ops::Outputs;
-use crate::{Device, Dim, Layout, Result, Tensor, Value};
+use crate::tensor::construct::byte_count;
+use crate::{DType, Device, Dim, Layout, Result, Tensor, Value};
 
 /// The one device, other than the host, that the tensors are on.
 #[inline]
@@ -36,6 +36,31 @@ fn direct_kernel(op: &Op, inputs: &[&Tensor], device: &Device) -> Result<Option<
     if is_plain { find_kernel(device, op, inputs) } else { Ok(None) }
 }
 
+#[inline]
+fn output_layout(op: &Op, kernel: &dyn super::Kernel, inputs: &[&Tensor], shape: &[usize]) -> Layout {
+    match output_order(op, kernel, inputs, shape) {
+        Some(order) => Layout::ordered(shape, order.into_iter()),
+        None => Layout::contiguous(shape),
+    }
+}
+
+/// Runs a checked op into a new tensor.
+#[inline(always)]
+fn run_fresh(
+    op: &Op,
+    kernel: &dyn super::Kernel,
+    inputs: &[&Tensor],
+    (dtype, layout): (DType, Layout),
+    device: &Device,
+) -> Result<Tensor> {
+    let buffer = device.backend().allocate(byte_count(dtype, layout.shape())?)?.into();
+    let mut output = Tensor { buffer, layout, dtype, device: device.clone() };
+    if !output.is_empty() {
+        kernel.run(op, inputs, std::slice::from_mut(&mut output))?;
+    }
+    Ok(output)
+}
+
 /// Runs an op that has one output.
 #[inline]
 pub(crate) fn eager_single(op: &Op, inputs: &[&Tensor]) -> Result<Tensor> {
@@ -43,13 +68,22 @@ pub(crate) fn eager_single(op: &Op, inputs: &[&Tensor]) -> Result<Tensor> {
     if let (Op::View(_), [x]) = (op, inputs) {
         return view(op, x, &mut Memory::new(device));
     }
-    if op.takes_kernel() {
-        if !matches!(op, Op::Map(_)) {
-            // A backend may rely on the ranks being right when it chooses a kernel.
-            super::check(op, inputs)?;
+    if let Op::Map(program) = op
+        && let Some(widest) = super::widest(inputs).filter(|widest| widest.layout.is_contiguous())
+    {
+        // The commonest call of all, whose output is laid out like one of its inputs.
+        let dtype = map_dtype(program, inputs)?;
+        if let Some(kernel) = direct_kernel(op, inputs, device)?
+            && kernel.order(op, inputs, widest.shape()).is_none()
+        {
+            return run_fresh(op, &*kernel, inputs, (dtype, Layout::contiguous(widest.shape())), device);
         }
+    }
+    if op.takes_kernel() {
+        // This comes first, as a backend may rely on the ranks being right when it chooses a kernel.
+        let (dtype, shape) = check_single(op, inputs)?;
         if let Some(kernel) = direct_kernel(op, inputs, device)? {
-            return launch_single(op, &*kernel, inputs, &mut Memory::new(device));
+            return run_fresh(op, &*kernel, inputs, (dtype, output_layout(op, &*kernel, inputs, &shape)), device);
         }
     }
     crate::ops::only(op, eager(op, inputs)?)
@@ -103,7 +137,7 @@ pub(crate) fn generate(op: &Op) -> Result<Tensor> {
             let values = values.iter().map(Dim::get).collect::<Result<smallvec::SmallVec<[i64; 8]>>>()?;
             Tensor::from_scalars(values, *dtype, shape)
         }
-        Op::Iota(len) => Tensor::from_scalars(0..len.get()?, crate::DType::I64, &[len.size()?]),
+        Op::Iota(len) => Tensor::from_scalars(0..len.get()?, DType::I64, &[len.size()?]),
         _ => bail!(Argument, "{} needs inputs", op.name()),
     }
 }
@@ -121,10 +155,7 @@ pub(crate) fn eager_into(op: &Op, inputs: &[&Tensor], out: &mut Tensor) -> Resul
         }
         if let Some(kernel) = direct_kernel(op, inputs, device)?.filter(|_| !out.is_empty()) {
             // Nothing else sees this buffer, so it can be laid out afresh as the kernel likes.
-            out.layout = match output_order(op, &*kernel, inputs, &shape) {
-                Some(order) => Layout::ordered(&shape, order.into_iter()),
-                None => Layout::contiguous(&shape),
-            };
+            out.layout = output_layout(op, &*kernel, inputs, &shape);
             out.device = device.clone();
             return kernel.run(op, inputs, std::slice::from_mut(out));
         }

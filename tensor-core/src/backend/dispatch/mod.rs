@@ -19,7 +19,7 @@ use crate::host::{self, HostKernel};
 use crate::op::infer::infer;
 use crate::op::{Axes, Op, Program};
 use crate::ops::{Inputs, Outputs};
-use crate::tensor::layout::{Shape, element_count};
+use crate::tensor::layout::{Shape, copied, element_count};
 use crate::{DType, Dim, Layout, Result, Tensor, TensorType};
 
 /// The element type and shape of one output.
@@ -35,40 +35,64 @@ fn check(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Output>> {
     infer(op, &types)?.iter().map(concrete).collect()
 }
 
-/// As [`check`] for an op with one output, with a short cut for maps.
+/// As [`check`] for an op with one output, with short cuts for the usual maps and reductions.
 #[inline]
 fn check_single(op: &Op, inputs: &[&Tensor]) -> Result<Output> {
     if let Op::Map(program) = op
-        && let Some(widest) = inputs.iter().map(|input| input.shape()).max_by_key(|shape| shape.len())
-        && inputs.iter().all(|input| fills(input.shape(), widest))
+        && let Some(widest) = widest(inputs)
     {
-        return Ok((map_dtype(program, inputs)?, Shape::from_slice(widest)));
+        return Ok((map_dtype(program, inputs)?, copied(widest.shape())));
+    }
+    if let (Op::Reduce { op, axes }, [x]) = (op, inputs)
+        && let [axis] = axes[..]
+        && axis < x.rank()
+    {
+        op.binary().result(x.dtype, x.dtype)?;
+        let mut shape = copied(x.shape());
+        shape[axis] = 1;
+        return Ok((x.dtype, shape));
     }
     Ok(check(op, inputs)?.swap_remove(0))
 }
 
+/// The first input that all the others broadcast to.
+#[inline]
+fn widest<'a>(inputs: &[&'a Tensor]) -> Option<&'a Tensor> {
+    inputs.iter().copied().find(|widest| inputs.iter().all(|input| fills(input.shape(), widest.shape())))
+}
+
 #[inline]
 fn map_dtype(program: &Program, inputs: &[&Tensor]) -> Result<DType> {
-    program.result(&inputs.iter().map(|input| input.dtype()).collect::<SmallVec<[DType; 16]>>())
+    match inputs {
+        [a] => program.result(&[a.dtype]),
+        [a, b] => program.result(&[a.dtype, b.dtype]),
+        _ => program.result(&inputs.iter().map(|input| input.dtype()).collect::<SmallVec<[DType; 16]>>()),
+    }
 }
 
 /// Whether `shape` broadcasts to exactly `target`.
 #[inline]
 fn fills(shape: &[usize], target: &[usize]) -> bool {
-    shape.len() <= target.len() && shape.iter().rev().zip(target.iter().rev()).all(|(a, b)| a == b || *a == 1)
+    let Some(extra) = target.len().checked_sub(shape.len()) else { return false };
+    shape.iter().zip(&target[extra..]).all(|(a, b)| a == b || *a == 1)
 }
 
 /// The device's own kernel for `op`.
 #[inline]
 fn find_kernel(device: &Device, op: &Op, inputs: &[&Tensor]) -> Result<Option<Arc<dyn Kernel>>> {
-    device.backend().kernel(op, &inputs.iter().map(|&input| input.into()).collect::<SmallVec<[Operand; 4]>>())
+    let backend = device.backend();
+    match *inputs {
+        [a] => backend.kernel(op, &[a.into()]),
+        [a, b] => backend.kernel(op, &[a.into(), b.into()]),
+        _ => backend.kernel(op, &inputs.iter().map(|&input| input.into()).collect::<SmallVec<[Operand; 4]>>()),
+    }
 }
 
 /// The order of the first input that fills `shape`, so that a map keeps, say, channels-last.
 #[inline]
 fn inherited_order(inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
     let is_whole = |input: &&&Tensor| {
-        input.shape() == shape
+        input.shape().iter().eq(shape)
             && input.layout.strides.iter().zip(shape).all(|(&stride, &size)| stride != 0 || size == 1)
     };
     inputs.iter().find(is_whole).filter(|input| !input.layout.is_contiguous()).map(|input| input.layout.order())

@@ -10,6 +10,12 @@ use crate::{DType, Dim, Layout, Result, Tensor};
 /// Applies an [`Op::View`], copying only where strides cannot express it.
 pub(crate) fn view(op: &Op, x: &Tensor, memory: &mut Memory) -> Result<Tensor> {
     let Op::View(change) = op else { bail!(Argument, "{} is not a view", op.name()) };
+    if let View::Permute(axes) = change
+        && axes.len() == x.rank()
+        && (0..x.rank()).all(|axis| axes.contains(&axis))
+    {
+        return Ok(x.with_layout(x.layout.permuted(axes)));
+    }
     let (dtype, shape) = match plainly_valid(change, x.shape()) {
         Some(shape) => (x.dtype, shape),
         None => check_single(op, &[x])?,
@@ -50,10 +56,6 @@ fn plainly_valid(change: &View, old: &[usize]) -> Option<Shape> {
                 shape.push(size);
             }
             (count > 0 && count == old.iter().product::<usize>()).then_some(shape)
-        }
-        View::Permute(axes) if axes.len() == old.len() && (0..old.len()).all(|axis| axes.contains(&axis)) => {
-            axes.iter().for_each(|&axis| shape.push(old[axis]));
-            Some(shape)
         }
         View::Slice { axis, start, len, step }
             if *step == 1 && size(start)?.checked_add(size(len)?)? <= *old.get(*axis)? =>
