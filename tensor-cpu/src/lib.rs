@@ -64,7 +64,7 @@ pub fn device_with_threads(threads: usize) -> Device {
     device
 }
 
-/// The name of the instruction set in use: `avx512`, `avx2` or `portable`.
+/// The name of the instruction set in use: `avx512`, `avx2`, `neon`, `simd128` or `portable`.
 pub fn instruction_set() -> &'static str {
     ISA.name()
 }

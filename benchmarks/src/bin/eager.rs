@@ -14,7 +14,7 @@ struct Args {
 fn main() -> Result<()> {
     let cpu = tensor_cpu::device_with_threads(Args::parse().threads);
     for n in EAGER_SIZES {
-        let make = |rows| Tensor::from_vec(wave(rows * n), &[rows, n])?.to(&cpu);
+        let make = |rows| Tensor::from_slice(&wave(rows * n), &[rows, n])?.to(&cpu);
         let (a, b, row) = (make(n)?, make(n)?, make(1)?);
         time(&format!("add_{n}"), || a.add(&b))?;
         time(&format!("add_row_{n}"), || a.add(&row))?;
@@ -23,7 +23,8 @@ fn main() -> Result<()> {
         time(&format!("sum_rows_{n}"), || a.sum(1, false))?;
         time(&format!("sum_columns_{n}"), || a.sum(0, false))?;
         time(&format!("matmul_{n}"), || a.matmul(&b))?;
-        time(&format!("expression_{n}"), || (a.lazy() * 0.9 + b.lazy().tanh()).eval())?;
+        time(&format!("expression_{n}"), || a.mul(0.9)?.add(b.tanh()))?;
+        time(&format!("fused_{n}"), || (a.lazy() * 0.9 + b.lazy().tanh()).eval())?;
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let cpu = tensor_cpu::device_with_threads(args.threads);
-    let matrix = |rows, columns| Tensor::from_vec(wave(rows * columns), &[rows, columns])?.to(&cpu);
+    let matrix = |rows, columns| Tensor::from_slice(&wave(rows * columns), &[rows, columns])?.to(&cpu);
     for shape in &args.shapes {
         let sizes: Vec<usize> = shape.split('x').map(str::parse).collect::<Result<_, _>>()?;
         let [rows, inner, columns] = sizes[..] else { bail!("{shape} is not ROWSxINNERxCOLUMNS") };

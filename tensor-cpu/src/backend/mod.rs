@@ -13,6 +13,7 @@ use tensor_core::{DType, Error, Graph, Result, Tensor};
 
 use self::chain::ChainKernel;
 use self::product::ProductKernel;
+pub(crate) use self::product::order;
 use crate::layout::{View, innermost};
 use crate::map::{self, Code};
 use crate::ops::{self, is_float};
@@ -65,13 +66,16 @@ impl Backend for Cpu {
     }
 
     fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
+        if matches!(op, Op::Map(program) if program.instrs().len() <= SHORT_PROGRAM && handles_map(program, operands)) {
+            return Ok(Some(self.plain.clone()));
+        }
         if !self.supports(op, operands) {
             return Ok(None);
         }
         Ok(Some(match op {
             _ if quant::supports(op, operands) => Arc::new(QuantisedKernel::new(&self.machine, op, operands)?),
             _ if train::supports(op, operands) => train::kernel(&self.machine, op, operands),
-            Op::Map(program) if program.instrs().len() > SHORT_PROGRAM => {
+            Op::Map(program) => {
                 let dtypes: SmallVec<[DType; 16]> = operands.iter().map(|operand| operand.dtype).collect();
                 let code =
                     Code::new(program.instrs(), |index| dtypes[index], dtypes.len(), program.result(&dtypes)?, None);
@@ -141,6 +145,17 @@ struct Plain(Machine);
 
 impl Kernel for Plain {
     fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        // SAFETY: core has checked the operands against the op.
+        let is_done = unsafe {
+            match op {
+                Op::Map(program) => map::single::try_run(&self.0, program.instrs(), inputs, &mut outputs[0])?,
+                Op::Reduce { op, axes } => ops::reduce::try_matrix(&self.0, *op, axes, inputs[0], &mut outputs[0])?,
+                _ => false,
+            }
+        };
+        if is_done {
+            return Ok(());
+        }
         let (machine, views) = (&self.0, views(inputs, outputs)?);
         let (inputs, out) = (&views[..inputs.len()], views[inputs.len()]);
         // SAFETY: core has checked the operands against the op, and laid the output out as `order` asks.
@@ -169,6 +184,7 @@ impl Kernel for Plain {
 
     fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
         match op {
+            Op::Reduce { .. } if inputs[0].layout().is_contiguous() => None,
             Op::Reduce { .. } => View::input(inputs[0]).ok().map(|x| x.order()),
             Op::Conv(_) | Op::ConvTranspose(_) | Op::Pool(_) => Some(innermost(1, shape.len())),
             Op::Softmax { axis, .. } => Some(innermost(*axis, shape.len())),

@@ -34,9 +34,9 @@ fn head(op: &Op) -> &Op {
     if let Op::Fused(stages) = op { &stages[usize::from(prologue::has_prologue(stages))].op } else { op }
 }
 
-/// The output's axes, outermost first.
-fn order(head: &Op, rank: usize) -> Axes {
-    innermost(if matches!(head, Op::MatMul) { rank - 1 } else { 1 }, rank)
+/// The axes of a product's output, outermost first.
+pub(crate) fn order(head: &Op, rank: usize) -> Axes {
+    innermost(if matches!(head, Op::Conv(_) | Op::ConvTranspose(_) | Op::IntConv(_)) { 1 } else { rank - 1 }, rank)
 }
 
 impl ProductKernel {

@@ -7,8 +7,9 @@ use super::{Target, pack_panel};
 use crate::runtime::Scratch;
 use crate::simd::{LINE, Strided, Vector, prefetch, prefetch_near};
 
-/// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32.
-pub(crate) const TILE_ROWS: usize = 6;
+/// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32. WebAssembly needs
+/// another register for each product, and its engines keep one or two of the 16 for themselves.
+pub(crate) const TILE_ROWS: usize = if cfg!(target_arch = "wasm32") { 5 } else { 6 };
 /// Steps of the inner dimension per loop iteration and prefetch.
 const UNROLL: usize = 4;
 
@@ -108,32 +109,28 @@ impl Strip {
         }
     }
 
-    /// Covers the rows with full tiles and a few of 5 or 4 rows, which still keep the multipliers busy.
+    /// Covers the rows with the fewest tiles, of heights as even as can be, so that each keeps the multipliers busy.
     #[inline(never)]
     unsafe fn run_width<V: Vector, const N: usize>(&self) {
         let count = self.rows.count;
-        let iterations = count.div_ceil(TILE_ROWS) * self.rows.segments * (self.rows.len / UNROLL);
+        let tiles = count.div_ceil(TILE_ROWS);
+        let iterations = tiles * self.rows.segments * (self.rows.len / UNROLL);
         let step = (4 * self.upcoming.1).div_ceil((iterations * prefetches::<V, N>()).max(1));
         let mut ahead = Lookahead { next: self.upcoming.0.cast(), step: step.min(4 * LINE) };
-        let mut row = 0;
-        while row < count {
-            let left = count - row;
-            let (height, repeats) = match left {
-                0..=TILE_ROWS => (left, 1),
-                7 | 8 | 13 | 14 => (4, 1),
-                9 | 10 => (5, 1),
-                _ => (TILE_ROWS, left / TILE_ROWS - [0, 2, 1, 1, 0, 0][left % TILE_ROWS]),
-            };
+        let Some(low) = count.checked_div(tiles) else { return };
+        let (mut row, taller) = (0, count - low * tiles);
+        for (height, repeats) in [(low + 1, taller), (low, tiles - taller)] {
             let ahead = &mut ahead;
             // SAFETY: the tiles end within `count` rows.
             unsafe {
                 match height {
+                    _ if repeats == 0 => {}
                     1 => self.tiles::<V, 1, N>(row, repeats, ahead),
                     2 => self.tiles::<V, 2, N>(row, repeats, ahead),
                     3 => self.tiles::<V, 3, N>(row, repeats, ahead),
                     4 => self.tiles::<V, 4, N>(row, repeats, ahead),
                     5 => self.tiles::<V, 5, N>(row, repeats, ahead),
-                    _ => self.tiles::<V, 6, N>(row, repeats, ahead),
+                    _ => self.tiles::<V, TILE_ROWS, N>(row, repeats, ahead),
                 }
             }
             row += height * repeats;

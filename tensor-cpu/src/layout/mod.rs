@@ -25,13 +25,13 @@ pub(crate) struct View<'a> {
 unsafe impl Sync for View<'_> {}
 
 impl<'a> View<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn input(tensor: &'a Tensor) -> Result<Self> {
         let start = tensor.raw::<u8>()?.as_ptr().cast_mut();
         Ok(Self::new(start, tensor.dtype(), tensor.layout()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn output(tensor: &'a mut Tensor) -> Result<Self> {
         let dtype = tensor.dtype();
         let (bytes, layout) = tensor.raw_mut::<u8>()?;

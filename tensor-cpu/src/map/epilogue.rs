@@ -8,7 +8,7 @@ use super::compile::{Code, live};
 use super::interpret::Operand;
 use crate::gemm::{Activation, Finish, Region, Sink, Target};
 use crate::layout::{Floats, Space, Strides, View};
-use crate::simd::Isa;
+use crate::simd::{Isa, Strided};
 
 /// A step at the start of a program that a [`Finish`] may be able to do, given operands of the right layout.
 #[derive(Clone, Copy)]
@@ -143,14 +143,24 @@ impl Bound<'_> {
         }
     }
 
+    /// One of the program's inputs, if its rows are evenly spaced throughout.
+    pub fn matrix(&self, input: usize) -> Option<Strided<u8>> {
+        let (operand, row_stride) = (input - 1, self.row_strides[input - 1]);
+        let col_stride = if self.cols == 1 { 1 } else { self.col_strides[operand] };
+        let is_even = self.outer.continues(operand, row_stride * self.line as isize);
+        is_even.then(|| Strided { ptr: self.inputs[operand].ptr, row_stride, col_stride })
+    }
+
+    /// The output's address and columns.
+    pub fn output(&self) -> (*mut u8, usize) {
+        (self.output.ptr, self.cols)
+    }
+
     /// How many links these operands let a finish do, and that finish.
     pub fn finish(&self) -> (usize, Finish) {
-        // An input's address and row stride, if it has contiguous rows that are evenly spaced throughout.
         let matrix = |input: usize| {
-            let (operand, stride) = (input - 1, self.row_strides[input - 1]);
-            let even = self.outer.continues(operand, stride * self.line as isize);
-            (even && (self.col_strides[operand] == 1 || self.cols == 1))
-                .then(|| (self.inputs[operand].floats().cast_const(), stride))
+            let matrix = self.matrix(input).filter(|matrix| matrix.col_stride == 1)?;
+            Some((matrix.ptr.cast::<f32>(), matrix.row_stride))
         };
         let (mut best, mut finish, mut stage) = ((0, Finish::NONE), Finish::NONE, 0);
         for (index, &link) in self.epilogue.links.iter().enumerate() {

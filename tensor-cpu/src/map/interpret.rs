@@ -22,7 +22,15 @@ fn corner(operand: &Operand, size: usize, row: usize, col: usize) -> Operand {
 }
 
 /// Copies elements of `size` bytes into rows that are `to_stride` elements apart.
-unsafe fn gather(isa: Isa, from: Operand, size: usize, rows: usize, cols: usize, to: *mut u8, to_stride: isize) {
+pub(super) unsafe fn gather(
+    isa: Isa,
+    from: Operand,
+    size: usize,
+    rows: usize,
+    cols: usize,
+    to: *mut u8,
+    to_stride: isize,
+) {
     let Strided { ptr, row_stride, col_stride } = from;
     // SAFETY: the caller vouches for both matrices.
     unsafe {
@@ -42,7 +50,7 @@ unsafe fn gather(isa: Isa, from: Operand, size: usize, rows: usize, cols: usize,
         } else {
             by_size!(size, T => {
                 let from = Strided { ptr: ptr.cast::<T>(), row_stride, col_stride };
-                dispatch!(Isa::Portable, V => copy_matrix::<V, T>(from, rows, cols, to.cast(), to_stride))
+                dispatch!(Isa::Baseline, V => copy_matrix::<V, T>(from, rows, cols, to.cast(), to_stride))
             })
         }
     }

@@ -5,6 +5,7 @@ mod epilogue;
 mod functions;
 mod idioms;
 mod interpret;
+pub(crate) mod single;
 
 use smallvec::SmallVec;
 use tensor_core::op::Instr;
@@ -22,6 +23,13 @@ const MIN_ROW: usize = 6;
 /// The columns in a unit of work, when rows are too few to share out.
 const UNIT_COLS: usize = 4 * TILE;
 
+/// What `len` elements of this cost weigh in the choice of threads. It is half their time, because much of a small map's
+/// gain from another core is lost in moving its operands there.
+#[inline]
+fn cycles(len: usize, cost: usize) -> usize {
+    len.saturating_mul(cost) / 16
+}
+
 /// Runs `code` at each position of the last view, its output, to which the others broadcast.
 ///
 /// # Safety
@@ -29,7 +37,7 @@ const UNIT_COLS: usize = 4 * TILE;
 pub(crate) unsafe fn run(machine: &Machine, code: &Code, views: &[View]) {
     let out = &views[views.len() - 1];
     let len = out.len();
-    let cycles = len.saturating_mul(code.cost + views.len()) / 8;
+    let cycles = cycles(len, code.cost + views.len());
     if len == 0 {
         return;
     }

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use tensor_core::DType;
 use tensor_core::op::Reduction;
+use tensor_core::{DType, Result, Tensor};
 
 use crate::layout::{Floats, Space, View};
 use crate::rowwise::{fold, sum};
@@ -90,14 +90,14 @@ impl Reducible for bool {
     }
 }
 
+/// Sums and extremes; see [`handles`] for products.
 macro_rules! float_scalars {
     () => {
         fn identity(op: Reduction) -> Self {
             match op {
                 Reduction::Sum => 0.0,
-                Reduction::Product => 1.0,
                 Reduction::Min => Self::INFINITY,
-                Reduction::Max => Self::NEG_INFINITY,
+                _ => Self::NEG_INFINITY,
             }
         }
 
@@ -105,7 +105,6 @@ macro_rules! float_scalars {
         fn combine(op: Reduction, a: Self, b: Self) -> Self {
             match op {
                 Reduction::Sum => a + b,
-                Reduction::Product => a * b,
                 Reduction::Min if a < b || a.is_nan() => a,
                 Reduction::Max if a > b || a.is_nan() => a,
                 _ => b,
@@ -129,11 +128,10 @@ impl Reducible for f32 {
             }
             dispatch!(isa, V => match op {
                 Reduction::Sum => accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a + b),
-                Reduction::Product => accumulate_scalars(op, from, rows, cols, to),
                 Reduction::Min => {
                     accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.min_or_nan(b))
                 }
-                Reduction::Max => {
+                _ => {
                     accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.max_or_nan(b))
                 }
             })
@@ -187,6 +185,37 @@ unsafe fn accumulate_vectors<V: Vector>(
             }
         }
     }
+}
+
+/// Reduces the leading or trailing axes of a small row-major `f32` tensor with no set-up, and says whether it could.
+///
+/// # Safety
+/// The tensors must be checked operands of the reduction.
+#[inline]
+pub(crate) unsafe fn try_matrix(
+    machine: &Machine,
+    op: Reduction,
+    axes: &[usize],
+    x: &Tensor,
+    out: &mut Tensor,
+) -> Result<bool> {
+    let (outputs, terms) = (out.len(), x.len() / out.len());
+    let is_small = terms <= COLUMN_CHUNK && outputs <= BLOCK && machine.threads_for(outputs * (terms + 4) / 4) == 1;
+    if !is_small || x.dtype() != DType::F32 || !x.layout().is_contiguous() {
+        return Ok(false);
+    }
+    let (row_stride, col_stride) = match axes {
+        [first, ..] if first + axes.len() == x.rank() => (1, terms as isize),
+        [.., last] if last + 1 == axes.len() => (outputs as isize, 1),
+        _ => return Ok(false),
+    };
+    let (from, to) = (Strided { ptr: View::input(x)?.floats(), row_stride, col_stride }, View::output(out)?.floats());
+    // SAFETY: the matrix is the whole of `x`, and the output has an element for each of its columns.
+    unsafe {
+        std::slice::from_raw_parts_mut(to, outputs).fill(f32::identity(op));
+        f32::accumulate(machine.isa, op, from, terms, outputs, to);
+    }
+    Ok(true)
 }
 
 /// # Safety

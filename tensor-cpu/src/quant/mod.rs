@@ -3,6 +3,7 @@
 mod block;
 mod int8;
 mod lanes;
+mod requantise;
 mod tiles;
 
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use tensor_core::{DType, Error, Result, Tensor};
 
 use self::int8::conv::Filter;
 use self::lanes::Unit;
-use self::tiles::{Ending, Output};
-use crate::backend::{handles_epilogue, views};
-use crate::layout::{View, innermost};
+use self::tiles::Ending;
+use crate::backend::{handles_epilogue, order, views};
+use crate::layout::View;
 use crate::runtime::Machine;
 
 /// The product that an op starts with, and how many of the `count` inputs are that product's.
@@ -89,21 +90,15 @@ impl QuantisedKernel {
     }
 }
 
-/// The output's axes, outermost first.
-fn order(product: &Op, rank: usize) -> Axes {
-    innermost(if matches!(product, Op::IntConv(_)) { 1 } else { rank - 1 }, rank)
-}
-
 impl Kernel for QuantisedKernel {
     fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
         let (machine, unit, (product, count)) = (&self.machine, self.unit, head(op, inputs.len()));
         let views = views(inputs, outputs)?;
         let out = views[inputs.len()];
-        let bound =
-            self.ending.epilogue().bind(machine.isa, &views[count..inputs.len()], out, &order(product, out.rank()));
-        let output = (&Output::new(bound), self.ending.takes_floats);
         // SAFETY: core has checked the operands against the op, and weights are read only if they were not prepared.
         unsafe {
+            let output =
+                &self.ending.bind(machine.isa, unit, &views[count..inputs.len()], out, &order(product, out.rank()));
             let weights = match &self.weights {
                 Some(weights) => weights,
                 None => &self.prepare(product, &views[1..self.weights_end]),
@@ -116,7 +111,7 @@ impl Kernel for QuantisedKernel {
                     filter.convolve((machine, unit), conv, [x, w, x_zero, w_zero], out.shape, output);
                 }
                 (Op::BlockMatMul(format), Weights::Blocks(packed), &[a, codes, ..]) => {
-                    block::multiply(machine, unit, format, a, packed, codes.shape[0], output.0);
+                    block::multiply(machine, unit, format, a, packed, codes.shape[0], output);
                 }
                 _ => return Err(Error::Unsupported(format!("this CPU kernel does not run {}", op.name()))),
             }

@@ -6,10 +6,13 @@ use smallvec::SmallVec;
 use tensor_core::op::{Instr, Op};
 use tensor_core::{DType, Result};
 
+use super::lanes::Unit;
+use super::requantise::{Pass, Requantise};
 use crate::gemm::{Finish, Region, Target};
+use crate::layout::View;
 use crate::map::{Bound, Epilogue};
 use crate::runtime::{Machine, Scratch, part};
-use crate::simd::Vector;
+use crate::simd::{Isa, Vector};
 
 /// The most rows in a tile. A 7 x 7 image fits, so that its weights are read once.
 pub(super) const ROWS: usize = 60;
@@ -24,7 +27,8 @@ fn tail(op: &Op) -> Option<&Op> {
 pub(super) struct Ending {
     epilogue: Epilogue,
     /// Whether it takes `f32` rather than `i32`.
-    pub takes_floats: bool,
+    takes_floats: bool,
+    requantise: Option<Requantise>,
 }
 
 impl Ending {
@@ -35,6 +39,7 @@ impl Ending {
             Some(Op::Map(program)) => (program.instrs().to_vec(), program.result(&dtypes)?),
             _ => (vec![Instr::Input(0)], product),
         };
+        let requantise = Requantise::of(&instrs, &dtypes);
         // Sums that are only converted to floats are converted in registers, where a scale and bias can follow.
         let reads_sums = |instr: &Instr| instr.operands().any(|reg| instrs[reg] == Instr::Input(0));
         let readers: Vec<usize> = (0..instrs.len()).filter(|&reg| reads_sums(&instrs[reg])).collect();
@@ -44,11 +49,30 @@ impl Ending {
             (instrs[sums], instrs[reader]) = (Instr::Const(DType::F32, 0f32.into()), Instr::Input(0));
             dtypes[0] = DType::F32;
         }
-        Ok(Self { epilogue: Epilogue::new(&instrs, &dtypes, output), takes_floats: dtypes[0] == DType::F32 })
+        Ok(Self {
+            epilogue: Epilogue::new(&instrs, &dtypes, output),
+            takes_floats: dtypes[0] == DType::F32,
+            requantise,
+        })
     }
 
-    pub fn epilogue(&self) -> &Epilogue {
-        &self.epilogue
+    /// Lines up the map's other `inputs` with `out`, as [`Epilogue::bind`] does.
+    ///
+    /// # Safety
+    /// The views must be valid, and `out` dense in `order`.
+    pub unsafe fn bind<'a>(
+        &'a self,
+        isa: Isa,
+        unit: Unit,
+        inputs: &'a [View],
+        out: View<'a>,
+        order: &[usize],
+    ) -> Output<'a> {
+        let bound = self.epilogue.bind(isa, inputs, out, order);
+        // SAFETY: the caller's contract.
+        let pass = self.requantise.and_then(|form| unsafe { form.bind(isa, unit, &bound) });
+        let (done, finish) = bound.finish();
+        Output { takes_floats: self.takes_floats && pass.is_none(), bound, done, finish, pass }
     }
 }
 
@@ -58,17 +82,16 @@ pub(super) struct Output<'a> {
     /// How many steps of the epilogue `finish` does.
     done: usize,
     finish: Finish,
+    /// What stands in for the whole epilogue, if anything does.
+    pass: Option<Pass>,
+    /// Whether tiles are to be `f32` rather than `i32`.
+    pub takes_floats: bool,
 }
 
 // SAFETY: tasks finish disjoint tiles, and only read the operands.
 unsafe impl Sync for Output<'_> {}
 
-impl<'a> Output<'a> {
-    pub fn new(bound: Bound<'a>) -> Self {
-        let (done, finish) = bound.finish();
-        Self { bound, done, finish }
-    }
-
+impl Output<'_> {
     /// Fills `rows` x `cols` of the output tile by tile. `compute` gets a tile's columns, counted from `origin`, and
     /// must store its products, as 32-bit elements, to the target. A tile starts at a multiple of `panel` from
     /// `origin`, and has room for a whole number of panels.
@@ -93,7 +116,12 @@ impl<'a> Output<'a> {
             compute(start..end, &Target { ptr: tile.ptr(), stride: width, finish });
             let region = Region { row: rows.start, rows: rows.len(), step: 1, cols: origin + start..origin + end };
             // SAFETY: the region lies in the output, and `compute` has filled the tile.
-            unsafe { self.bound.apply_rest(self.done, region, tile.ptr().cast(), width) };
+            unsafe {
+                match &self.pass {
+                    Some(pass) => pass.run(&region, tile.ptr().cast(), width),
+                    None => self.bound.apply_rest(self.done, region, tile.ptr().cast(), width),
+                }
+            }
         }
     }
 }

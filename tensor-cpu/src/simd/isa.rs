@@ -3,9 +3,10 @@
 /// An instruction set that this processor has. Values come only from [`Isa::available`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Isa {
-    Portable,
+    /// NEON on AArch64, SIMD on WebAssembly, and elsewhere code that is left to the compiler to vectorise.
+    Baseline,
     /// Portable code with the lane count and tile shapes of AVX-512, so that any machine can test those shapes.
-    #[cfg(test)]
+    #[cfg(all(test, target_arch = "x86_64"))]
     Wide,
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -17,8 +18,8 @@ impl Isa {
     /// The instruction sets that this processor runs, slowest first.
     pub fn available() -> Vec<Self> {
         #[allow(unused_mut)]
-        let mut sets = vec![Self::Portable];
-        #[cfg(test)]
+        let mut sets = vec![Self::Baseline];
+        #[cfg(all(test, target_arch = "x86_64"))]
         sets.push(Self::Wide);
         #[cfg(target_arch = "x86_64")]
         {
@@ -37,13 +38,15 @@ impl Isa {
     pub fn best(cap: Option<&str>) -> Self {
         let sets = Self::available();
         let capped = sets.iter().find(|set| cap.is_some_and(|cap| cap.eq_ignore_ascii_case(set.name())));
-        *capped.or(sets.last()).unwrap_or(&Self::Portable)
+        *capped.or(sets.last()).unwrap_or(&Self::Baseline)
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Portable => "portable",
-            #[cfg(test)]
+            Self::Baseline if cfg!(target_arch = "aarch64") => "neon",
+            Self::Baseline if cfg!(target_arch = "wasm32") => "simd128",
+            Self::Baseline => "portable",
+            #[cfg(all(test, target_arch = "x86_64"))]
             Self::Wide => "wide",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => "avx2",

@@ -11,8 +11,13 @@ mod avx512;
 mod batch;
 mod isa;
 pub(crate) mod math;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+#[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
 mod portable;
 mod transpose;
+#[cfg(target_arch = "wasm32")]
+mod wasm;
 
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -20,10 +25,19 @@ use half::{bf16, f16};
 
 pub(crate) use self::batch::Batch;
 pub(crate) use self::isa::Isa;
+#[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
 pub(crate) use self::portable::Portable;
 pub(crate) use self::transpose::{Strided, copy_matrix};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::{avx2::Avx2, avx512::Avx512};
+
+/// The vector that every processor of the target's architecture can run.
+#[cfg(target_arch = "aarch64")]
+pub(crate) type Baseline = neon::Neon;
+#[cfg(target_arch = "wasm32")]
+pub(crate) type Baseline = wasm::Simd128;
+#[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
+pub(crate) type Baseline = Portable<4, 2>;
 
 /// The most lanes that any [`Vector`] has.
 pub(crate) const MAX_LANES: usize = 16;
@@ -153,8 +167,8 @@ macro_rules! dispatch {
             $crate::simd::Isa::Avx512 => $crate::simd::dispatch!(@as $crate::simd::Avx512, $vector => $body),
             #[cfg(target_arch = "x86_64")]
             $crate::simd::Isa::Avx2 => $crate::simd::dispatch!(@as $crate::simd::Avx2, $vector => $body),
-            $crate::simd::Isa::Portable => $crate::simd::dispatch!(@as $crate::simd::Portable<4, 2>, $vector => $body),
-            #[cfg(test)]
+            $crate::simd::Isa::Baseline => $crate::simd::dispatch!(@as $crate::simd::Baseline, $vector => $body),
+            #[cfg(all(test, target_arch = "x86_64"))]
             $crate::simd::Isa::Wide => $crate::simd::dispatch!(@as $crate::simd::Portable<16, 4>, $vector => $body),
         }
     };
@@ -166,14 +180,15 @@ macro_rules! dispatch {
 }
 pub(crate) use dispatch;
 
-/// Implements `+`, `-`, `*` and `/` for a wrapper around an x86 register.
-#[cfg(target_arch = "x86_64")]
+/// Implements `+`, `-`, `*` and `/` for a wrapper around a register.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "wasm32"))]
 macro_rules! arithmetic {
     ($type:ty: $($trait:ident $method:ident $intrinsic:ident),*) => {$(
         impl std::ops::$trait for $type {
             type Output = Self;
 
             #[inline(always)]
+            #[allow(unused_unsafe, reason = "WebAssembly's intrinsics are safe")]
             fn $method(self, other: Self) -> Self {
                 // SAFETY: the type is only named where its instruction set was detected.
                 Self(unsafe { $intrinsic(self.0, other.0) })
@@ -181,7 +196,7 @@ macro_rules! arithmetic {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "wasm32"))]
 use arithmetic;
 
 /// Asks for the cache line at `address` to be brought near the core. Any address will do.
@@ -192,7 +207,11 @@ pub(crate) fn prefetch<T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
     let _ = address;
 }
 
@@ -204,7 +223,11 @@ pub(crate) fn prefetch_near<T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
     let _ = address;
 }
 

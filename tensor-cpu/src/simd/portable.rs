@@ -107,7 +107,7 @@ impl<const N: usize, const P: usize> Vector for Portable<N, P> {
     #[inline]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
         // Without the instruction, a fused multiply-add is a slow library call.
-        if cfg!(any(target_arch = "aarch64", target_feature = "fma")) {
+        if cfg!(target_feature = "fma") {
             Self::from_fn(|i| self.0[i].mul_add(factor.0[i], addend.0[i]))
         } else {
             Self::from_fn(|i| self.0[i] * factor.0[i] + addend.0[i])

@@ -28,11 +28,47 @@ fn zero_point(random: &mut Random, of: &Tensor, shape: &[usize]) -> Result<Tenso
     }
 }
 
+/// Sums as bytes, at times added to other bytes. Every scale is a power of two, so that nothing rounds but the ties.
+fn requantised(mut sums: Expr, channel_axis: usize, seed: u64) -> Result<Expr> {
+    let random = &mut Random::new(seed);
+    let shape = sums.dims()?.iter().map(|size| size.size()).collect::<Result<Vec<_>>>()?;
+    let mut per_channel = vec![1; shape.len()];
+    per_channel[channel_axis] = random.pick(&[shape[channel_axis], shape[channel_axis], 1]);
+    if random.below(3) == 0 {
+        sums = sums.add(random.tensor(&per_channel, DType::I32)?.lazy())?;
+    }
+    let scale = random.tensor_of(&per_channel, DType::F32, |random| random.pick(&[0.25, -0.5, 1.0 / 64.0]).into())?;
+    let bias = random.tensor_of(&per_channel, DType::F32, |random| (random.below(99) as f64 - 50.0).into())?;
+    let x = sums.cast(DType::F32)?.mul(scale.lazy())?.add(bias.lazy())?;
+    let grid = |random: &mut Random, dtype| -> Result<[Expr; 2]> {
+        Ok([
+            Tensor::scalar(random.pick(&[8.0f32, 16.0, 64.0])).lazy(),
+            Tensor::full(&[], random.below(99), dtype)?.lazy(),
+        ])
+    };
+    let quantise = |random: &mut Random, x: Expr| {
+        let x = [x.relu()?, x.clamp(-70.0, 600.0)?, x][random.below(3)].clone();
+        let dtype = random.pick(&[DType::U8, DType::I8]);
+        let [scale, zero] = grid(random, dtype)?;
+        Ok::<_, tensor_core::Error>([Expr::apply(Op::Quantize, &[&x, &scale, &zero])?, scale, zero])
+    };
+    let own = quantise(random, x)?;
+    if random.below(2) == 0 {
+        return Ok(own[0].clone());
+    }
+    let other = bytes(random, &shape)?;
+    let [scale, zero] = grid(random, other.dtype())?;
+    let other = Expr::apply(Op::Dequantize, &[&other.lazy(), &scale, &zero])?;
+    Ok(quantise(random, Expr::apply(Op::Dequantize, &own.each_ref())?.add(other)?)?[0].clone())
+}
+
 /// Checks an integer op exactly, and then with constant weights and a random epilogue.
 fn check_integer(op: Op, inputs: [Tensor; 4], channel_axis: usize, seed: u64) -> Result<()> {
     check_eager(&inputs, 0.0, |inputs| Tensor::apply(op.clone(), &inputs.iter().collect::<Vec<_>>()))?;
+    let product = |x: &Expr| Expr::apply(op.clone(), &[x, &inputs[1].lazy(), &inputs[2].lazy(), &inputs[3].lazy()]);
+    check_compiled(&inputs[0], 0.0, |x| requantised(product(x)?, channel_axis, seed))?;
     check_compiled(&inputs[0], 1e-5, |x| {
-        let sums = Expr::apply(op.clone(), &[x, &inputs[1].lazy(), &inputs[2].lazy(), &inputs[3].lazy()])?;
+        let sums = product(x)?;
         if seed.is_multiple_of(4) { sums.add(3) } else { epilogue(sums.cast(DType::F32)?, channel_axis, seed) }
     })
     .map(drop)

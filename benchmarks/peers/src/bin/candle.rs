@@ -15,7 +15,10 @@ fn main() -> Result<()> {
         time(&format!("sum_rows_{n}"), || a.sum(1))?;
         time(&format!("sum_columns_{n}"), || a.sum(0))?;
         time(&format!("matmul_{n}"), || a.matmul(&b))?;
-        time(&format!("expression_{n}"), || a.affine(0.9, 0.0)?.add(&b.tanh()?))?;
+        // candle has no lazy form.
+        for name in ["expression", "fused"] {
+            time(&format!("{name}_{n}"), || a.affine(0.9, 0.0)?.add(&b.tanh()?))?;
+        }
     }
     Ok(())
 }

@@ -15,7 +15,8 @@ fn main() -> Result<()> {
         time(&format!("sum_rows_{n}"), || Ok(a.sum_axis(Axis(1))))?;
         time(&format!("sum_columns_{n}"), || Ok(a.sum_axis(Axis(0))))?;
         time(&format!("matmul_{n}"), || Ok(a.dot(&b)))?;
-        time(&format!("expression_{n}"), || Ok(Zip::from(&a).and(&b).map_collect(|a, b| a * 0.9 + b.tanh())))?;
+        time(&format!("expression_{n}"), || Ok(&a * 0.9 + b.mapv(f32::tanh)))?;
+        time(&format!("fused_{n}"), || Ok(Zip::from(&a).and(&b).map_collect(|a, b| a * 0.9 + b.tanh())))?;
     }
     Ok(())
 }

@@ -62,7 +62,7 @@ impl Filter {
         conv: &Conv,
         [x, w, x_zero, w_zeros]: [View; 4],
         shape: &[usize],
-        (output, floats): (&Output, bool),
+        output: &Output,
     ) {
         let (channels, cols) = (w.shape[1], shape[1] / conv.groups);
         let is_short = x.shape[1] < OVERRUN;
@@ -82,7 +82,7 @@ impl Filter {
             let packed = match self {
                 Self::Dense(packed) => packed,
                 Self::Depthwise(filter) => {
-                    return filter.convolve(machine, &image, &|at| col_zero(at, 0), output, floats);
+                    return filter.convolve(machine, &image, &|at| col_zero(at, 0), output);
                 }
             };
             let spacing = image.spacing().filter(|_| channels.is_multiple_of(DEPTH_STEP));
@@ -103,7 +103,7 @@ impl Filter {
                 col_zero: if are_all_zero(&w_zeros) { None } else { Some(&col_zero) },
                 origin: &|group| (0, group * cols),
             };
-            product.run(machine, unit, output, floats);
+            product.run(machine, unit, output);
         }
     }
 }

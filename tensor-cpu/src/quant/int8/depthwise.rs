@@ -24,8 +24,8 @@ impl Depthwise {
         image: &Image,
         weight_zero: &dyn Fn(usize) -> i8,
         output: &Output,
-        floats: bool,
     ) {
+        let floats = output.takes_floats;
         let (channels, len, pixels) = (self.channels, self.weights.len(), image.windows.pixels());
         let centred = Scratch::<i16>::new(len);
         // SAFETY: the scratch holds `len` elements, which are all written before the slice is made.

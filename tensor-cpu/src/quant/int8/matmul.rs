@@ -38,7 +38,7 @@ pub(in crate::quant) unsafe fn multiply(
     [a, b, a_zeros, b_zeros]: [View; 4],
     packed: &Packed,
     shape: &[usize],
-    (output, floats): (&Output, bool),
+    output: &Output,
 ) {
     let (rank, depth) = (shape.len(), packed.depth);
     // Trailing batch axes along which `b` is the same are more rows of one product.
@@ -81,6 +81,6 @@ pub(in crate::quant) unsafe fn multiply(
             col_zero: if are_all_zero(&b_zeros) { None } else { Some(&col_zero) },
             origin: &|matrix| (matrix * lines.len(), 0),
         };
-        product.run(machine, unit, output, floats);
+        product.run(machine, unit, output);
     }
 }

@@ -62,7 +62,7 @@ struct Product<'a> {
 impl Product<'_> {
     /// # Safety
     /// The functions must give what they promise, and each product must lie in the output.
-    unsafe fn run(&self, machine: &Machine, unit: Unit, output: &Output, floats: bool) {
+    unsafe fn run(&self, machine: &Machine, unit: Unit, output: &Output) {
         let Self { matrices, rows, cols, packed, .. } = *self;
         let (depth, stride) = (packed.depth, packed.depth.next_multiple_of(DEPTH_STEP));
         let row_step = tile_rows(unit.panel / unit.lanes, unit.narrow);
@@ -94,7 +94,7 @@ impl Product<'_> {
             // SAFETY: the caller's contract; `fill` gives a target of whole panels.
             unsafe {
                 output.fill(first_row + rows.start..first_row + rows.end, first_col, part, unit.panel, &|cols, target| {
-                    dispatch!(machine.isa, unit, L => tile::multiply::<L>(&left, packed, right, cols, target, floats));
+                    dispatch!(machine.isa, unit, L => tile::multiply::<L>(&left, packed, right, cols, target, output.takes_floats));
                 });
             }
         });

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::super::lanes::Lanes;
 use super::pack::{DEPTH_STEP, Packed, Panel};
 use crate::gemm::Target;
-use crate::simd::Vector;
+use crate::simd::{Vector, prefetch};
 
 /// Rows of unsigned bytes, each readable up to the padded depth, and what their zero points change.
 ///
@@ -58,18 +58,26 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     target: &Target,
     floats: bool,
 ) {
-    let count = rows.negated_zeros.len();
+    let (count, depth) = (rows.negated_zeros.len(), packed.depth.next_multiple_of(DEPTH_STEP));
+    let is_uniform = rows.negated_zeros.iter().all(|&zero| zero == rows.negated_zeros[0]);
+    let zero = L::splat(L::BIAS + if is_uniform { rows.negated_zeros[0] } else { 0 });
+    // The tiles fetch the next panel between them, as far as a line at each step goes.
+    let pace = (DEPTH_STEP * L::Float::PANEL).div_ceil((count / M).max(1)).min(64);
     for col in cols.clone().step_by(L::Float::PANEL) {
         let (panel, quads) = packed.panel(matrix, col);
-        let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats };
-        let depth = packed.depth.next_multiple_of(DEPTH_STEP);
+        let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats, is_uniform };
+        let mut ahead = (quads.cast::<u8>().wrapping_add(depth * L::Float::PANEL), pace);
         // SAFETY: the tiles cover the caller's rows.
         unsafe {
+            let mut start = [zero; N];
+            for (j, start) in start.iter_mut().enumerate() {
+                *start = L::load(panel.sums.as_ptr().add(j * L::Float::LANES)).mul(zero);
+            }
             for row in (0..count - count % M).step_by(M) {
-                place.store(rows, row, panel, sums::<L, M, N>(rows, row, panel, quads, depth));
+                place.store(rows, row, panel, sums::<L, M, N>(rows, row, panel, quads, depth, start, &mut ahead));
             }
             for row in count - count % M..count {
-                place.store(rows, row, panel, sums::<L, 1, N>(rows, row, panel, quads, depth));
+                place.store(rows, row, panel, sums::<L, 1, N>(rows, row, panel, quads, depth, start, &mut ahead));
             }
         }
     }
@@ -83,15 +91,17 @@ unsafe fn sums<L: Lanes, const M: usize, const N: usize>(
     panel: &Panel,
     quads: *const i32,
     depth: usize,
+    start: [L; N],
+    (ahead, pace): &mut (*const u8, usize),
 ) -> [[L; N]; M] {
     let (zero, lanes) = (L::splat(0), L::Float::LANES);
-    let mut sums = [[zero; N]; M];
+    let mut sums = [start; M];
     let first = rows.ptr.wrapping_offset(row as isize * rows.stride);
     // SAFETY: rows are readable up to `depth`, which is what the panel holds, and spills lie within that.
     unsafe {
         macro_rules! bytes {
             ($i:expr, $at:expr) => {
-                L::splat(first.offset($i as isize * rows.stride).add($at).cast::<i32>().read_unaligned())
+                L::splat(first.offset($i as isize * rows.stride).add($at).cast::<i32>().read_unaligned()).biased()
             };
         }
         macro_rules! quad {
@@ -120,6 +130,8 @@ unsafe fn sums<L: Lanes, const M: usize, const N: usize>(
         }
         if L::NARROW && panel.paired {
             for step in 0..depth / 8 {
+                prefetch(*ahead);
+                *ahead = ahead.wrapping_add(*pace);
                 let (low, high) =
                     (quad!(quads.add(2 * step * N * lanes)), quad!(quads.add((2 * step + 1) * N * lanes)));
                 for i in 0..M {
@@ -134,8 +146,11 @@ unsafe fn sums<L: Lanes, const M: usize, const N: usize>(
                 }
             }
         } else {
-            for step in 0..depth / 4 {
-                single!(step * 4, quads.add(step * N * lanes));
+            for step in 0..depth / 8 {
+                prefetch(*ahead);
+                *ahead = ahead.wrapping_add(*pace);
+                single!(step * 8, quads.add(2 * step * N * lanes));
+                single!(step * 8 + 4, quads.add((2 * step + 1) * N * lanes));
             }
         }
         if L::NARROW {
@@ -154,6 +169,8 @@ struct Place {
     cols: usize,
     target: Target,
     floats: bool,
+    /// Whether the rows have one zero point, which the sums then start from.
+    is_uniform: bool,
 }
 
 impl Place {
@@ -169,8 +186,8 @@ impl Place {
         let lanes = L::Float::LANES;
         // SAFETY: the tile lies within the rows and the panel, and the float stores stop at the last column.
         unsafe {
-            let zeros = &rows.negated_zeros[row..row + M];
-            if zeros.iter().any(|&zero| zero != 0) {
+            if !self.is_uniform {
+                let zeros = &rows.negated_zeros[row..row + M];
                 for j in 0..N {
                     let column_sums = L::load(panel.sums.as_ptr().add(j * lanes));
                     for i in 0..M {

@@ -1,13 +1,29 @@
 //! The integer vector that the quantised kernels are written over, and the choice of its instructions.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
+#[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
 mod portable;
+#[cfg(target_arch = "wasm32")]
+mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+#[cfg(target_arch = "aarch64")]
+pub(super) use self::arm::Arm;
+#[cfg(all(test, target_arch = "x86_64"))]
 pub(super) use self::portable::Plain;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::x86::{Ymm, Zmm};
 use crate::simd::{Isa, Vector};
+
+/// The lanes that go with [`Isa::Baseline`].
+#[cfg(target_arch = "aarch64")]
+pub(super) type Baseline = Arm<false>;
+#[cfg(target_arch = "wasm32")]
+pub(super) type Baseline = wasm::Wasm;
+#[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
+pub(super) type Baseline = portable::Plain<4, 2>;
 
 /// A register of 32-bit lanes, each an `i32` or four bytes. As with [`Vector`], an implementation may only be named
 /// by [`dispatch!`], which is what makes it safe to call.
@@ -16,6 +32,8 @@ pub(super) trait Lanes: Copy + 'static {
     type Float: Vector;
     /// Whether partial sums are two 16-bit halves to a lane, which the caller must keep from overflowing.
     const NARROW: bool;
+    /// What [`Lanes::biased`] takes from each byte.
+    const BIAS: i32 = 0;
 
     /// Runs `body`, which must be `#[inline(always)]`, with these instructions enabled.
     fn enter<R>(body: impl FnOnce() -> R) -> R;
@@ -23,6 +41,11 @@ pub(super) trait Lanes: Copy + 'static {
     fn splat(value: i32) -> Self;
     unsafe fn load(from: *const i32) -> Self;
     unsafe fn store(self, to: *mut i32);
+    /// Loads a byte into each lane, as unsigned.
+    unsafe fn load_bytes(from: *const u8) -> Self;
+    /// Stores the low byte of each lane.
+    unsafe fn store_bytes(self, to: *mut u8);
+    fn from_bits(floats: Self::Float) -> Self;
     fn add(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn and(self, other: Self) -> Self;
@@ -31,17 +54,23 @@ pub(super) trait Lanes: Copy + 'static {
     fn to_floats(self) -> Self::Float;
 
     /// Adds the products of the bytes of each lane to these partial sums. If [`Lanes::NARROW`], the first two
-    /// products go to one half and the last two to the other.
+    /// products go to one half and the last two to the other. Unsigned bytes over 127 must be [`Lanes::biased`].
     fn dot(self, unsigned: Self, signed: Self) -> Self;
     /// Partial sums as `i32` lanes.
     fn widen(self) -> Self;
+
+    /// Unsigned bytes less [`Lanes::BIAS`], for instructions that multiply only signed ones.
+    #[inline(always)]
+    fn biased(self) -> Self {
+        self
+    }
 }
 
 /// The integer instructions that go with an [`Isa`] on this processor.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Unit {
-    /// Whether there is a four-way byte dot product.
-    pub vnni: bool,
+    /// Whether there is a four-way byte dot product: VNNI, or Arm's `sdot`.
+    pub has_dot: bool,
     /// Whether partial sums are narrow; see [`Lanes::NARROW`].
     pub narrow: bool,
     pub lanes: usize,
@@ -50,19 +79,21 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    /// VNNI counts as a step above its instruction set, so capping the set by name turns it off.
+    /// The dot product counts as a step above its instruction set, so capping the set by name turns it off.
     pub fn of(isa: Isa) -> Self {
         static IS_CAPPED: std::sync::LazyLock<bool> =
             std::sync::LazyLock::new(|| std::env::var_os("TENSOR_CPU_ISA").is_some());
-        let (is_x86, has_vnni) = match isa {
+        let (is_x86, has_dot) = match isa {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => (true, std::arch::is_x86_feature_detected!("avxvnni")),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => (true, std::arch::is_x86_feature_detected!("avx512vnni")),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Baseline => (false, std::arch::is_aarch64_feature_detected!("dotprod")),
             _ => (false, false),
         };
-        let vnni = has_vnni && !*IS_CAPPED;
-        Self { vnni, narrow: is_x86 && !vnni, lanes: isa.lanes(), panel: isa.panel() }
+        let has_dot = has_dot && !*IS_CAPPED;
+        Self { has_dot, narrow: is_x86 && !has_dot, lanes: isa.lanes(), panel: isa.panel() }
     }
 }
 
@@ -70,7 +101,7 @@ impl Unit {
 macro_rules! dispatch {
     ($isa:expr, $unit:expr, $lanes:ident => $body:expr) => {{
         use $crate::quant::lanes as l;
-        match ($isa, $unit.vnni) {
+        match ($isa, $unit.has_dot) {
             #[cfg(target_arch = "x86_64")]
             ($crate::simd::Isa::Avx512, true) => l::dispatch!(@as l::Zmm<true>, $lanes => $body),
             #[cfg(target_arch = "x86_64")]
@@ -79,8 +110,10 @@ macro_rules! dispatch {
             ($crate::simd::Isa::Avx2, true) => l::dispatch!(@as l::Ymm<true>, $lanes => $body),
             #[cfg(target_arch = "x86_64")]
             ($crate::simd::Isa::Avx2, false) => l::dispatch!(@as l::Ymm<false>, $lanes => $body),
-            ($crate::simd::Isa::Portable, _) => l::dispatch!(@as l::Plain<4, 2>, $lanes => $body),
-            #[cfg(test)]
+            #[cfg(target_arch = "aarch64")]
+            ($crate::simd::Isa::Baseline, true) => l::dispatch!(@as l::Arm<true>, $lanes => $body),
+            ($crate::simd::Isa::Baseline, _) => l::dispatch!(@as l::Baseline, $lanes => $body),
+            #[cfg(all(test, target_arch = "x86_64"))]
             ($crate::simd::Isa::Wide, _) => l::dispatch!(@as l::Plain<16, 4>, $lanes => $body),
         }
     }};

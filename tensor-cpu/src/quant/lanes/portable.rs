@@ -35,6 +35,24 @@ impl<const N: usize, const P: usize> Lanes for Plain<N, P> {
     }
 
     #[inline]
+    unsafe fn load_bytes(from: *const u8) -> Self {
+        // SAFETY: the caller vouches for the memory.
+        Self(unsafe { from.cast::<[u8; N]>().read() }.map(i32::from))
+    }
+
+    #[inline]
+    unsafe fn store_bytes(self, to: *mut u8) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { to.cast::<[u8; N]>().write(self.0.map(|lane| lane as u8)) }
+    }
+
+    #[inline]
+    fn from_bits(floats: Self::Float) -> Self {
+        let floats = floats.to_array();
+        Self(from_fn(|i| floats[i].to_bits() as i32))
+    }
+
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self(from_fn(|i| self.0[i].wrapping_add(other.0[i])))
     }

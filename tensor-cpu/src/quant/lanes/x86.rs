@@ -8,7 +8,7 @@ use crate::simd::{Avx2, Avx512, Vector};
 macro_rules! lanes {
     ($name:ident($register:ty), $float:ty, $features:literal, $vnni_features:literal,
      $set:ident, $load:ident, $store:ident, $add:ident, $mul:ident, $and:ident, $shift:ident, $convert:ident,
-     $dot:ident, $pairs:ident, $add_halves:ident, $join:ident) => {
+     $dot:ident, $pairs:ident, $add_halves:ident, $join:ident, $load_bytes:ident, $store_bytes:ident) => {
         /// The type is only named where its instructions were detected, so its intrinsics may run.
         #[derive(Clone, Copy)]
         pub(in crate::quant) struct $name<const VNNI: bool>($register);
@@ -49,6 +49,24 @@ macro_rules! lanes {
             unsafe fn store(self, to: *mut i32) {
                 // SAFETY: see the type; the caller vouches for the memory.
                 unsafe { $store(to.cast(), self.0) }
+            }
+
+            #[inline(always)]
+            unsafe fn load_bytes(from: *const u8) -> Self {
+                // SAFETY: see the type; the caller vouches for the memory.
+                Self(unsafe { $load_bytes(from) })
+            }
+
+            #[inline(always)]
+            unsafe fn store_bytes(self, to: *mut u8) {
+                // SAFETY: see the type; the caller vouches for the memory.
+                unsafe { $store_bytes(self.0, to) }
+            }
+
+            #[inline(always)]
+            fn from_bits(floats: $float) -> Self {
+                // SAFETY: see the type; the two are one size.
+                unsafe { Self::load(std::ptr::from_ref(&floats).cast()) }
             }
 
             #[inline(always)]
@@ -102,6 +120,33 @@ macro_rules! lanes {
     };
 }
 
+#[inline(always)]
+unsafe fn load_8_bytes(from: *const u8) -> __m256i {
+    // SAFETY: the caller has AVX2, and vouches for the memory.
+    unsafe { _mm256_cvtepu8_epi32(_mm_loadu_si64(from)) }
+}
+
+#[inline(always)]
+unsafe fn store_8_bytes(lanes: __m256i, to: *mut u8) {
+    // SAFETY: as above.
+    unsafe {
+        let halves = _mm256_shuffle_epi8(lanes, _mm256_set1_epi32(0x0c08_0400));
+        _mm_storeu_si64(to, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves)));
+    }
+}
+
+#[inline(always)]
+unsafe fn load_16_bytes(from: *const u8) -> __m512i {
+    // SAFETY: the caller has AVX-512, and vouches for the memory.
+    unsafe { _mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())) }
+}
+
+#[inline(always)]
+unsafe fn store_16_bytes(lanes: __m512i, to: *mut u8) {
+    // SAFETY: as above.
+    unsafe { _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(lanes)) }
+}
+
 lanes!(
     Ymm(__m256i),
     Avx2,
@@ -118,7 +163,9 @@ lanes!(
     _mm256_dpbusd_avx_epi32,
     _mm256_maddubs_epi16,
     _mm256_add_epi16,
-    _mm256_madd_epi16
+    _mm256_madd_epi16,
+    load_8_bytes,
+    store_8_bytes
 );
 lanes!(
     Zmm(__m512i),
@@ -136,5 +183,7 @@ lanes!(
     _mm512_dpbusd_epi32,
     _mm512_maddubs_epi16,
     _mm512_add_epi16,
-    _mm512_madd_epi16
+    _mm512_madd_epi16,
+    load_16_bytes,
+    store_16_bytes
 );

@@ -1,0 +1,93 @@
+//! [`Lanes`] on WebAssembly's 128-bit SIMD, whose only dot product is of pairs of 16-bit integers.
+
+use std::arch::wasm32::*;
+
+use super::Lanes;
+use crate::simd::{Baseline, Vector};
+
+#[derive(Clone, Copy)]
+pub(in crate::quant) struct Wasm(v128);
+
+impl Lanes for Wasm {
+    type Float = Baseline;
+    const NARROW: bool = false;
+
+    #[inline(always)]
+    fn enter<R>(body: impl FnOnce() -> R) -> R {
+        Baseline::enter(body)
+    }
+
+    #[inline(always)]
+    fn splat(value: i32) -> Self {
+        Self(i32x4_splat(value))
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const i32) -> Self {
+        // SAFETY: the caller vouches for the memory.
+        Self(unsafe { v128_load(from.cast()) })
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut i32) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { v128_store(to.cast(), self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes(from: *const u8) -> Self {
+        // SAFETY: the caller vouches for the memory.
+        Self(u32x4_extend_low_u16x8(u16x8_extend_low_u8x16(unsafe { v128_load32_zero(from.cast()) })))
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, to: *mut u8) {
+        let bytes = u8x16_shuffle::<0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12>(self.0, self.0);
+        // SAFETY: the caller vouches for the memory.
+        unsafe { v128_store32_lane::<0>(bytes, to.cast()) }
+    }
+
+    #[inline(always)]
+    fn from_bits(floats: Baseline) -> Self {
+        // SAFETY: the two are one size.
+        unsafe { Self::load(std::ptr::from_ref(&floats).cast()) }
+    }
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(i32x4_add(self.0, other.0))
+    }
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        Self(i32x4_mul(self.0, other.0))
+    }
+
+    #[inline(always)]
+    fn and(self, other: Self) -> Self {
+        Self(v128_and(self.0, other.0))
+    }
+
+    #[inline(always)]
+    fn shift(self, bits: u32) -> Self {
+        Self(u32x4_shr(self.0, bits))
+    }
+
+    #[inline(always)]
+    fn to_floats(self) -> Baseline {
+        // SAFETY: the register holds a vector's worth.
+        unsafe { Baseline::load(std::ptr::from_ref(&f32x4_convert_i32x4(self.0)).cast()) }
+    }
+
+    #[inline(always)]
+    fn dot(self, unsigned: Self, signed: Self) -> Self {
+        let even = i32x4_dot_i16x8(v128_and(unsigned.0, u16x8_splat(0xff)), i16x8_shr(i16x8_shl(signed.0, 8), 8));
+        let odd = i32x4_dot_i16x8(u16x8_shr(unsigned.0, 8), i16x8_shr(signed.0, 8));
+        Self(i32x4_add(self.0, i32x4_add(even, odd)))
+    }
+
+    #[inline(always)]
+    fn widen(self) -> Self {
+        self
+    }
+}
