@@ -2,12 +2,14 @@
 //!
 //! This crate only starts other programs, so that it compiles in seconds.
 
+mod arm;
 mod bench;
 mod ci;
 mod conformance;
 mod differential;
 mod docs;
 mod python;
+mod system;
 mod workspace;
 
 use clap::Parser;
@@ -22,6 +24,8 @@ enum Task {
     TestOnnx(conformance::Args),
     /// Compare single operators' and random graphs' outputs with ONNX Runtime's
     DiffOnnx(differential::Args),
+    /// Run the CPU backend's tests on AArch64, under QEMU
+    TestArm,
     /// Time workloads beside their peers
     Bench(bench::Args),
     /// Generate docs/operators.md
@@ -33,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::Ci => ci::main(),
         Task::TestOnnx(args) => conformance::main(args),
         Task::DiffOnnx(args) => differential::main(args),
+        Task::TestArm => arm::main(),
         Task::Bench(args) => bench::main(args),
         Task::Docs(args) => docs::main(args),
     }
