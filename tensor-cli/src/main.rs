@@ -5,6 +5,8 @@
 
 mod backend;
 mod commands;
+mod destination;
+mod drawing;
 mod inputs;
 mod profile;
 mod source;
@@ -13,7 +15,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{bench, info, operators, run, test};
+use commands::{batch, bench, check, compose, graph, hub, info, operators, quantize, rewrite, run, test, text};
 
 /// Run, time and inspect ONNX models
 #[derive(Parser)]
@@ -25,6 +27,35 @@ enum Command {
     Bench(bench::Args),
     /// Show a model's inputs, outputs and operators
     Info(info::Args),
+    /// Draw a model with its shapes, as SVG
+    Graph(graph::Args),
+    /// Report everything that is wrong with a model
+    Check(check::Args),
+    /// Write a model with the type and shape of every value declared
+    Shapes(rewrite::Args),
+    /// Move a model to another opset, or its weights to or from external data
+    Convert(rewrite::ConvertArgs),
+    /// Fold constants and drop what has no effect
+    Simplify(rewrite::Args),
+    /// Replace calls of a model's own functions by their bodies
+    Inline(rewrite::Args),
+    /// Store a model's weights in 8 bits, and report how far its outputs move
+    #[command(alias = "quantise")]
+    Quantize(quantize::Args),
+    /// Feed one model's outputs to another's inputs, or prefix a model's names
+    Compose(compose::Args),
+    /// Cut out the part of a model between some of its values
+    Extract(compose::ExtractArgs),
+    /// Write a model in ONNX's textual syntax
+    Print(text::PrintArgs),
+    /// Make a model from ONNX's textual syntax
+    Parse(text::ParseArgs),
+    /// List and fetch published models
+    #[command(subcommand)]
+    Hub(hub::Command),
+    /// Run commands from standard input, each a JSON array of arguments, and answer each with a JSON object
+    #[command(hide = true)]
+    Batch,
     /// Check models against stored outputs, in the ONNX backend-test layout
     Test(test::Args),
     /// List the supported ONNX operators
@@ -38,6 +69,19 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::main(args, out)?,
         Command::Bench(args) => bench::main(args, out)?,
         Command::Info(args) => info::main(args, out)?,
+        Command::Graph(args) => graph::main(args)?,
+        Command::Check(args) => check::main(args, out)?,
+        Command::Shapes(args) => rewrite::shapes(args)?,
+        Command::Convert(args) => rewrite::convert(args)?,
+        Command::Simplify(args) => rewrite::simplify(args, out)?,
+        Command::Inline(args) => rewrite::inline(args)?,
+        Command::Quantize(args) => quantize::main(args, out)?,
+        Command::Compose(args) => compose::main(args)?,
+        Command::Extract(args) => compose::extract(args)?,
+        Command::Print(args) => text::print(args, out)?,
+        Command::Parse(args) => text::parse(args)?,
+        Command::Hub(command) => hub::main(command, out)?,
+        Command::Batch => batch::main(out)?,
         Command::Test(args) => return test::main(args, out),
         Command::Operators(args) => operators::main(args, out)?,
         Command::Devices => backend::list(out)?,

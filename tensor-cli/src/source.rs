@@ -1,13 +1,14 @@
 //! The arguments that name a model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tensor_cli::hub::{self, Repository};
+use tensor_cli::hub::{self, Repository, Zoo};
+use tensor_onnx::ModelFile;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
-    /// An ONNX file, or hf:owner/repo/file for one on the Hugging Face Hub
+    /// An ONNX file, or hf:owner/repo/file for one on the Hugging Face Hub, or zoo:NAME for one in the model zoo
     model: PathBuf,
     /// The branch, tag or commit of an hf: model
     #[arg(long, default_value = "main")]
@@ -20,12 +21,22 @@ pub struct SourceArgs {
 impl SourceArgs {
     /// The model's file, downloaded if need be.
     pub fn path(&self) -> Result<PathBuf> {
-        match self.model.to_str().and_then(|text| text.strip_prefix("hf:")) {
-            Some(address) => {
+        self.locate(&self.model)
+    }
+
+    pub fn open(&self) -> Result<ModelFile> {
+        Ok(ModelFile::open(self.path()?)?)
+    }
+
+    /// As [`SourceArgs::path`], for another model.
+    pub fn locate(&self, model: &Path) -> Result<PathBuf> {
+        match model.to_str().and_then(|text| text.split_once(':')) {
+            Some(("hf", address)) => {
                 let (name, file) = hub::split(address)?;
                 Repository::new(name, &self.revision, self.token.as_deref())?.model(file)
             }
-            None => Ok(self.model.clone()),
+            Some(("zoo", name)) => Zoo::new(None, None)?.model(name, None),
+            _ => Ok(model.into()),
         }
     }
 }

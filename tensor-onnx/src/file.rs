@@ -7,7 +7,7 @@ use tensor_core::storage::SharedBytes;
 
 use crate::data::{Weights, external_location};
 use crate::error::ensure;
-use crate::proto::{Bytes, GraphProto, Message, ModelProto, NodeProto, SparseTensorProto, TensorProto};
+use crate::proto::{AttributeProto, Bytes, GraphProto, Message, ModelProto, SparseTensorProto, TensorProto};
 use crate::{Error, Result};
 
 /// A model as stored, before its operators are looked up. Its weights are neither copied nor read.
@@ -60,10 +60,9 @@ impl ModelFile {
 
     /// The external files that the model names, relative to its folder.
     pub fn external_files(&self) -> Vec<String> {
-        let mut tensors = Vec::new();
-        self.proto.graph.iter().for_each(|graph| tensors_of_graph(graph, &mut tensors));
-        self.proto.functions.iter().for_each(|function| tensors_of_nodes(&function.node, &mut tensors));
-        let distinct: BTreeSet<&str> = tensors.into_iter().filter_map(external_location).collect();
+        let mut proto = self.proto.clone();
+        let distinct: BTreeSet<&str> =
+            stored_tensors(&mut proto).into_iter().filter_map(|tensor| external_location(tensor)).collect();
         distinct.into_iter().map(String::from).collect()
     }
 }
@@ -80,19 +79,43 @@ impl std::fmt::Debug for ModelFile {
     }
 }
 
-fn parts(sparse: &SparseTensorProto) -> impl Iterator<Item = &TensorProto> {
-    sparse.values.iter().chain(&sparse.indices)
-}
-
-fn tensors_of_graph<'a>(graph: &'a GraphProto, found: &mut Vec<&'a TensorProto>) {
-    found.extend(graph.initializer.iter().chain(graph.sparse_initializer.iter().flat_map(parts)));
-    tensors_of_nodes(&graph.node, found);
-}
-
-fn tensors_of_nodes<'a>(nodes: &'a [NodeProto], found: &mut Vec<&'a TensorProto>) {
-    for attribute in nodes.iter().flat_map(|node| &node.attribute) {
-        found.extend(attribute.t.as_deref().into_iter().chain(&attribute.tensors));
-        found.extend(attribute.sparse_tensor.as_deref().into_iter().chain(&attribute.sparse_tensors).flat_map(parts));
-        attribute.g.as_deref().into_iter().chain(&attribute.graphs).for_each(|graph| tensors_of_graph(graph, found));
+/// Every tensor that a model stores, in any of its graphs, functions or attributes.
+pub(crate) fn stored_tensors(model: &mut ModelProto) -> Vec<&mut TensorProto> {
+    let mut found = Vec::new();
+    let training =
+        model.training_info.iter_mut().flat_map(|info| info.initialization.iter_mut().chain(&mut info.algorithm));
+    model.graph.iter_mut().chain(training).for_each(|graph| tensors_of_graph(graph, &mut found));
+    for function in &mut model.functions {
+        let attributes = function.node.iter_mut().flat_map(|node| &mut node.attribute);
+        attributes
+            .chain(&mut function.attribute_proto)
+            .for_each(|attribute| tensors_of_attribute(attribute, &mut found));
     }
+    found
+}
+
+fn parts(sparse: &mut SparseTensorProto) -> impl Iterator<Item = &mut TensorProto> {
+    sparse.values.iter_mut().chain(&mut sparse.indices)
+}
+
+fn tensors_of_graph<'a>(graph: &'a mut GraphProto, found: &mut Vec<&'a mut TensorProto>) {
+    found.extend(graph.initializer.iter_mut().chain(graph.sparse_initializer.iter_mut().flat_map(parts)));
+    graph
+        .node
+        .iter_mut()
+        .flat_map(|node| &mut node.attribute)
+        .for_each(|attribute| tensors_of_attribute(attribute, found));
+}
+
+fn tensors_of_attribute<'a>(attribute: &'a mut AttributeProto, found: &mut Vec<&'a mut TensorProto>) {
+    found.extend(attribute.t.as_deref_mut().into_iter().chain(&mut attribute.tensors));
+    found.extend(
+        attribute.sparse_tensor.as_deref_mut().into_iter().chain(&mut attribute.sparse_tensors).flat_map(parts),
+    );
+    attribute
+        .g
+        .as_deref_mut()
+        .into_iter()
+        .chain(&mut attribute.graphs)
+        .for_each(|graph| tensors_of_graph(graph, found));
 }

@@ -29,6 +29,8 @@ mod model;
 mod ops;
 pub mod proto;
 mod save;
+#[cfg(feature = "toolkit")]
+pub mod toolkit;
 
 pub use export::export;
 pub use file::ModelFile;

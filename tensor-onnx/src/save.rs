@@ -1,17 +1,26 @@
 //! Changing a model's weights, and writing it to a file.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::Path;
 
+use tensor_core::io::{write_file, write_file_with};
 use tensor_core::{Tensor, TensorType};
 
-use crate::data::external_location;
+use crate::data::{EXTERNAL, external_location};
 use crate::error::{bail, ensure};
-use crate::proto::{Message, TensorProto};
+use crate::file::stored_tensors;
+use crate::proto::{Bytes, Message, StringStringEntryProto, TensorProto};
 use crate::{ModelFile, Result};
 
 /// The most that a protobuf message may hold.
 const MAX_BYTES: usize = i32::MAX as usize;
+
+/// Smaller tensors stay in the model, where other tools' shape inference looks for axes and sizes.
+const MIN_EXTERNAL_BYTES: usize = 1024;
+
+/// The format asks for offsets that are multiples of the page size, so that each tensor can be mapped.
+const ALIGNMENT: usize = 4096;
 
 impl ModelFile {
     /// Replaces initialisers of the main graph by name, as after training. Each must keep its type and shape.
@@ -30,21 +39,76 @@ impl ModelFile {
         Ok(())
     }
 
-    /// Writes the model as one file of at most 2 GB, with the main graph's external weights inside it. The file appears
-    /// whole or not at all, and may be the one that the model was opened from.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (mut whole, mut weights) = (self.clone(), self.weights.clone());
-        let stored = whole.proto_mut().graph.iter_mut().flat_map(|graph| &mut graph.initializer);
-        for tensor in stored.filter(|tensor| external_location(tensor).is_some()) {
-            *tensor = TensorProto::from_tensor(tensor.name(), &weights.constant(tensor)?.load()?)?;
+    /// Moves every external tensor into the model's message. Its bytes stay mapped, and are not copied.
+    pub fn embed_external_data(&mut self) -> Result<()> {
+        let mut weights = self.weights.clone();
+        for tensor in stored_tensors(self.proto_mut()).into_iter().filter(|tensor| external_location(tensor).is_some())
+        {
+            tensor.raw_data = Some(Bytes::from_owner(weights.raw(tensor)?));
+            (tensor.data_location, tensor.external_data) = (None, Vec::new());
         }
-        let (left, bytes) = (whole.external_files(), whole.proto().encoded_len());
-        ensure!(left.is_empty(), Unsupported, "tensors outside the main graph's initialisers are stored in {left:?}");
-        ensure!(
-            bytes <= MAX_BYTES,
-            Unsupported,
-            "the model takes {bytes} bytes, and one ONNX file holds at most {MAX_BYTES}"
-        );
-        tensor_core::io::write_file(path, &whole.proto().encode_to_vec())
+        Ok(())
     }
+
+    /// Writes everything that the model holds as one file or, past protobuf's limit of 2 GB, with its weights in
+    /// `<name>.data` beside it. A file appears whole or not at all, and may be one that the model was opened from.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, mut whole) = (path.as_ref(), self.clone());
+        whole.embed_external_data()?;
+        if whole.proto().encoded_len() <= MAX_BYTES {
+            return write_file(path, &whole.proto().encode_to_vec());
+        }
+        whole.save_with_external_data(path, &format!("{}.data", path.file_name().unwrap_or_default().display()))
+    }
+
+    /// Writes the model with each tensor of 1 KiB or more in the file `location`, in the model's folder.
+    ///
+    /// The data file is replaced first and the model next: each is atomic, but the pair is not.
+    pub fn save_with_external_data(&self, path: impl AsRef<Path>, location: &str) -> Result<()> {
+        let (path, mut split, mut weights) = (path.as_ref(), self.clone(), self.weights.clone());
+        let name = Some(OsStr::new(location));
+        let is_beside = Path::new(location).file_name() == name && path.file_name() != name;
+        ensure!(is_beside, Argument, "the data file {location:?} must be a plain file name other than the model's");
+        ensure!(!path.is_dir(), Argument, "{} is a folder", path.display());
+        split.embed_external_data()?;
+        let (mut parts, mut end) = (Vec::new(), 0usize);
+        for tensor in stored_tensors(split.proto_mut()).into_iter().filter(|tensor| tensor.string_data.is_empty()) {
+            let bytes = weights.raw(tensor)?;
+            let length = bytes.as_ref().len();
+            if length >= MIN_EXTERNAL_BYTES {
+                let offset = end.next_multiple_of(ALIGNMENT);
+                refer(tensor, location, offset, length);
+                parts.push((offset - end, bytes));
+                end = offset + length;
+            }
+        }
+        let size = split.proto().encoded_len();
+        ensure!(
+            size <= MAX_BYTES,
+            Unsupported,
+            "even without its weights the model takes {size} bytes, over {MAX_BYTES}"
+        );
+        if !parts.is_empty() {
+            write_file_with(path.with_file_name(location), |out| {
+                parts.iter().try_for_each(|(gap, bytes)| {
+                    out.write_all(&[0; ALIGNMENT][..*gap])?;
+                    out.write_all(bytes.as_ref()).map(|()| bytes.evict())
+                })
+            })?;
+        }
+        write_file(path, &split.proto().encode_to_vec())
+    }
+}
+
+/// Replaces a tensor's elements by their place in a file.
+fn refer(tensor: &mut TensorProto, location: &str, offset: usize, length: usize) {
+    let entries = [("location", location.to_owned()), ("offset", offset.to_string()), ("length", length.to_string())];
+    let TensorProto { name, dims, data_type, segment, doc_string, metadata_props, .. } = std::mem::take(tensor);
+    *tensor = TensorProto {
+        data_location: Some(EXTERNAL),
+        external_data: entries
+            .map(|(key, value)| StringStringEntryProto { key: Some(key.into()), value: Some(value) })
+            .into(),
+        ..TensorProto { name, dims, data_type, segment, doc_string, metadata_props, ..TensorProto::default() }
+    };
 }

@@ -1,13 +1,14 @@
 //! `tensor info`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::Result;
-use tensor_onnx::proto::{GraphProto, ModelProto};
-use tensor_onnx::{Model, ModelFile, ValueInfo};
+use tensor_onnx::proto::ModelProto;
+use tensor_onnx::{Model, ModelFile, Size, ValueInfo, ValueType, toolkit};
 
 use crate::backend::BackendArgs;
+use crate::inputs::named;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
@@ -17,6 +18,9 @@ pub struct Args {
     /// Print the compiled graph instead, one op to a line
     #[arg(long)]
     graph: bool,
+    /// The value of a named size when counting FLOPs; may be repeated [default: 1]
+    #[arg(long, value_name = "NAME=N", value_parser = named::<usize>)]
+    dim: Vec<(String, usize)>,
     #[command(flatten)]
     backend: BackendArgs,
 }
@@ -25,6 +29,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let file = ModelFile::open(args.source.path()?)?;
     if !args.graph {
         describe(file.proto(), out)?;
+        count(&file, &args.dim, out)?;
     }
     // Described first, so that a model with unsupported operators can still be looked at.
     let model = Model::new(&file, &args.backend.device()?, &args.backend.options().precompile(false))?;
@@ -33,17 +38,6 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
         write!(out, "{}", model.compiler().transform(&model.graph(&[], &outputs)?)?)?;
     }
     Ok(())
-}
-
-fn count_operators(graph: &GraphProto, counts: &mut BTreeMap<String, usize>) {
-    for node in &graph.node {
-        let name = format!("{}.{}", node.domain(), node.op_type());
-        *counts.entry(name.trim_start_matches('.').into()).or_default() += 1;
-        node.attribute
-            .iter()
-            .filter_map(|attribute| attribute.g.as_deref())
-            .for_each(|inner| count_operators(inner, counts));
-    }
 }
 
 fn section(out: &mut dyn Write, title: &str, lines: impl Iterator<Item = String>) -> Result<()> {
@@ -70,14 +64,30 @@ fn describe(model: &ModelProto, out: &mut dyn Write) -> Result<()> {
     let stored: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name()).collect();
     let inputs = graph.input.iter().filter(|input| !stored.contains(input.name()));
     section(out, "inputs", inputs.map(|input| ValueInfo::from(input).to_string()))?;
-    section(out, "outputs", graph.output.iter().map(|output| ValueInfo::from(output).to_string()))?;
-    let sizes = graph.initializer.iter().map(|tensor| tensor.dims.iter().map(|&size| size as f64).product::<f64>());
-    let parameters = format!("{} in {} tensors", sizes.fold(0.0, |sum, size| sum + size), stored.len());
-    section(out, "parameters", [parameters].into_iter())?;
+    section(out, "outputs", graph.output.iter().map(|output| ValueInfo::from(output).to_string()))
+}
 
-    let mut counts = BTreeMap::new();
-    count_operators(graph, &mut counts);
-    let mut counts = Vec::from_iter(counts);
+fn count(file: &ModelFile, given: &[(String, usize)], out: &mut dyn Write) -> Result<()> {
+    let mut sizes = given.to_vec();
+    for input in file.proto().graph.iter().flat_map(|graph| &graph.input) {
+        let ValueType::Tensor { shape: Some(shape), .. } = ValueInfo::from(input).ty else { continue };
+        for name in shape.iter().filter(|size| matches!(size, Size::Named(_))).map(Size::to_string) {
+            sizes.extend(sizes.iter().all(|(known, _)| *known != name).then_some((name, 1)));
+        }
+    }
+    let mut fixed = file.clone();
+    toolkit::fix_sizes(&mut fixed, &Vec::from_iter(sizes.iter().map(|(name, size)| (name.as_str(), *size))))?;
+    let cost = toolkit::cost(&fixed);
+    section(out, "parameters", [format!("{} ({})", cost.parameters, indicatif::DecimalBytes(cost.bytes))].into_iter())?;
+    let sizes = Vec::from_iter(sizes.iter().map(|(name, size)| format!("{name}={size}"))).join(", ");
+    let bound = if cost.is_lower_bound { "at least " } else { "" };
+    let flops = format!(
+        "{bound}{} in products and convolutions{}{sizes}",
+        cost.flops,
+        if sizes.is_empty() { "" } else { ", with " }
+    );
+    section(out, "FLOPs", [flops].into_iter())?;
+    let mut counts = Vec::from_iter(cost.operators);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     section(out, "operators", counts.into_iter().map(|(name, count)| format!("{name} x{count}")))
 }

@@ -1,7 +1,15 @@
-//! The subcommands, one to a file.
+//! The subcommands, a file for each, or for a few that are alike.
 
+pub mod batch;
 pub mod bench;
+pub mod check;
+pub mod compose;
+pub mod graph;
+pub mod hub;
 pub mod info;
 pub mod operators;
+pub mod quantize;
+pub mod rewrite;
 pub mod run;
 pub mod test;
+pub mod text;

@@ -51,6 +51,12 @@ pub(crate) fn code_of(dtype: DType) -> Result<i32> {
     entry.map(|(code, _)| code).ok_or_else(|| Error::DType(format!("ONNX has no element type for {dtype}")))
 }
 
+/// The name that schemas and the textual syntax use.
+#[cfg(feature = "toolkit")]
+pub(crate) fn name_of(dtype: DType) -> String {
+    TYPES.into_iter().find(|(_, known)| *known == dtype).map_or(dtype.name(), |(name, _)| name).to_ascii_lowercase()
+}
+
 /// The default element of any type, with rank 0: zero, false or the empty string.
 pub(crate) fn zero(dtype: DType) -> Result<Tensor> {
     match dtype {

@@ -6,5 +6,7 @@ mod sparse;
 mod tensor;
 mod weights;
 
+#[cfg(feature = "toolkit")]
+pub(crate) use dtype::name_of;
 pub(crate) use dtype::{code_of, dtype_named, dtype_of, zero};
-pub(crate) use weights::{Weights, external_location};
+pub(crate) use weights::{EXTERNAL, Weights, external_location};

@@ -61,6 +61,16 @@ impl Weights {
         self.decode(proto).map_err(|error| error.at(format!("tensor {:?}", proto.name())))
     }
 
+    /// The elements as `raw_data` holds them, wherever they are stored. Strings have no such form.
+    pub fn raw(&mut self, proto: &TensorProto) -> Result<SharedBytes> {
+        let mut read = || {
+            let (dtype, (_, count)) = (dtype_of(proto.data_type().into())?, shape_of(&proto.dims)?);
+            let bytes = self.bytes(proto, (count * dtype.bits()).div_ceil(8))?;
+            Ok(bytes.unwrap_or_else(|| SharedBytes::new(typed_field(proto, dtype))))
+        };
+        read().map_err(|error: Error| error.at(format!("tensor {:?}", proto.name())))
+    }
+
     fn decode(&mut self, proto: &TensorProto) -> Result<Constant> {
         ensure!(proto.segment.is_none(), Unsupported, "tensors stored in segments are not supported");
         let (dtype, (shape, count)) = (dtype_of(proto.data_type().into())?, shape_of(&proto.dims)?);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tensor_core::storage::SharedBytes;
 
@@ -10,15 +11,17 @@ use crate::proto::TensorProto;
 use crate::{Error, Result};
 
 /// `TensorProto.DataLocation.EXTERNAL`.
-const EXTERNAL: i32 = 1;
+pub(crate) const EXTERNAL: i32 = 1;
 
 #[derive(Clone, Default)]
 pub(crate) struct Weights {
     /// The buffer that the model was decoded from.
     pub inline: Option<SharedBytes>,
     pub model_path: Option<PathBuf>,
-    /// External files by location: those handed over, and those mapped so far.
+    /// External files that were handed over, by location.
     pub external: HashMap<String, SharedBytes>,
+    /// External files mapped so far. Clones share them, so a model stays valid when a save replaces its data file.
+    pub mapped: Arc<Mutex<HashMap<String, SharedBytes>>>,
 }
 
 fn entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {
@@ -43,11 +46,11 @@ impl Weights {
             let in_place = |raw: &[u8]| self.inline.as_ref()?.slice_of(raw);
             return Ok(raw.map(|raw| in_place(raw).unwrap_or_else(|| SharedBytes::new(raw.clone()))));
         };
-        if !self.external.contains_key(location) {
-            let file = SharedBytes::map(self.resolve(location)?)?;
-            self.external.insert(location.into(), file);
+        let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.external.contains_key(location) && !mapped.contains_key(location) {
+            mapped.insert(location.into(), SharedBytes::map(self.resolve(location)?)?);
         }
-        let file = &self.external[location];
+        let file = self.external.get(location).unwrap_or_else(|| &mapped[location]);
         let (offset, length) = (number(tensor, "offset")?.unwrap_or(0), number(tensor, "length")?.unwrap_or(size));
         match offset.checked_add(length).and_then(|end| file.slice(offset..end)) {
             Some(bytes) => Ok(Some(bytes)),

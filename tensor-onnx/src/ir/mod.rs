@@ -17,6 +17,8 @@ pub use attribute::{Attribute, FromAttribute};
 pub use declared::{Size, ValueInfo, ValueType};
 pub(crate) use gradient::BODY as GRADIENT_BODY;
 pub(crate) use prepare::prepare;
+#[cfg(feature = "toolkit")]
+pub(crate) use prepare::{MAX_EXPANDED_NODES, MAX_NESTING, canonical, prepare_node};
 
 use crate::ops::Lowering;
 

@@ -11,10 +11,10 @@ use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, Operato
 use crate::{ModelFile, Result};
 
 /// How deeply functions and subgraphs may nest. Lowering recurses as deep, on a stack of 2 MiB at the least.
-const MAX_NESTING: usize = 64;
+pub(crate) const MAX_NESTING: usize = 64;
 
 /// The most nodes that calls of functions may expand to: far past any real model, yet within memory.
-const MAX_EXPANDED_NODES: usize = 1 << 21;
+pub(crate) const MAX_EXPANDED_NODES: usize = 1 << 21;
 
 /// The model's main graph, with `custom` operators taking precedence over all others.
 pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef> {
@@ -38,7 +38,17 @@ pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef>
     Ok(graph)
 }
 
-fn canonical(domain: &str) -> &str {
+/// One node that has no subgraph, on its own. `None` if its operator is unsupported.
+#[cfg(feature = "toolkit")]
+pub(crate) fn prepare_node(proto: &NodeProto, opset: i64, weights: &Weights) -> Result<Option<NodeDef>> {
+    let (functions, unsupported) = Default::default();
+    let opsets = HashMap::from([(canonical(proto.domain()), opset)]);
+    Preparer { weights: weights.clone(), custom: &[], functions, unsupported, expanded: 0 }
+        .node(proto, &Frame { opsets: &opsets, arguments: &[], omitted: &[], caller: None, depth: 0 })
+}
+
+/// The default domain has two names.
+pub(crate) fn canonical(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
 

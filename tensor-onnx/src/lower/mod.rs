@@ -107,6 +107,12 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// The outputs of one node that has no subgraph. It is not deferred: what it lacks is [`Error::Unresolved`].
+#[cfg(feature = "toolkit")]
+pub(crate) fn lower_alone(def: &NodeDef, inputs: Vec<Option<Expr>>) -> Result<Vec<Expr>> {
+    outputs_of(def, &Node::new(def, inputs, Vec::new(), 0))
+}
+
 fn outputs_of(def: &NodeDef, node: &Node) -> Result<Vec<Expr>> {
     let outputs = match &def.implementation {
         Implementation::Operator(lowering) => lowering.apply(node)?,

@@ -1,16 +1,13 @@
 //! Fetches files from the Hugging Face Hub, or from the mirror in `HF_ENDPOINT`, into a cache under `HF_HOME`.
 
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 use tensor_onnx::ModelFile;
 use url::Url;
 
-/// How long a server may stay silent. A mirror may fetch a large file itself before it answers.
-const PATIENCE: Duration = Duration::from_secs(300);
+use super::download::Download;
 
 /// One revision of a model repository.
 pub struct Repository {
@@ -88,24 +85,7 @@ impl Repository {
         let mut url = Url::parse(&env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into()))?;
         let segments = self.name.split('/').chain(["resolve", &self.revision]).chain(file.split('/'));
         url.path_segments_mut().ok().context("HF_ENDPOINT is not a web address")?.pop_if_empty().extend(segments);
-        let agent = ureq::builder().timeout_read(PATIENCE).redirect_auth_headers(ureq::RedirectAuthHeaders::SameHost);
-        let mut request = agent.build().request_url("GET", &url);
-        if let Some(token) = &self.token {
-            request = request.set("Authorization", &format!("Bearer {}", token.trim()));
-        }
-        let response = request.call()?;
-
-        let size = response.header("Content-Length").and_then(|size| size.parse().ok());
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
-        let bar =
-            size.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_message(file.to_owned());
-        // The file gets its name only once it is whole.
-        let folder = path.parent().unwrap_or(&self.folder);
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        io::copy(&mut bar.wrap_read(response.into_reader()), &mut draft)?;
-        draft.persist(path)?;
-        Ok(())
+        Download::new(&url, self.token.as_deref(), u64::MAX, path)?.keep()
     }
 }
 

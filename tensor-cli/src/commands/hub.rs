@@ -1,0 +1,90 @@
+//! `tensor hub`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use tensor_cli::hub::{self, Repository, Zoo};
+use tensor_onnx::ModelFile;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the models of a model zoo
+    List {
+        /// Only those whose name contains this
+        filter: Option<String>,
+        /// Only those with this tag
+        #[arg(long)]
+        tag: Option<String>,
+        #[command(flatten)]
+        zoo: ZooArgs,
+    },
+    /// Download a model unless it is cached, and print its path
+    Fetch {
+        /// A name from the list, or hf:owner/repo/file
+        name: String,
+        /// The opset [default: the newest that the zoo has]
+        #[arg(long, value_name = "N")]
+        opset: Option<i64>,
+        /// The branch, tag or commit of an hf: model
+        #[arg(long, default_value = "main")]
+        revision: String,
+        /// Also write the model here
+        #[arg(short, long, value_name = "OUT")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        zoo: ZooArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct ZooArgs {
+    /// The address or path of the manifest [default: ONNX_HUB_MANIFEST, or else the ONNX Model Zoo's]
+    #[arg(long, value_name = "URL")]
+    manifest: Option<String>,
+    /// What the manifest's paths are relative to [default: its own folder]
+    #[arg(long, value_name = "URL")]
+    files: Option<String>,
+    /// Use only what the zoo's cache has
+    #[arg(long)]
+    offline: bool,
+}
+
+impl ZooArgs {
+    fn open(&self) -> Result<Zoo> {
+        Ok(Zoo::new(self.manifest.as_deref(), self.files.as_deref())?.offline(self.offline))
+    }
+}
+
+pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
+    match command {
+        Command::List { filter, tag, zoo } => {
+            let filter = filter.unwrap_or_default().to_lowercase();
+            for model in zoo.open()?.list()?.into_iter().filter(|model| model.name.to_lowercase().contains(&filter)) {
+                if tag.as_ref().is_none_or(|tag| model.tags.iter().any(|own| own.eq_ignore_ascii_case(tag))) {
+                    let size = model.bytes.map_or("?".into(), |bytes| DecimalBytes(bytes).to_string());
+                    let line =
+                        format!("{:40} opset {:<2} {size:>10}  {}", model.name, model.opset, model.tags.join(", "));
+                    writeln!(out, "{}", line.trim_end().replace(char::is_control, " "))?;
+                }
+            }
+        }
+        Command::Fetch { name, opset, revision, output, zoo } => {
+            let cached = match name.strip_prefix("hf:").map(hub::split).transpose()? {
+                Some((repository, file)) => Repository::new(repository, &revision, None)?.model(file)?,
+                None => zoo.open()?.model(name.strip_prefix("zoo:").unwrap_or(&name), opset)?,
+            };
+            if let Some(path) = &output {
+                let file = ModelFile::open(&cached)?;
+                // A plain copy keeps the checksum, but would leave external data behind.
+                match file.external_files().is_empty() {
+                    true => tensor_core::io::write_file(path, &std::fs::read(&cached)?)?,
+                    false => file.save(path)?,
+                }
+            }
+            writeln!(out, "{}", output.unwrap_or(cached).display())?;
+        }
+    }
+    Ok(())
+}

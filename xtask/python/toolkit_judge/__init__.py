@@ -1,0 +1,1 @@
+"""Judges the toolkit's commands against the onnx package and ONNX Runtime."""
