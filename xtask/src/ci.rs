@@ -27,6 +27,7 @@ pub fn main() -> Result<()> {
     step("example", || run(&mut cargo("test --workspace --all-features --example rank -- --ignored")))?;
     step("Arm", arm::main)?;
     step("conformance and operator docs", || docs::main(docs::Args { check: true }))?;
+    step("toolkit and example backend", crate::toolkit::ci)?;
     step("random graph", || {
         differential::main(differential::Args { count: RANDOM_GRAPHS, seed: 0, backend: "cpu".into() })
     })

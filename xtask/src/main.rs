@@ -10,6 +10,7 @@ mod differential;
 mod docs;
 mod python;
 mod system;
+mod toolkit;
 mod workspace;
 
 use clap::Parser;
@@ -30,6 +31,12 @@ enum Task {
     Bench(bench::Args),
     /// Generate docs/operators.md
     Docs(docs::Args),
+    /// Generate the toolkit's table of operator schemas
+    Schemas(docs::Args),
+    /// Judge the toolkit's commands against the onnx package and ONNX Runtime
+    JudgeToolkit(toolkit::Args),
+    /// Run the kit, the conformance suite, MiniLM and training on the example backend
+    TestExampleBackend,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -40,5 +47,8 @@ fn main() -> anyhow::Result<()> {
         Task::TestArm => arm::main(),
         Task::Bench(args) => bench::main(args),
         Task::Docs(args) => docs::main(args),
+        Task::Schemas(args) => toolkit::schemas(args),
+        Task::JudgeToolkit(args) => toolkit::judge(args),
+        Task::TestExampleBackend => toolkit::test_example(true),
     }
 }

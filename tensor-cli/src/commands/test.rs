@@ -1,13 +1,11 @@
 //! `tensor test`.
 
-use std::collections::HashMap;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-use tensor_onnx::cases;
+use anyhow::Result;
+use tensor_onnx::cases::{Report, Suite};
 
 use crate::backend::BackendArgs;
 
@@ -27,48 +25,22 @@ pub struct Args {
     backend: BackendArgs,
 }
 
-fn read_expected_failures(path: &Path) -> Result<HashMap<String, String>> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let entry = |line: &str| {
-        let parts = line.split_once(':').filter(|(_, reason)| !reason.trim().is_empty());
-        let (name, reason) = parts.with_context(|| format!("{}: {line:?} gives no reason", path.display()))?;
-        Ok((name.trim().into(), reason.trim().into()))
-    };
-    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(entry).collect()
-}
-
 pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
-    let expected = args.expected_failures.as_deref().map(read_expected_failures).transpose()?.unwrap_or_default();
-    let name_of = |case: &Path| case.file_name().unwrap_or(case.as_os_str()).to_string_lossy().into_owned();
-    let mut found = cases::find(&args.cases)?;
-    found.retain(|case| args.filter.as_ref().is_none_or(|filter| name_of(case).contains(filter)));
-    ensure!(!found.is_empty(), "no case in {} matches", args.cases.display());
-
-    let (device, options) = (args.backend.device()?, args.backend.options());
-    let (mut passed, mut failed, mut skipped) = (0, 0, 0);
-    let mut report = serde_json::Map::new();
-    for case in found {
-        let name = name_of(&case);
-        // A panic is a fault of this one case, and must not hide the results of the rest.
-        let fault = match catch_unwind(AssertUnwindSafe(|| cases::check(&case, &device, &options))) {
-            Ok(result) => result.err().map(|error| error.to_string()),
-            Err(_) => Some("panicked".into()),
-        };
-        let (count, line) = match (&fault, expected.get(&name)) {
-            (None, None) => (&mut passed, None),
-            (None, Some(_)) => {
-                (&mut failed, Some(format!("FAIL {name}: passes, but is listed as an expected failure")))
-            }
-            (Some(fault), None) => (&mut failed, Some(format!("FAIL {name}: {fault}"))),
-            (Some(_), Some(reason)) => (&mut skipped, Some(format!("SKIP {name}: {reason}"))),
-        };
-        *count += 1;
-        line.map_or(Ok(()), |line| writeln!(out, "{line}"))?;
-        report.insert(name, fault.is_none().into());
+    let mut suite = Suite::open(&args.cases)?.filter(&args.filter.unwrap_or_default())?.options(args.backend.options());
+    if let Some(list) = &args.expected_failures {
+        suite = suite.expect_failures(list)?;
+    }
+    let (device, mut report) = (args.backend.device()?, Report::default());
+    for outcome in suite.outcomes(&device) {
+        if !outcome.is_passed() {
+            writeln!(out, "{outcome}")?;
+        }
+        report.outcomes.push(outcome);
     }
     if let Some(path) = &args.report {
-        tensor_core::io::write_file(path, &serde_json::to_vec(&report)?)?;
+        let results = report.outcomes.iter().map(|outcome| (outcome.name.clone(), outcome.fault.is_none().into()));
+        tensor_core::io::write_file(path, &serde_json::to_vec(&serde_json::Map::from_iter(results))?)?;
     }
-    writeln!(out, "{passed} passed, {failed} failed, {skipped} skipped")?;
-    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    writeln!(out, "{}", report.totals())?;
+    Ok(if report.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -63,7 +63,9 @@ fn address(text: &str) -> Result<Url> {
 }
 
 fn listings(source: impl Read) -> Result<Vec<Listing>> {
-    let entries: Vec<Value> = serde_json::from_reader(BufReader::new(source)).context("it is not a JSON list")?;
+    let text = io::read_to_string(source)?;
+    let entries: Vec<Value> =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not a JSON list")?;
     let listing = |entry: &Value| {
         let metadata = &entry["metadata"];
         Some(Listing {

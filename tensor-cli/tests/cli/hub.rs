@@ -1,6 +1,6 @@
 //! `hf:` models, from a hub that the test itself serves.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,9 +10,9 @@ use tensor_onnx::proto::{StringStringEntryProto, TensorProto};
 
 use crate::{Folder, model};
 
-/// Serves `files` to those with the token `sesame`. Gives the address, and a count of the requests.
-/// A file named `cut_short` ends early.
-fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Arc<AtomicUsize>) {
+/// Serves `files`: those under `/zoo` to anyone, and the rest to those with the token `sesame`. Gives the address, and a
+/// count of the requests. A file named `cut_short` ends early, and one named `stalled` never ends.
+pub fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, requests) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(AtomicUsize::new(0)));
     let counter = requests.clone();
@@ -21,13 +21,17 @@ fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Arc<AtomicUsize>) {
             counter.fetch_add(1, Ordering::Relaxed);
             let lines: Vec<String> =
                 BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let is_known = lines.iter().any(|line| line.ends_with("Bearer sesame"));
+            let is_known = lines.iter().any(|line| line.ends_with("Bearer sesame") || line.starts_with("GET /zoo"));
             let found = files.iter().position(|(path, _)| is_known && lines[0].split(' ').nth(1) == Some(path));
             let (status, body) = found.map_or(("404 Not Found", &[][..]), |index| ("200 OK", &files[index].1));
-            let size = body.len() + usize::from(lines[0].contains("cut_short"));
+            let size = body.len() + usize::from(lines[0].contains("cut_short") || lines[0].contains("stalled"));
             let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {size}\r\n\r\n");
             // The client may hang up once it has the headers.
             let _ = stream.write_all(&[head.as_bytes(), body].concat());
+            if lines[0].contains("stalled") {
+                counter.fetch_add(1, Ordering::Relaxed);
+                let _ = stream.read(&mut [0]);
+            }
         }
     });
     (address, requests)

@@ -2,6 +2,8 @@
 
 mod commands;
 mod hub;
+mod toolkit;
+mod zoo;
 
 use std::fs;
 use std::path::PathBuf;

@@ -5,6 +5,7 @@
 
 mod compare;
 mod files;
+mod suite;
 
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ use tensor_core::Device;
 
 pub use compare::Tolerance;
 pub use files::{encode, read_inputs};
+pub use suite::{Outcome, Report, Suite};
 
 use crate::error::ensure;
 use crate::{Error, Model, ModelFile, Options, Result};
@@ -25,7 +27,7 @@ fn subfolders(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// The cases in `folder` and below, in order of their paths. The folder may itself be one.
-pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
+fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     if folder.join("model.onnx").exists() {
         return Ok(vec![folder.into()]);
     }
