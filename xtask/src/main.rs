@@ -11,6 +11,7 @@ mod docs;
 mod python;
 mod system;
 mod toolkit;
+mod web;
 mod workspace;
 
 use clap::Parser;
@@ -27,6 +28,10 @@ enum Task {
     DiffOnnx(differential::Args),
     /// Run the CPU backend's tests on AArch64, under QEMU
     TestArm,
+    /// Build the npm package, or serve its demo
+    Web(web::Args),
+    /// Test the npm package, in Node and in Chromium
+    TestWeb(web::TestArgs),
     /// Time workloads beside their peers
     Bench(bench::Args),
     /// Generate docs/operators.md
@@ -45,6 +50,8 @@ fn main() -> anyhow::Result<()> {
         Task::TestOnnx(args) => conformance::main(args),
         Task::DiffOnnx(args) => differential::main(args),
         Task::TestArm => arm::main(),
+        Task::Web(args) => web::main(args),
+        Task::TestWeb(args) => web::test(args),
         Task::Bench(args) => bench::main(args),
         Task::Docs(args) => docs::main(args),
         Task::Schemas(args) => toolkit::schemas(args),

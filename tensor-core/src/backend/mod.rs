@@ -133,3 +133,18 @@ pub trait Kernel: Send + Sync {
         false
     }
 }
+
+/// Blocks until `work` ends. A browser has no way to, so there it is an error if the work waits for a device.
+pub(crate) fn wait<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    use std::task::{Context, Poll, Waker};
+    if !cfg!(all(target_arch = "wasm32", target_os = "unknown")) {
+        return pollster::block_on(work);
+    }
+    match std::pin::pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => Err(crate::Error::Device(
+            "this needs values from the GPU, and a browser cannot block for them: await a copy of the tensor first"
+                .into(),
+        )),
+    }
+}

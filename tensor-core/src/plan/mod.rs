@@ -107,7 +107,7 @@ impl Plan {
     /// Runs the plan, blocking where it must wait for the device. Inputs are taken by value so that their memory
     /// can be reused: a cache that is handed back grows in place.
     pub fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        pollster::block_on(self.run_async(inputs))
+        crate::backend::wait(self.run_async(inputs))
     }
 
     /// As [`Plan::run`], without blocking.
@@ -120,7 +120,7 @@ impl Plan {
     /// As [`Plan::run`], also timing each step.
     pub fn profile(&self, inputs: Vec<Value>) -> Result<(Vec<Value>, Vec<StepProfile>)> {
         let mut steps = Vec::new();
-        let outputs = pollster::block_on(self.execute(inputs, Some(&mut steps)))?;
+        let outputs = crate::backend::wait(self.execute(inputs, Some(&mut steps)))?;
         Ok((outputs, steps))
     }
 }

@@ -77,7 +77,7 @@ impl Tensor {
     }
 
     fn dense_on_host(&self) -> Result<Self> {
-        if self.buffer.is_foreign() { pollster::block_on(self.to_host())?.contiguous() } else { self.contiguous() }
+        if self.buffer.is_foreign() { crate::backend::wait(self.to_host())?.contiguous() } else { self.contiguous() }
     }
 
     fn dense_bytes(&self) -> Result<&[u8]> {

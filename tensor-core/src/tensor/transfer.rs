@@ -11,7 +11,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         if self.buffer.is_foreign() {
-            return pollster::block_on(self.to_host())?.to(device);
+            return crate::backend::wait(self.to_host())?.to(device);
         }
         let backend = device.backend();
         if backend.uses_host_memory() {

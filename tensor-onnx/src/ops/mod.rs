@@ -16,6 +16,7 @@ mod layout;
 mod llm;
 mod lookup;
 mod matmul;
+#[cfg(feature = "ml")]
 mod ml;
 mod named_activation;
 mod norm;
@@ -41,6 +42,7 @@ use table::{Entry, multi, op};
 pub(crate) use table::{Lowering, find};
 pub use table::{Operator, operators};
 
+#[cfg(feature = "ml")]
 const ML: &str = "ai.onnx.ml";
 const MICROSOFT: &str = "com.microsoft";
 
@@ -69,6 +71,7 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("", llm::experts::OPERATORS),
     ("", llm::rotary::OPERATORS),
     ("", llm::state::OPERATORS),
+    #[cfg(feature = "gguf")]
     ("", quant::gguf::OPERATORS),
     ("", quant::linear::OPERATORS),
     ("", quant::packing::OPERATORS),
@@ -105,10 +108,15 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("", vision::sampling::OPERATORS),
     #[cfg(feature = "image")]
     ("", vision::decode::OPERATORS),
+    #[cfg(feature = "ml")]
     (ML, ml::features::ML),
+    #[cfg(feature = "ml")]
     (ML, ml::linear::ML),
+    #[cfg(feature = "ml")]
     (ML, ml::maps::ML),
+    #[cfg(feature = "ml")]
     (ML, ml::svm::ML),
+    #[cfg(feature = "ml")]
     (ML, ml::trees::ML),
     ("ai.onnx.preview.training", training::optimisers::TRAINING),
 ];

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from .engines import ROOT, TARGET, Command, Figures, measure, program, script, torch_python
+from .engines import ROOT, TARGET, Command, Figures, measure, program, script, torch_python, web_engine
 
 PEERS = {
     "models": ["onnxruntime", "openvino", "rten", "tract"],
@@ -15,6 +15,7 @@ PEERS = {
     "serving": ["onnxruntime"],
     "train": ["pytorch"],
     "sparse": ["scipy", "pytorch"],
+    "web": ["onnxruntime-web"],
 }
 KEYS = ["median_ms", "first_result_ms", "peak_mb"]
 
@@ -49,7 +50,7 @@ def sparse_command(engine: str, subject: str, threads: int, names: list[str]) ->
 def cases(args: argparse.Namespace) -> list[Path]:
     folder = args.models or TARGET / f"bench-{args.suite}"
     if not args.models:
-        subprocess.run([*script("prepare", "hub" if args.suite == "serving" else ""), args.suite, folder], check=True)
+        subprocess.run([*script("prepare", "" if args.suite == "models" else "hub"), args.suite, folder], check=True)
     found = sorted(path.parent for path in folder.glob("**/model.onnx"))
     found = [case for case in found if not args.names or case.name in args.names]
     if not found:
@@ -77,6 +78,8 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return [program("serving"), f"{subject}/model.onnx", flag]
         case "serving", _:
             return [*script("serving"), f"{subject}/model.onnx", str(threads)]
+        case "web", _:
+            return [*web_engine(engine), subject]
         case "sparse", _:
             return sparse_command(engine, subject, threads, names)
         case _, "ours":
@@ -121,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__)
     parser.add_argument("suite", choices=PEERS)
     parser.add_argument("names", nargs="*", help="only these models, networks, matrices or ROWSxINNERxCOLUMNS products")
-    parser.add_argument("--models", type=Path, help="a folder of cases, for the models and serving suites")
+    parser.add_argument("--models", type=Path, help="a folder of cases, for the models, serving and web suites")
     parser.add_argument("--peers", type=lambda text: [*filter(None, text.split(","))], help="separated by commas")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)

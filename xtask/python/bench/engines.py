@@ -13,6 +13,7 @@ TARGET = ROOT / "target"
 PEER_CRATES = {"candle", "ndarray", "rten", "tract"}
 PACKAGES = {"openvino": ["openvino==2026.5.1"], "hub": ["huggingface_hub==2.8.0"]}
 TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
+WEB_PEER = "onnxruntime-web@1.31.1"
 RSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
 
 Command = list[str | Path]
@@ -49,6 +50,14 @@ def torch_python() -> str | Path:
     subprocess.run([sys.executable, "-m", "venv", TARGET / "torch-venv"], check=True)
     install(TARGET / "torch-venv/bin/python", TORCH)
     return TARGET / "torch-venv/bin/python"
+
+
+@cache
+def web_engine(engine: str) -> Command:
+    ours = [os.environ.get("CARGO", "cargo"), "xtask", "web"]
+    peer = ["npm", "install", "--silent", "--ignore-scripts", f"--prefix={TARGET}/web/peer", WEB_PEER]
+    subprocess.run(ours if engine == "ours" else peer, check=True, cwd=ROOT, stdout=sys.stderr)
+    return [*script("web"), engine]
 
 
 def measure(command: Command, threads: int) -> dict[str, Figures] | None:

@@ -2,6 +2,7 @@
 
 pub(super) mod blocked;
 pub(super) mod fused;
+#[cfg(feature = "gguf")]
 pub(super) mod gguf;
 pub(super) mod linear;
 pub(super) mod packing;

@@ -1,0 +1,553 @@
+/** The operations of a dense tensor. Each takes its operands by name to the engine, which checks them. */
+
+import type { Dense } from "../wasm/tensor.js";
+import type { DType } from "./data.js";
+import { Resource } from "./resource.js";
+import type { Tensor } from "./tensor.js";
+
+/** The other side of an element-wise operation. Shapes broadcast, and a number takes the tensor's element type. */
+export type Operand = Tensor | number | bigint | boolean;
+
+/** An axis or several, counted from the end if negative. Left out, it means all of them. */
+export type Axes = number | readonly number[];
+
+/** The geometry of a convolution, which is the same along each spatial axis. */
+export interface ConvOptions {
+  stride?: number;
+  padding?: number;
+  dilation?: number;
+  groups?: number;
+}
+
+/** @internal */
+export function geometry({ stride = 1, padding = 0, dilation = 1, groups = 1 }: ConvOptions): number[] {
+  return [stride, padding, dilation, groups];
+}
+
+/** The methods of {@link Tensor} that compute new tensors. They have NumPy's and PyTorch's meanings. */
+export abstract class Operations extends Resource<Dense> {
+  /** @internal */
+  protected abstract apply<R = Tensor>(name: string, ...operands: unknown[]): R;
+
+  /** `-x`. */
+  neg(): Tensor {
+    return this.apply("neg");
+  }
+
+  /** The absolute value. */
+  abs(): Tensor {
+    return this.apply("abs");
+  }
+
+  /** -1, 0 or 1. */
+  sign(): Tensor {
+    return this.apply("sign");
+  }
+
+  /** Rounds down. */
+  floor(): Tensor {
+    return this.apply("floor");
+  }
+
+  /** Rounds up. */
+  ceil(): Tensor {
+    return this.apply("ceil");
+  }
+
+  /** Rounds to the nearest integer, and a tie to the even one. */
+  round(): Tensor {
+    return this.apply("round");
+  }
+
+  /** Rounds towards zero. */
+  trunc(): Tensor {
+    return this.apply("trunc");
+  }
+
+  /** The square root. */
+  sqrt(): Tensor {
+    return this.apply("sqrt");
+  }
+
+  /** `1 / sqrt(x)`. */
+  rsqrt(): Tensor {
+    return this.apply("rsqrt");
+  }
+
+  /** `x * x`. */
+  square(): Tensor {
+    return this.apply("square");
+  }
+
+  /** `1 / x`. */
+  recip(): Tensor {
+    return this.apply("recip");
+  }
+
+  /** `e^x`. */
+  exp(): Tensor {
+    return this.apply("exp");
+  }
+
+  /** `e^x - 1`. */
+  expm1(): Tensor {
+    return this.apply("expm1");
+  }
+
+  /** The natural logarithm. */
+  log(): Tensor {
+    return this.apply("log");
+  }
+
+  /** `log(1 + x)`. */
+  log1p(): Tensor {
+    return this.apply("log1p");
+  }
+
+  /** The logarithm to base 2. */
+  log2(): Tensor {
+    return this.apply("log2");
+  }
+
+  /** The logarithm to base 10. */
+  log10(): Tensor {
+    return this.apply("log10");
+  }
+
+  /** The sine. */
+  sin(): Tensor {
+    return this.apply("sin");
+  }
+
+  /** The cosine. */
+  cos(): Tensor {
+    return this.apply("cos");
+  }
+
+  /** The tangent. */
+  tan(): Tensor {
+    return this.apply("tan");
+  }
+
+  /** The inverse sine. */
+  asin(): Tensor {
+    return this.apply("asin");
+  }
+
+  /** The inverse cosine. */
+  acos(): Tensor {
+    return this.apply("acos");
+  }
+
+  /** The inverse tangent. */
+  atan(): Tensor {
+    return this.apply("atan");
+  }
+
+  /** The hyperbolic sine. */
+  sinh(): Tensor {
+    return this.apply("sinh");
+  }
+
+  /** The hyperbolic cosine. */
+  cosh(): Tensor {
+    return this.apply("cosh");
+  }
+
+  /** The hyperbolic tangent. */
+  tanh(): Tensor {
+    return this.apply("tanh");
+  }
+
+  /** The error function. */
+  erf(): Tensor {
+    return this.apply("erf");
+  }
+
+  /** The logistic function. */
+  sigmoid(): Tensor {
+    return this.apply("sigmoid");
+  }
+
+  /** `x * sigmoid(x)`. */
+  silu(): Tensor {
+    return this.apply("silu");
+  }
+
+  /** The exact GELU. */
+  gelu(): Tensor {
+    return this.apply("gelu");
+  }
+
+  /** `max(x, 0)`. */
+  relu(): Tensor {
+    return this.apply("relu");
+  }
+
+  /** `log(1 + e^x)`. */
+  softplus(): Tensor {
+    return this.apply("softplus");
+  }
+
+  /** Whether each element is NaN. */
+  isNan(): Tensor {
+    return this.apply("is_nan");
+  }
+
+  /** Whether each element is infinite. */
+  isInf(): Tensor {
+    return this.apply("is_inf");
+  }
+
+  /** The logical or bitwise complement. */
+  not(): Tensor {
+    return this.apply("not");
+  }
+
+  /** The sum. */
+  add(other: Operand): Tensor {
+    return this.apply("add", other);
+  }
+
+  /** The difference. */
+  sub(other: Operand): Tensor {
+    return this.apply("sub", other);
+  }
+
+  /** The product. */
+  mul(other: Operand): Tensor {
+    return this.apply("mul", other);
+  }
+
+  /** The quotient, which for integers is rounded towards zero. */
+  div(other: Operand): Tensor {
+    return this.apply("div", other);
+  }
+
+  /** The remainder, with the sign of `other`. */
+  remainder(other: Operand): Tensor {
+    return this.apply("remainder", other);
+  }
+
+  /** The power. */
+  pow(other: Operand): Tensor {
+    return this.apply("pow", other);
+  }
+
+  /** The smaller of each pair. */
+  minimum(other: Operand): Tensor {
+    return this.apply("minimum", other);
+  }
+
+  /** The larger of each pair. */
+  maximum(other: Operand): Tensor {
+    return this.apply("maximum", other);
+  }
+
+  /** The angle of the point `(other, this)`. */
+  atan2(other: Operand): Tensor {
+    return this.apply("atan2", other);
+  }
+
+  /** Logical or bitwise exclusive or. */
+  xor(other: Operand): Tensor {
+    return this.apply("xor", other);
+  }
+
+  /** `this == other`. */
+  eq(other: Operand): Tensor {
+    return this.apply("eq", other);
+  }
+
+  /** `this != other`. */
+  ne(other: Operand): Tensor {
+    return this.apply("ne", other);
+  }
+
+  /** `this < other`. */
+  lt(other: Operand): Tensor {
+    return this.apply("lt", other);
+  }
+
+  /** `this <= other`. */
+  le(other: Operand): Tensor {
+    return this.apply("le", other);
+  }
+
+  /** `this > other`. */
+  gt(other: Operand): Tensor {
+    return this.apply("gt", other);
+  }
+
+  /** `this >= other`. */
+  ge(other: Operand): Tensor {
+    return this.apply("ge", other);
+  }
+
+  /** Logical or bitwise and. */
+  and(other: Operand): Tensor {
+    return this.apply("and", other);
+  }
+
+  /** Logical or bitwise or. */
+  or(other: Operand): Tensor {
+    return this.apply("or", other);
+  }
+
+  /** `x`, times `slope` where it is negative. */
+  leakyRelu(slope = 0.01): Tensor {
+    return this.apply("leaky_relu", slope);
+  }
+
+  /** Each element, brought within two bounds. */
+  clamp(low: Operand, high: Operand): Tensor {
+    return this.apply("clamp", low, high);
+  }
+
+  /** `yes` where this bool tensor is true, and `no` elsewhere. */
+  where(yes: Operand, no: Operand): Tensor {
+    return this.apply("where", yes, no);
+  }
+
+  /** The elements in another type. */
+  cast(dtype: DType): Tensor {
+    return this.apply("cast", dtype);
+  }
+
+  /** The sum along some axes, which `keep` leaves in place with size 1. */
+  sum(axes?: Axes, keep = false): Tensor {
+    return this.apply("sum", axes, keep);
+  }
+
+  /** The mean along some axes. */
+  mean(axes?: Axes, keep = false): Tensor {
+    return this.apply("mean", axes, keep);
+  }
+
+  /** The product along some axes. */
+  prod(axes?: Axes, keep = false): Tensor {
+    return this.apply("prod", axes, keep);
+  }
+
+  /** The smallest element along some axes. */
+  min(axes?: Axes, keep = false): Tensor {
+    return this.apply("min", axes, keep);
+  }
+
+  /** The largest element along some axes. */
+  max(axes?: Axes, keep = false): Tensor {
+    return this.apply("max", axes, keep);
+  }
+
+  /** Whether all are true along some axes. */
+  all(axes?: Axes, keep = false): Tensor {
+    return this.apply("all", axes, keep);
+  }
+
+  /** Whether any is true along some axes. */
+  any(axes?: Axes, keep = false): Tensor {
+    return this.apply("any", axes, keep);
+  }
+
+  /** `log(sum(exp(x)))` along some axes. */
+  logsumexp(axes?: Axes, keep = false): Tensor {
+    return this.apply("logsumexp", axes, keep);
+  }
+
+  /** The variance, with `correction` taken from the count. */
+  variance(axes?: Axes, correction = 1, keep = false): Tensor {
+    return this.apply("variance", axes, correction, keep);
+  }
+
+  /** The `p`-norm. */
+  norm(p = 2, axes?: Axes, keep = false): Tensor {
+    return this.apply("norm", p, axes, keep);
+  }
+
+  /** The index of the largest element along an axis. */
+  argmax(axis = -1, keep = false): Tensor {
+    return this.apply("argmax", axis, keep);
+  }
+
+  /** The index of the smallest element along an axis. */
+  argmin(axis = -1, keep = false): Tensor {
+    return this.apply("argmin", axis, keep);
+  }
+
+  /** The running sum along an axis. */
+  cumsum(axis = -1): Tensor {
+    return this.apply("cumsum", axis);
+  }
+
+  /** The sorted elements, and where each came from. */
+  sort(axis = -1, descending = false): [values: Tensor, indices: Tensor] {
+    return this.apply("sort", axis, descending);
+  }
+
+  /** The `k` largest or smallest elements, and where each came from. */
+  topk(k: number, axis = -1, largest = true): [values: Tensor, indices: Tensor] {
+    return this.apply("topk", k, axis, largest);
+  }
+
+  /** The same elements in another shape, in which one size may be -1. */
+  reshape(shape: readonly number[]): Tensor {
+    return this.apply("reshape", shape);
+  }
+
+  /** The tensor repeated to a shape, without a copy. */
+  broadcastTo(shape: readonly number[]): Tensor {
+    return this.apply("broadcastTo", shape);
+  }
+
+  /** The tensor tiled so many times along each axis. */
+  repeat(counts: readonly number[]): Tensor {
+    return this.apply("repeat", counts);
+  }
+
+  /** Merges the axes from `first` to `last`. */
+  flatten(first = 0, last = -1): Tensor {
+    return this.apply("flatten", first, last);
+  }
+
+  /** Removes axes of size 1. */
+  squeeze(axes: Axes): Tensor {
+    return this.apply("squeeze", axes);
+  }
+
+  /** Inserts an axis of size 1. */
+  unsqueeze(axis: number): Tensor {
+    return this.apply("unsqueeze", axis);
+  }
+
+  /** The axes in another order. */
+  permute(axes: readonly number[]): Tensor {
+    return this.apply("permute", axes);
+  }
+
+  /** Swaps two axes. */
+  transpose(first: number, second: number): Tensor {
+    return this.apply("transpose", first, second);
+  }
+
+  /** Swaps the last two axes. */
+  t(): Tensor {
+    return this.apply("t");
+  }
+
+  /** Reverses some axes. */
+  flip(axes?: Axes): Tensor {
+    return this.apply("flip", axes);
+  }
+
+  /** One position along an axis, which is removed. */
+  select(axis: number, index: number): Tensor {
+    return this.apply("select", axis, index);
+  }
+
+  /** Python's `start:end:step` along an axis. */
+  slice(axis: number, start?: number, end?: number, step = 1): Tensor {
+    return this.apply("slice", axis, step, start, end);
+  }
+
+  /** Cuts an axis into parts of these sizes. */
+  split(axis: number, sizes: readonly number[]): Tensor[] {
+    return this.apply("split", axis, sizes);
+  }
+
+  /** Adds `[before, after]` elements to each of the last axes. */
+  pad(padding: readonly (readonly [number, number])[], fill: Operand | "edge" | "reflect" | "wrap" = 0): Tensor {
+    return this.apply("pad", padding, fill);
+  }
+
+  /** Picks one element along an axis for each index, as PyTorch's `gather`. */
+  gather(axis: number, indices: Tensor): Tensor {
+    return this.apply("gather", axis, indices);
+  }
+
+  /** Picks whole slices along an axis. */
+  indexSelect(axis: number, indices: Tensor): Tensor {
+    return this.apply("indexSelect", axis, indices);
+  }
+
+  /** A copy with `updates` written where `gather` would read. */
+  scatter(axis: number, indices: Tensor, updates: Tensor): Tensor {
+    return this.apply("scatter", axis, indices, updates);
+  }
+
+  /** A copy with `updates` added where `gather` would read. */
+  scatterAdd(axis: number, indices: Tensor, updates: Tensor): Tensor {
+    return this.apply("scatterAdd", axis, indices, updates);
+  }
+
+  /** A new last axis that marks each of these class indices. */
+  oneHot(classes: number): Tensor {
+    return this.apply("oneHot", classes);
+  }
+
+  /** The lower triangle of the last two axes. */
+  tril(diagonal = 0): Tensor {
+    return this.apply("tril", diagonal);
+  }
+
+  /** The upper triangle of the last two axes. */
+  triu(diagonal = 0): Tensor {
+    return this.apply("triu", diagonal);
+  }
+
+  /** The matrix product, whose leading axes broadcast. */
+  matmul(other: Tensor): Tensor {
+    return this.apply("matmul", other);
+  }
+
+  /** Exponentials that sum to one along an axis. */
+  softmax(axis = -1): Tensor {
+    return this.apply("softmax", axis);
+  }
+
+  /** The logarithm of `softmax`, without underflow. */
+  logSoftmax(axis = -1): Tensor {
+    return this.apply("logSoftmax", axis);
+  }
+
+  /** Convolves `[n, c, ...]` with weights `[o, c / groups, ...]`. */
+  conv(weights: Tensor, bias?: Tensor, options: ConvOptions = {}): Tensor {
+    return this.apply("conv", weights, bias, ...geometry(options));
+  }
+
+  /** The transpose of `conv`, with weights `[c, o / groups, ...]`. */
+  convTranspose(weights: Tensor, bias?: Tensor, options: ConvOptions = {}): Tensor {
+    return this.apply("convTranspose", weights, bias, ...geometry(options));
+  }
+
+  /** The maximum of each window of `[n, c, ...]`. The stride is the window's size unless given. */
+  maxPool(window: readonly number[], stride?: number, padding = 0): Tensor {
+    return this.apply("maxPool", window, stride, padding);
+  }
+
+  /** The mean of each window. */
+  avgPool(window: readonly number[], stride?: number, padding = 0): Tensor {
+    return this.apply("avgPool", window, stride, padding);
+  }
+
+  /** Interpolates the last axes to these sizes. */
+  resize(sizes: readonly number[], filter: "nearest" | "linear" | "cubic" = "linear", antialias = false): Tensor {
+    return this.apply("resize", sizes, filter, antialias);
+  }
+
+  /** Scaled dot-product attention of these queries, all as `[batch, heads, tokens, size]`. */
+  attention(keys: Tensor, values: Tensor, options: { mask?: Tensor; causal?: boolean; scale?: number } = {}): Tensor {
+    return this.apply(
+      "attention",
+      keys,
+      values,
+      options.mask,
+      options.scale ?? (this.handle.shape().at(-1) ?? 1) ** -0.5,
+      options.causal ?? false,
+    );
+  }
+
+  /** The same value, through which no gradient flows. */
+  detach(): Tensor {
+    return this.apply("detach");
+  }
+}

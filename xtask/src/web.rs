@@ -1,0 +1,100 @@
+//! `cargo xtask web` and `test-web`: the npm package, its demo page and its tests.
+
+use std::fs;
+use std::path::{self, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::conformance::suite;
+use crate::python::script;
+use crate::system::{cross_cargo, packages};
+use crate::workspace::{cargo, command, generate, root, run, target, tensor};
+
+const TRIPLE: &str = "wasm32-unknown-unknown";
+const MINILM: &str = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx";
+
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// Serve the demo page
+    #[arg(long)]
+    serve: bool,
+    /// Rare operator families to include, separated by commas: gguf, image, ml, signal, text
+    #[arg(long, value_name = "LIST")]
+    features: Option<String>,
+    /// Include them all
+    #[arg(long)]
+    all_features: bool,
+    /// Leave WebGPU out
+    #[arg(long)]
+    no_default_features: bool,
+}
+
+#[derive(clap::Args, Default)]
+pub struct TestArgs {
+    /// Run only the ONNX cases in this folder
+    #[arg(long, value_name = "CASES")]
+    dir: Option<PathBuf>,
+}
+
+/// A program of Node's, with arguments separated by spaces, in the package's folder.
+fn node(line: &str) -> Command {
+    let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
+    let mut node = command(if cfg!(windows) && program != "node" { format!("{program}.cmd") } else { program.into() });
+    node.current_dir(root().join("tensor-web")).args(arguments.split_whitespace());
+    node
+}
+
+/// Writes `tensor-web/wasm` and `tensor-web/dist`.
+fn build(args: &Args) -> Result<()> {
+    let lock = fs::read_to_string(root().join("tensor-web/package-lock.json"))?;
+    generate(&root().join("tensor-web/node_modules"), &lock, || run(&mut node("npm ci --silent")))?;
+    let mut wasm = cross_cargo(TRIPLE, "build --package tensor-web --profile web")?;
+    wasm.args(args.features.iter().flat_map(|list| ["--features", list]));
+    wasm.args(args.all_features.then_some("--all-features"));
+    run(wasm.args(args.no_default_features.then_some("--no-default-features")))?;
+    let built = target(&format!("{TRIPLE}/web/tensor_web.wasm"));
+    run(cargo("run --quiet --package bindgen --").arg(built).arg("tensor-web/wasm"))?;
+    run(&mut node("npx tsc"))
+}
+
+pub fn main(args: Args) -> Result<()> {
+    build(&args)?;
+    if args.serve {
+        return run(&mut node("npx vite demo"));
+    }
+    for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
+        fs::copy(root().join(licence), root().join("tensor-web/dist").join(licence))?;
+    }
+    fs::create_dir_all(target("web"))?;
+    eprint!("Packed into {}: ", target("web").display());
+    run(node("npm pack --silent --pack-destination").arg(target("web")))
+}
+
+/// Small models, and MiniLM with what the native command makes of a sentence.
+fn write_fixtures() -> Result<()> {
+    let folder = target("web/fixtures");
+    generate(&folder, include_str!("../python/web_fixtures.py"), || {
+        let minilm = folder.join("minilm.onnx");
+        run(script("web_fixtures.py")?.arg(&folder))?;
+        run(tensor(false).args(["hub", "fetch", MINILM, "--output"]).arg(&minilm))?;
+        run(tensor(false).arg("run").arg(&minilm).arg("--inputs").arg(&folder).arg("--outputs").arg(&folder))?;
+        run(script("web_fixtures.py")?.arg(&folder).arg("result"))
+    })
+}
+
+pub fn test(args: TestArgs) -> Result<()> {
+    build(&Args { all_features: true, ..Args::default() })?;
+    let mut conformance = node("node tests/conformance.js");
+    if let Some(cases) = args.dir {
+        return run(conformance.arg(path::absolute(cases)?));
+    }
+    run(conformance.arg(suite()?).arg("../xtask/expected-failures.txt"))?;
+
+    main(Args::default())?;
+    packages(&["chromium"])?;
+    write_fixtures()?;
+    let checks = ["npx prettier --check .", "npx eslint", "npx tsc --project demo"];
+    let tests = ["node --test --test-reporter=spec tests/node.test.js", "npx playwright test"];
+    checks.into_iter().chain(tests).try_for_each(|line| run(&mut node(line)))
+}
