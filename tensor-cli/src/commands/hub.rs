@@ -1,11 +1,13 @@
 //! `tensor hub`.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use tensor_cli::hub::{self, Repository, Zoo};
+use tensor_core::io::write_file_with;
 use tensor_onnx::ModelFile;
 
 #[derive(clap::Subcommand)]
@@ -76,11 +78,10 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
                 None => zoo.open()?.model(name.strip_prefix("zoo:").unwrap_or(&name), opset)?,
             };
             if let Some(path) = &output {
-                let file = ModelFile::open(&cached)?;
                 // A plain copy keeps the checksum, but would leave external data behind.
-                match file.external_files().is_empty() {
-                    true => tensor_core::io::write_file(path, &std::fs::read(&cached)?)?,
-                    false => file.save(path)?,
+                match ModelFile::open(&cached).ok().filter(|file| !file.external_files().is_empty()) {
+                    Some(file) => file.save(path)?,
+                    None => write_file_with(path, |out| io::copy(&mut File::open(&cached)?, out).map(drop))?,
                 }
             }
             writeln!(out, "{}", output.unwrap_or(cached).display())?;

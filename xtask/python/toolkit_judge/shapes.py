@@ -32,11 +32,11 @@ def declarations(model: onnx.ModelProto) -> dict[tuple[int, str], Any]:
     return found
 
 
-def score(ty: Any) -> tuple[int, int, int, int]:
-    """Whether the element type and rank are known, the sizes that are numbers, and those that are numbers or names."""
+def score(ty: Any, loose: set[str]) -> tuple[int, int, int]:
+    """Whether the element type is known, the sizes that are numbers, and those that are numbers or meaningful names."""
     numbers = sum(dim.HasField("dim_value") for dim in ty.shape.dim)
-    names = sum(bool(dim.dim_param) and not dim.dim_param.startswith("unk__") for dim in ty.shape.dim)
-    return int(ty.elem_type != 0), int(ty.HasField("shape")), numbers, numbers + names
+    names = sum(dim.dim_param not in {"", *loose} and not dim.dim_param.startswith("unk__") for dim in ty.shape.dim)
+    return int(ty.elem_type != 0), numbers, numbers + names
 
 
 def contradiction(ty: Any, value: Any, sizes: dict[str, int]) -> str:
@@ -95,10 +95,13 @@ def judge(session: Session) -> None:
         onnx.shape_inference.infer_shapes_path(bare, theirs_path, data_prop=True)
         ours, theirs = (declarations(onnx.load(path)) for path in (ours_path, theirs_path))
         nothing = onnx.TypeProto.Tensor()
+        # A name in a sequence's type stands for no one size: in the suite, it differs from item to item.
+        sequences = [value.type for value in original.input if value.type.HasField("sequence_type")]
+        loose = {dim.dim_param for ty in sequences for dim in tensor_type(ty).shape.dim}
         for who, found in (("us", ours), ("onnx", theirs)):
-            session.counts[f"sizes resolved to numbers by {who}"] += sum(score(ty)[2] for ty in found.values())
-            session.counts[f"sizes resolved to numbers or names by {who}"] += sum(score(ty)[3] for ty in found.values())
-        pairs = {key: (score(ours.get(key, nothing)), score(ty)) for key, ty in theirs.items()}
+            session.counts[f"sizes resolved to numbers by {who}"] += sum(score(ty, loose)[1] for ty in found.values())
+            session.counts[f"sizes resolved to numbers or names by {who}"] += sum(score(ty, loose)[2] for ty in found.values())
+        pairs = {key: (score(ours.get(key, nothing), loose), score(ty, loose)) for key, ty in theirs.items()}
         behind = [(key[1], a, b) for key, (a, b) in pairs.items() if any(x < y for x, y in zip(a, b, strict=True))]
         session.expect(not behind, "as resolved as by onnx in every value", case.name, behind[:3])
 

@@ -2,9 +2,9 @@
 
 use tensor_core::DType;
 
-use super::types::{dtype, item, join, map_shape, shape, shapeless};
+use super::types::{dtype, item, join, map_shape, merge, shape, shapeless};
 use super::{Analyser, Fact, Kind, Outcome, Site};
-use crate::proto::{GraphProto, NodeProto};
+use crate::proto::{GraphProto, NodeProto, ValueInfoProto};
 use crate::toolkit::walk::{attribute, int_or, standard_op, subgraphs};
 use crate::{Size, ValueInfo, ValueType};
 
@@ -48,7 +48,10 @@ impl Analyser<'_> {
             inputs.iter().map(|input| input.as_ref().map_or(ValueType::Unknown, |fact| fact.ty.clone())).collect();
         let known = match (standard_op(node), subgraph(node, "body")) {
             ("If", _) => self.branches(node, inputs.first().and_then(Option::as_ref), site),
-            ("Loop", Some(body)) => Some(self.repeat(body, types.get(2..).unwrap_or_default(), site)),
+            ("Loop", Some(body)) => {
+                self.expect_declared(body.1.input.iter().zip(&types).skip(1).take(1), site);
+                Some(self.repeat(body, types.get(2..).unwrap_or_default(), site))
+            }
             ("Scan", Some(body)) => self.scan(node, opset, body, &types, site),
             ("SequenceMap", Some(body)) => {
                 let items =
@@ -56,6 +59,9 @@ impl Analyser<'_> {
                 let (outputs, facts) = self.iterate(body.1, &items.collect::<Vec<_>>(), 0..0, 0, site);
                 let outputs = outputs.into_iter().map(|ty| self.symbols.typed(&ValueType::Sequence(ty.into())));
                 Some((outputs.collect(), vec![(body.0, facts)]))
+            }
+            _ if (node.domain(), node.op_type()) == ("ai.onnx.preview", "FlexAttention") => {
+                self.attention(node, &types, site)
             }
             _ => None,
         };
@@ -76,6 +82,37 @@ impl Analyser<'_> {
             let message = format!("its subgraph takes {} inputs, but is given {count}", graph.input.len());
             self.fault(Kind::Invalid, site.place, message);
         }
+    }
+
+    fn expect_declared<'t>(&mut self, given: impl Iterator<Item = (&'t ValueInfoProto, &'t ValueType)>, site: Site) {
+        for (input, ty) in given.map(|(input, ty)| (ValueInfo::from(input), ty)) {
+            // A conflict of element types is found when the subgraph is walked.
+            if merge(&input.ty, ty).is_none() && merge(&shapeless(&input.ty), ty).is_some() {
+                self.fault(Kind::Misdeclared, site.place, format!("its subgraph takes {input}, but is given {ty}"));
+            }
+        }
+    }
+
+    /// FlexAttention, each of whose subgraphs maps the scores to others of the same shape.
+    fn attention(&mut self, node: &NodeProto, types: &[ValueType], site: Site) -> Option<Outcome> {
+        let [queries, keys, values] = types else { return None };
+        let ([batch, heads, length, _], [_, _, seen, _], [.., depth]) = (shape(queries)?, shape(keys)?, shape(values)?)
+        else {
+            return None;
+        };
+        let ty = |dtype, last: &Size| ValueType::Tensor {
+            dtype,
+            shape: Some([batch, heads, length, last].map(Size::clone).into()),
+        };
+        let mut inner = Vec::new();
+        for (position, graph) in subgraphs(node).enumerate() {
+            let scores = ty(None, seen);
+            self.expect_inputs(graph, 1, site);
+            self.expect_declared(graph.input.iter().zip([&scores]), site);
+            let scores = self.symbols.typed(&scores);
+            inner.push((position, self.graph(graph, &[scores], site).0));
+        }
+        Some((vec![self.symbols.typed(&ty(dtype(queries), depth))], inner))
     }
 
     fn branches(&mut self, node: &NodeProto, condition: Option<&Fact>, site: Site) -> Option<Outcome> {
@@ -208,6 +245,7 @@ impl Analyser<'_> {
             }
             *ty = slice;
         }
+        self.expect_declared(body.1.input.iter().zip(&types), site);
         let (outputs, facts) = self.iterate(body.1, &types, 0..states, 0, site);
         let output = |(index, ty): (usize, ValueType)| {
             let ty = index

@@ -5,6 +5,7 @@
 
 mod control;
 mod partial;
+mod rules;
 mod symbols;
 pub(super) mod types;
 
@@ -229,12 +230,14 @@ impl<'a> Analyser<'a> {
         // A run checks neither that axes of one name are equal, nor the shapes in a container.
         let is_tensor = matches!(declared, ValueType::Tensor { .. });
         let unnamed = |size: &Size| if matches!(size, Size::Named(_)) { Size::Unknown } else { size.clone() };
-        self.symbols.typed(&match self.trust {
-            Trust::Inputs => {
-                types::map_shape(&declared, &mut |shape| is_tensor.then(|| shape.iter().map(unnamed).collect()))
-            }
-            _ => declared,
-        })
+        // In a sequence, a name stands for another size in each item.
+        let ty = match self.trust == Trust::Inputs || matches!(declared, ValueType::Sequence(_)) {
+            true => types::map_shape(&declared, &mut |shape| {
+                (is_tensor || self.trust != Trust::Inputs).then(|| shape.iter().map(unnamed).collect())
+            }),
+            false => declared,
+        };
+        self.symbols.typed(&ty)
     }
 
     fn nodes(
@@ -265,7 +268,11 @@ impl<'a> Analyser<'a> {
         let opset = site.opsets.get(canonical(node.domain())).copied().unwrap_or(1);
         let (schema, mut bound) = (schema::find(node, opset), HashMap::new());
         let types = inputs.iter().map(|input| input.as_ref().map(|fact| &fact.ty));
-        let is_valid = schema.is_none_or(|schema| self.bind(schema, true, types, &mut bound, site.place));
+        let mut is_valid = schema.is_none_or(|schema| self.bind(schema, true, types, &mut bound, site.place));
+        if let Some(rule) = rules::broken(node, opset, &inputs).filter(|_| is_valid) {
+            self.fault(Kind::Invalid, site.place, rule);
+            is_valid = false;
+        }
 
         let (mut outputs, inner) = match self.functions.called_by(node) {
             _ if site.depth > MAX_NESTING => {

@@ -46,6 +46,7 @@ pub(super) fn types(node: &NodeProto, opset: i64, inputs: &[Option<Fact>], symbo
         "Identity" => x.clone(),
         "Gradient" => return (0..inputs.len()).map(|index| ty(index).clone()).collect(),
 
+        "CastLike" => ValueType::Tensor { dtype: dtype(ty(1)), shape: shape(x).map(Vec::from) },
         "Cast" | "BitCast" => of(named_type("to")),
         "QuantizeLinear" => of(dtype(ty(2)).or(named_type("output_dtype")).or(fact(2).is_none().then_some(DType::U8))),
         "DequantizeLinear" => of(named_type("output_dtype").or(dtype(ty(1)))),
@@ -68,7 +69,21 @@ pub(super) fn types(node: &NodeProto, opset: i64, inputs: &[Option<Fact>], symbo
         }
         "Unsqueeze" => ranked(x, |rank| Some(rank + length(1)?)),
         "Squeeze" => ranked(x, |rank| rank.checked_sub(length(1).filter(|&count| count > 0)?)),
-        "Slice" | "Pad" | "Resize" | "Upsample" | "Tile" | "CenterCropPad" | "DFT" => ranked(x, Some),
+        "Slice" | "Pad" | "Resize" | "Upsample" | "Tile" | "CenterCropPad" => ranked(x, Some),
+        "DFT" => map_shape(x, &mut |shape| {
+            let (is_onesided, signal) = (int_or(node, "onesided", 0) != 0, shape.split_last()?.1);
+            let size = |size: &Size| if is_onesided || fact(1).is_some() { Size::Unknown } else { size.clone() };
+            let parts = if is_onesided && int_or(node, "inverse", 0) != 0 { 1 } else { 2 };
+            Some(signal.iter().map(size).chain([Size::Fixed(parts)]).collect())
+        }),
+        "STFT" => map_shape(x, &mut |signal| {
+            let bins = match shape(ty(2)) {
+                Some(&[Size::Fixed(frame)]) if int_or(node, "onesided", 1) != 0 => Size::Fixed(frame / 2 + 1),
+                Some(&[Size::Fixed(frame)]) => Size::Fixed(frame),
+                _ => Size::Unknown,
+            };
+            Some(vec![signal.first()?.clone(), Size::Unknown, bins, Size::Fixed(2)])
+        }),
         "CumSum" | "CumProd" | "LogCumSumExp" | "Trilu" => x.clone(),
         "Dropout" => {
             let mask = Some(DType::Bool).filter(|_| opset >= 10);
