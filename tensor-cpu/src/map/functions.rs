@@ -266,6 +266,8 @@ fn binary(op: Binary, dtype: DType) -> Option<Function> {
         (DType::I64, Binary::Div) => each!(|a, b: i64| if b == 0 { 0 } else { a.wrapping_div(b) }),
         (DType::I64, _) => integers!(i64),
         (DType::I32, _) => integers!(i32),
+        (DType::U32, Binary::Shr) => each!(wide |a, b: u32| a.checked_shr(b).unwrap_or(0)),
+        (DType::U32, _) => integers!(u32),
         (DType::I8, _) => integers!(i8),
         (DType::U8 | DType::Bool, _) => integers!(u8),
         _ => return None,
