@@ -49,6 +49,18 @@ fn wide(index: impl Into<i64>) -> i64 {
     index.into()
 }
 
+/// Groups the rows of `indices`, which has a column for each axis of `shape`.
+fn group_indices(indices: &Tensor, shape: &[usize], device: &Device) -> Result<Grouping> {
+    let (len, rank) = (indices.shape()[0], shape.len());
+    with_indices!(2, indices => Grouping::new(shape, len, move |item, axis| wide(indices[item * rank + axis]), device))
+}
+
+fn group_pairs(rows: &Tensor, columns: &Tensor, shape: [usize; 2], device: &Device) -> Result<Grouping> {
+    with_indices!(1, rows, columns => {
+        Grouping::new(&shape, rows.len(), move |item, axis| wide([rows, columns][axis][item]), device)
+    })
+}
+
 /// The shape of the sparse axes, after checking that `len` entries have these values and this whole shape.
 fn sparse_shape<'a, T: Ops>(shape: &'a [usize], sparse_rank: usize, len: usize, values: &T) -> Result<&'a [usize]> {
     let Some((sparse, dense)) = shape.split_at_checked(sparse_rank) else {
@@ -66,19 +78,17 @@ impl<T: Ops> SparseTensor<T> {
         let &[len, rank] = indices.shape() else {
             return Err(Error::Shape(format!("the indices must be [entries, axes], but are {:?}", indices.shape())));
         };
-        let (sparse, device) = (sparse_shape(shape, rank, len, values)?, &device_of(values));
-        let grouping = with_indices!(2, indices => Grouping::new(sparse, len, |item, axis| wide(indices[item * rank + axis]), device));
-        Self::grouped(&grouping?, values)
+        let sparse = sparse_shape(shape, rank, len, values)?;
+        Self::grouped(&group_indices(indices, sparse, &device_of(values))?, values)
     }
 
     /// As [`SparseTensor::from_coo`], from a vector of rows and one of columns. The shape is that of those two axes:
     /// any further axes of the values become dense ones.
     pub fn from_triplets(rows: &Tensor, columns: &Tensor, values: &T, shape: [usize; 2]) -> Result<Self> {
-        let (len, found, device) = (rows.len(), sizes(values)?, &device_of(values));
+        let (len, found) = (rows.len(), sizes(values)?);
         let fits = columns.len() == len && found.first() == Some(&len);
         ensure!(fits, Shape, "there are {len} rows, {} columns and values of shape {found:?}", columns.len());
-        let grouping = with_indices!(1, rows, columns => Grouping::new(&shape, len, |item, axis| wide([rows, columns][axis][item]), device));
-        Self::grouped(&grouping?, values)
+        Self::grouped(&group_pairs(rows, columns, shape, &device_of(values))?, values)
     }
 
     pub(crate) fn grouped(grouping: &Grouping, values: &T) -> Result<Self> {

@@ -19,6 +19,12 @@ pub(super) trait Lanes<T>: Copy {
     fn fill(value: T) -> Self;
     /// Reads `count` elements, or a whole register if there are more, and zeroes the other lanes.
     unsafe fn read(from: *const T, count: usize) -> Self;
+    /// As [`Lanes::read`], for at most a register's elements.
+    #[inline(always)]
+    unsafe fn read_first(from: *const T, count: usize) -> Self {
+        // SAFETY: the caller's.
+        unsafe { Self::read(from, count) }
+    }
     /// Writes `count` lanes, or all of them if there is room for more.
     unsafe fn write(self, to: *mut T, count: usize);
     /// `self + a * b`.
@@ -39,6 +45,12 @@ impl<V: Vector> Lanes<f32> for V {
     unsafe fn read(from: *const f32, count: usize) -> Self {
         // SAFETY: the caller's.
         unsafe { V::load_upto(from, count) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's.
+        unsafe { V::load_first(from, count) }
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ mod sddmm;
 mod spans;
 mod spgemm;
 mod spmm;
+mod spmv;
 
 use tensor_core::backend::Kernel;
 use tensor_core::op::{Op, SparseOp};
@@ -62,10 +63,10 @@ unsafe fn run<T: Number>(machine: &Machine, op: &SparseOp, a: View, b: View, out
     Ok(())
 }
 
-/// The tensor with a stride of 1 along its last axis.
+/// The tensor with a stride of 1 along its last axis, or along its first if it is a single column.
 fn with_dense_rows(tensor: &Tensor) -> Result<Tensor> {
     let last = tensor.rank() - 1;
-    if tensor.shape()[last] <= 1 || tensor.layout().strides()[last] == 1 {
+    if tensor.shape()[last] > 1 && tensor.layout().strides()[last] == 1 {
         Ok(tensor.clone())
     } else {
         tensor.contiguous()

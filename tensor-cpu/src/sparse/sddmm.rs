@@ -6,7 +6,7 @@ use tensor_core::op::Csr;
 use super::Rows;
 use super::lanes::{Lanes, Number};
 use super::spans::Spans;
-use super::spmm::{AHEAD, prefetch_row};
+use super::spmm::{AHEAD, Part, prefetch_row};
 use crate::runtime::Machine;
 use crate::simd::dispatch;
 
@@ -26,15 +26,15 @@ pub(super) unsafe fn sample<T: Number>(
     let (spans, offsets, columns) = (Spans::of(csr)?, csr.offsets(), csr.columns());
     machine.parallel_for(spans.all.len(), csr.len().saturating_mul(6 + n / 8), &|task| {
         let span = &spans.all[task];
-        dispatch!(machine.isa, V => {
-            let mut start = span.entries.start;
-            for (row, end) in span.rows.clone().zip(span.ends(offsets)) {
-                for entry in start..end {
-                    prefetch_row(b.at(columns[(entry + AHEAD).min(columns.len() - 1)] as usize), n.min(PREFETCHED));
-                    // SAFETY: the caller's, and each task has its own entries.
-                    unsafe { out.at(entry).write(dot::<T, T::Lanes<V>>(a.at(row), b.at(columns[entry] as usize), n)) };
-                }
-                start = end;
+        let part = Part { span, offsets, columns, values: a, x: b, out };
+        // SAFETY: the caller's, and each task has its own entries.
+        dispatch!(machine.isa, V => unsafe {
+            // A row of whole registers, as most are, needs neither a loop nor a mask.
+            let lanes = <T::Lanes<V> as Lanes<T>>::COUNT;
+            match (n % lanes, n / lanes) {
+                (0, 2) => sample_span::<T, T::Lanes<V>>(part, 2 * lanes),
+                (0, 4) => sample_span::<T, T::Lanes<V>>(part, 4 * lanes),
+                _ => sample_span::<T, T::Lanes<V>>(part, n),
             }
         });
     });
@@ -42,10 +42,32 @@ pub(super) unsafe fn sample<T: Number>(
 }
 
 #[inline(always)]
-unsafe fn dot<T: Number, L: Lanes<T>>(a: *const T, b: *const T, n: usize) -> T {
+unsafe fn sample_span<T: Number, L: Lanes<T>>(
+    Part { span, offsets, columns, values: a, x: b, out }: Part<T>,
+    n: usize,
+) {
+    let mut start = span.entries.start;
+    for (row, end) in span.rows.clone().zip(span.ends(offsets)) {
+        for entry in start..end {
+            // SAFETY: the caller's.
+            unsafe {
+                let [own, later] = [entry, (entry + AHEAD).min(columns.len() - 1)].map(|at| *columns.get_unchecked(at));
+                prefetch_row(b.at(later as usize), n.min(PREFETCHED));
+                out.first.add(entry).write(dot::<T, L>(a.at(row), b.at(own as usize), n));
+            }
+        }
+        start = end;
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn dot<T: Number, L: Lanes<T>>(a: *const T, b: *const T, n: usize) -> T {
     let (mut sums, mut done) = ([L::fill(T::default()); 2], 0);
     // SAFETY: both rows have `n` elements.
     unsafe {
+        if n <= L::COUNT {
+            return sums[0].add_product(L::read(a, n), L::read(b, n)).total();
+        }
         while done + 2 * L::COUNT <= n {
             for sum in &mut sums {
                 *sum = sum.add_product(L::read(a.add(done), L::COUNT), L::read(b.add(done), L::COUNT));

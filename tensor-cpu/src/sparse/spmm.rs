@@ -1,13 +1,12 @@
-//! A sparse matrix times a dense one, or times a vector.
-
-use std::mem::MaybeUninit;
+//! A sparse matrix times a dense one.
 
 use tensor_core::Result;
 use tensor_core::op::Csr;
 
 use super::Rows;
 use super::lanes::{Lanes, Number};
-use super::spans::{SPAN, Span, Spans};
+use super::spans::{Span, Spans};
+use super::spmv::{Runs, narrow};
 use crate::runtime::{Machine, Scratch};
 use crate::simd::{dispatch, prefetch_near};
 
@@ -18,6 +17,7 @@ pub(super) const AHEAD: usize = 24;
 
 /// # Safety
 /// `values` has the matrix's entries, `x` a row of `n` for each of its columns, and `out` one for each of its rows.
+/// If `n` is 1, `x` is contiguous.
 pub(super) unsafe fn multiply<T: Number>(
     machine: &Machine,
     csr: &Csr,
@@ -30,6 +30,7 @@ pub(super) unsafe fn multiply<T: Number>(
     let scratch = Scratch::<T>::new(spans.pieces() * n);
     let partial = Rows { first: scratch.ptr(), stride: n as isize };
     let (offsets, columns) = (csr.offsets(), csr.columns());
+    let runs = (n == 1).then(|| Runs::of(csr, &spans)).transpose()?;
     let cycles = (csr.len() + csr.height()).saturating_mul(2 + n / 8);
     machine.parallel_for(spans.all.len() * bands, cycles, &|task| {
         let (span, start) = (&spans.all[task / bands], task % bands * BAND);
@@ -39,9 +40,12 @@ pub(super) unsafe fn multiply<T: Number>(
         };
         let part = Part { span, offsets, columns, values, x, out };
         // SAFETY: the caller's, and each task has its own part of the output.
-        dispatch!(machine.isa, V => unsafe {
-            if n == 1 { part.vector::<T::Lanes<V>>() } else { part.matrix::<T::Lanes<V>>(start, n.min(start + BAND)) }
-        });
+        unsafe {
+            match &runs {
+                Some(runs) => dispatch!(narrow(machine.isa), V => part.vector::<T::Lanes<V>>(runs.starts(task))),
+                None => dispatch!(machine.isa, V => part.matrix::<T::Lanes<V>>(start, n.min(start + BAND))),
+            }
+        }
     });
     for (row, pieces) in &spans.long_rows {
         for column in 0..n {
@@ -55,50 +59,17 @@ pub(super) unsafe fn multiply<T: Number>(
     Ok(())
 }
 
-/// One span's share of the product. `out` starts at its first row.
-struct Part<'a, T> {
-    span: &'a Span,
-    offsets: &'a [u32],
-    columns: &'a [u32],
-    values: Rows<T>,
-    x: Rows<T>,
-    out: Rows<T>,
+/// One span's share of a product, with its two operands. For SpMM, `out` starts at the span's first row.
+pub(super) struct Part<'a, T> {
+    pub span: &'a Span,
+    pub offsets: &'a [u32],
+    pub columns: &'a [u32],
+    pub values: Rows<T>,
+    pub x: Rows<T>,
+    pub out: Rows<T>,
 }
 
 impl<T: Number> Part<'_, T> {
-    /// All the products come first. That loop has no branch to mispredict at the end of a row, so many of its cache
-    /// misses overlap.
-    #[inline(always)]
-    unsafe fn vector<L: Lanes<T>>(&self) {
-        let Self { span, values, x, out, .. } = *self;
-        let (mut products, first) = ([const { MaybeUninit::<T>::uninit() }; SPAN], span.entries.start);
-        let pairs = products.iter_mut().zip(&self.columns[span.entries.clone()]).enumerate();
-        // SAFETY: the caller's. A span has at most `SPAN` entries, and only their products are read.
-        unsafe {
-            if (values.stride, x.stride) == (1, 1) {
-                for (at, (product, &column)) in pairs {
-                    product.write((*values.first.add(first + at)).times(*x.first.add(column as usize)));
-                }
-            } else {
-                for (at, (product, &column)) in pairs {
-                    product.write((*values.at(first + at)).times(*x.at(column as usize)));
-                }
-            }
-            let (products, mut start) = (products.as_ptr().cast::<T>(), first);
-            for (row, end) in span.ends(self.offsets).enumerate() {
-                let (terms, len) = (products.add(start - first), end - start);
-                let mut sum = L::read(terms, len);
-                let mut done = L::COUNT;
-                while done < len {
-                    sum = sum.add_lanes(L::read(terms.add(done), len - done));
-                    done += L::COUNT;
-                }
-                out.at(row).write(sum.total());
-                start = end;
-            }
-        }
-    }
-
     #[inline(always)]
     unsafe fn matrix<L: Lanes<T>>(&self, mut start: usize, end: usize) {
         while start < end {

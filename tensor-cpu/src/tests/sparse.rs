@@ -10,9 +10,13 @@ fn number() -> impl Strategy<Value = DType> {
 
 fn matrix(random: &mut Random, height: usize, width: usize) -> Result<Csr> {
     let (mut offsets, mut columns) = (vec![0], Vec::new());
+    let is_band = random.below(3) == 0;
     for _ in 0..height {
-        let percent = random.pick(&[0, 5, 5, 20, 95]);
-        columns.extend((0..width as i32).filter(|_| random.below(100) < percent));
+        let (percent, start) = (random.pick(&[0, 5, 5, 20, 95]), random.below(width + 1) as i32);
+        let band = start..start + random.below(20) as i32;
+        columns.extend(
+            (0..width as i32).filter(|at| if is_band { band.contains(at) } else { random.below(100) < percent }),
+        );
         offsets.push(columns.len() as i32);
     }
     Csr::new(&Tensor::vector(offsets), &Tensor::vector(columns), width)

@@ -37,7 +37,7 @@ impl Order {
 }
 
 /// The error for the first item whose index is outside `shape`, if there is one.
-pub(super) fn check_range(shape: &[usize], len: usize, at: impl Fn(usize, usize) -> i64) -> Result<()> {
+pub(super) fn check_range(shape: &[usize], len: usize, at: &dyn Fn(usize, usize) -> i64) -> Result<()> {
     let is_outside = |item: &usize| shape.iter().enumerate().any(|(axis, &size)| at(*item, axis) as u64 >= size as u64);
     (0..len).find(is_outside).map_or(Ok(()), |item| {
         let index: Vec<i64> = (0..shape.len()).map(|axis| at(item, axis)).collect();
@@ -47,18 +47,23 @@ pub(super) fn check_range(shape: &[usize], len: usize, at: impl Fn(usize, usize)
 
 impl Grouping {
     /// Groups `len` items. `at` gives an item's index on an axis, which is checked.
-    pub fn new(shape: &[usize], len: usize, at: impl Fn(usize, usize) -> i64 + Sync, device: &Device) -> Result<Self> {
+    pub fn new(
+        shape: &[usize],
+        len: usize,
+        at: impl Fn(usize, usize) -> i64 + Sync + Copy,
+        device: &Device,
+    ) -> Result<Self> {
         check_sizes(shape)?;
         let (pattern, order) = match compresses(shape, entry_count(&[len])?) {
             true => sort_rows::sort([shape[0], shape[1]], len, at, device)?,
-            false => sort(shape, len, at)?,
+            false => sort(shape, len, &at)?,
         };
         Ok(Self { pattern, order, targets: OnceLock::new() })
     }
 
     /// Groups `len` indices that lie one after another.
     pub fn of_list(shape: &[usize], len: usize, list: &[usize], device: &Device) -> Result<Self> {
-        Self::new(shape, len, |item, axis| list[item * shape.len() + axis] as i64, device)
+        Self::new(shape, len, move |item, axis| list[item * shape.len() + axis] as i64, device)
     }
 
     /// For each entry, the sum of its items' values. That of bools is "any".
@@ -125,9 +130,8 @@ impl Pattern {
 }
 
 /// The sort for any shape. It compares positions where those fit a word, and else whole indices.
-fn sort(shape: &[usize], len: usize, at: impl Fn(usize, usize) -> i64) -> Result<(Arc<Pattern>, Order)> {
-    check_range(shape, len, &at)?;
-    let at = &at;
+fn sort(shape: &[usize], len: usize, at: &dyn Fn(usize, usize) -> i64) -> Result<(Arc<Pattern>, Order)> {
+    check_range(shape, len, at)?;
     let index = |item: i32| (0..shape.len()).map(move |axis| at(item as usize, axis) as usize);
     let keyed = (0..=shape.len()).rfind(|&axes| count(&shape[..axes]).is_some()).unwrap_or(0);
     let key = |item: i32| index(item).zip(&shape[..keyed]).fold(0usize, |key, (at, &size)| key * size + at);

@@ -1,6 +1,7 @@
 //! The positions that either of two patterns has.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +13,10 @@ use super::{Pattern, entry_count};
 
 const LEFT: u8 = 1;
 const RIGHT: u8 = 2;
+/// The most rows that are compared with the one before at a time, and the most columns.
+const STRETCH: usize = 64;
+/// The end of a row is copied whole if it is no longer than this, so that its length is no branch to mispredict.
+const TAIL: usize = 8;
 
 impl Pattern {
     /// The union with a pattern of the same shape, and which of the two has each of its entries.
@@ -76,59 +81,92 @@ struct Output<'a> {
     len: usize,
 }
 
+/// The offsets of some rows of a matrix, and all its columns.
+#[derive(Clone, Copy)]
+struct Input<'a>(&'a [u32], &'a [u32]);
+
+impl<'a> Input<'a> {
+    #[inline(always)]
+    fn row(self, row: usize) -> &'a [u32] {
+        &self.1[self.0[row] as usize..self.0[row + 1] as usize]
+    }
+
+    /// How many rows after `row`, of at most `most`, are each the one before moved `step` columns on.
+    fn count_shifted(self, row: usize, step: u32, most: usize) -> usize {
+        let (start, len) = (self.0[row] as usize, self.row(row).len());
+        let later = self.0[row + 1..].windows(2).take(most);
+        let count = later.take_while(|ends| (ends[1] - ends[0]) as usize == len).count();
+        let (old, new) = (&self.1[start..][..count * len], &self.1[start + len..][..count * len]);
+        let fault = |(old, new): (&u32, &u32)| old.wrapping_add(step) ^ new;
+        for (done, (old, new)) in (0..).step_by(STRETCH).zip(old.chunks(STRETCH).zip(new.chunks(STRETCH))) {
+            if old.iter().zip(new).fold(0, |all, pair| all | fault(pair)) != 0 {
+                return (done + old.iter().zip(new).take_while(|&pair| fault(pair) == 0).count()) / len;
+            }
+        }
+        count
+    }
+}
+
 impl Output<'_> {
     /// Merges some rows, and notes where each ends. Gives the number of entries.
     fn fill(mut self, a: &Csr, b: &Csr, rows: Range<usize>, ends: &mut [u32]) -> usize {
-        let (a_columns, b_columns, mut last) = (a.columns(), b.columns(), [0; 3]);
-        let spans = a.offsets()[rows.start..].windows(2).zip(b.offsets()[rows.start..].windows(2));
-        for (end, (a, b)) in ends.iter_mut().zip(spans) {
-            let (a, b) = (&a_columns[a[0] as usize..a[1] as usize], &b_columns[b[0] as usize..b[1] as usize]);
-            // Rows that begin like the ones before, as in a band or a stencil, will likely go on so. Branches are
-            // then predicted, and quicker than arithmetic whose every step waits for the last.
-            let gap = a.first().unwrap_or(&0).wrapping_sub(*b.first().unwrap_or(&0));
-            let outline = [a.len(), b.len(), gap as usize];
-            if std::mem::replace(&mut last, outline) == outline {
-                self.merge_regular(a, b)
-            } else {
-                self.merge(a, b)
+        let [a, b] = [a, b].map(|csr| Input(&csr.offsets()[rows.start..=rows.end], csr.columns()));
+        let (mut row, mut last) = (0, ([0; 3], 0));
+        while row < ends.len() {
+            let (left, right, start) = (a.row(row), b.row(row), self.len);
+            self.merge(left, right, [&a.1[a.0[row] as usize..], &b.1[b.0[row] as usize..]]);
+            ends[row] = self.len as u32;
+            // After two rows that begin alike, as in a band or a stencil, the next are likely the same but for a shift.
+            let [first, second] = [left, right].map(|columns| columns.first().map_or(0, |&first| first));
+            let outline = [left.len(), right.len(), first.wrapping_sub(second) as usize];
+            let (old_outline, old_first) = std::mem::replace(&mut last, (outline, first.max(second)));
+            if old_outline.iter().zip(outline).fold(0, |all, (old, new)| all | old ^ new) == 0 {
+                let step = last.1.wrapping_sub(old_first);
+                let count = b.count_shifted(row, step, a.count_shifted(row, step, STRETCH));
+                self.repeat(start, step, &mut ends[row + 1..][..count]);
+                (row, last.1) = (row + count, last.1.wrapping_add(step.wrapping_mul(count as u32)));
             }
-            *end = self.len as u32;
+            row += 1;
         }
         self.len
     }
 
+    /// `onwards` has the columns of each matrix from its row's first to its own last.
     #[inline(always)]
-    fn push(&mut self, column: u32, flag: u8) {
-        (self.columns[self.len], self.flags[self.len]) = (column, flag);
-        self.len += 1;
-    }
-
-    #[inline(always)]
-    fn merge(&mut self, a: &[u32], b: &[u32]) {
-        let (mut i, mut j) = (0, 0);
-        while let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) {
-            self.push(x.min(y), u8::from(x <= y) * LEFT + u8::from(y <= x) * RIGHT);
-            (i, j) = (i + usize::from(x <= y), j + usize::from(y <= x));
+    fn merge(&mut self, a: &[u32], b: &[u32], onwards: [&[u32]; 2]) {
+        let (columns, flags) = (&mut self.columns[self.len..], &mut self.flags[self.len..]);
+        let (mut i, mut j, mut len) = (0, 0, 0);
+        for (column, flag) in columns.iter_mut().zip(&mut *flags) {
+            let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) else { break };
+            let (is_left, is_right) = (usize::from(x <= y), usize::from(y <= x));
+            (*column, *flag) = (x.min(y), (is_left * LEFT as usize + is_right * RIGHT as usize) as u8);
+            (i, j, len) = (i + is_left, j + is_right, len + 1);
         }
-        let (rest, flag) = std::hint::select_unpredictable(i < a.len(), (&a[i..], LEFT), (&b[j..], RIGHT));
-        rest.iter().for_each(|&column| self.push(column, flag));
-    }
-
-    #[inline(always)]
-    fn merge_regular(&mut self, a: &[u32], b: &[u32]) {
-        let mut j = 0;
-        for &x in a {
-            while let Some(&y) = b.get(j).filter(|&&y| y < x) {
-                self.push(y, RIGHT);
-                j += 1;
-            }
-            if b.get(j) == Some(&x) {
-                self.push(x, LEFT | RIGHT);
-                j += 1;
-            } else {
-                self.push(x, LEFT);
+        let (rest, flag) = select_unpredictable(i < a.len(), (&onwards[0][i..], LEFT), (&onwards[1][j..], RIGHT));
+        let (columns, flags, count) = (&mut columns[len..], &mut flags[len..], a.len() - i + b.len() - j);
+        match (rest.first_chunk::<TAIL>(), columns.first_chunk_mut(), flags.first_chunk_mut()) {
+            (Some(rest), Some(columns), Some(flags)) if count <= TAIL => (*columns, *flags) = (*rest, [flag; TAIL]),
+            _ => {
+                columns[..count].copy_from_slice(&rest[..count]);
+                flags[..count].fill(flag);
             }
         }
-        b[j..].iter().for_each(|&column| self.push(column, RIGHT));
+        self.len += len + count;
+    }
+
+    /// Repeats the last row, which began at `start`, once for each of `ends`, each time `step` columns further on.
+    fn repeat(&mut self, start: usize, step: u32, ends: &mut [u32]) {
+        let (len, rows) = (self.len - start, ends.len() + 1);
+        let (columns, flags, mut done) = (&mut self.columns[start..], &mut self.flags[start..], 1);
+        // Doubling what is there makes the loops long.
+        while done < rows {
+            let (more, shift) = (done.min(rows - done), step.wrapping_mul(done as u32));
+            let (old, new) = columns[..(done + more) * len].split_at_mut(done * len);
+            new.iter_mut().zip(old).for_each(|(new, old)| *new = old.wrapping_add(shift));
+            flags.copy_within(..more * len, done * len);
+            done += more;
+        }
+        ends.iter_mut().zip(2..).for_each(|(end, rows)| *end = (start + rows * len) as u32);
+        self.len = start + rows * len;
     }
 }

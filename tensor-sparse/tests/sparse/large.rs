@@ -117,6 +117,40 @@ fn a_product_of_millions_of_terms_matches_the_dense_one() -> Result<()> {
     Ok(())
 }
 
+/// Stretches of rows, each the one before moved along, that now and then break off. Some are runs of columns.
+fn stencil(draw: &mut Draw, size: usize) -> Vec<(Vec<i64>, f64)> {
+    let (mut entries, mut columns, mut step) = (Vec::new(), Vec::new(), 0);
+    for row in 0..size as i64 {
+        if draw.below(50) == 0 {
+            let (first, gap) = (draw.below(size), draw.pick(&[1, 1, 3]));
+            columns = (0..draw.pick(&[0, 1, 3, 9, 20, 64, 70])).map(|at| (first + at * gap) as i64).collect();
+            step = draw.pick(&[1, 1, 1, 0, 2, -1]);
+        }
+        columns.iter_mut().for_each(|column| *column = (*column + step).rem_euclid(size as i64));
+        entries.extend(columns.iter().map(|&column| (vec![row, column], 1.0 + draw.below(3) as f64)));
+    }
+    entries
+}
+
+#[test]
+fn regular_rows_give_the_same_entries_as_any_others() -> Result<()> {
+    const SIZE: usize = 300;
+    for seed in 0..6 {
+        let draw = &mut Draw::new(seed, &DEVICES[1], DType::F32);
+        let (first, second) = (stencil(draw, SIZE), stencil(draw, SIZE));
+        let moved = first.iter().map(|(at, value)| (vec![at[0], (at[1] + 2) % SIZE as i64], *value)).collect();
+        let a = build(&first, &[SIZE; 2], &DEVICES[1])?;
+        for other in [second, moved] {
+            let b = build(&other, &[SIZE; 2], &DEVICES[1])?;
+            holds(a.add(&b), summed([first.clone(), other].concat()));
+            let expected = (0..).zip(a.to_dense()?.matmul(&b.to_dense()?)?.to_vec::<f32>()?);
+            let entries = expected.filter(|entry| entry.1 != 0.0);
+            holds(a.sparse_matmul(&b), entries.map(|(at, value)| ([at / SIZE as i64, at % SIZE as i64], value.into())));
+        }
+    }
+    Ok(())
+}
+
 /// A dense form of this matrix, or of its gradient, would take 160 GB.
 #[test]
 fn gradients_stay_sparse_and_can_be_differentiated_again() -> Result<()> {
