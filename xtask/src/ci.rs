@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::python::python;
 use crate::workspace::{cargo, run};
-use crate::{arm, differential, docs};
+use crate::{arm, differential, docs, sparse};
 
 /// Enough random graphs to meet every kind of step several times, in about twenty seconds.
 const RANDOM_GRAPHS: u32 = 300;
@@ -25,6 +25,7 @@ pub fn main() -> Result<()> {
     step("rustdoc", || run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings")))?;
     step("test", || run(&mut cargo("test --workspace --all-features")))?;
     step("example", || run(&mut cargo("test --workspace --all-features --example rank -- --ignored")))?;
+    step("sparse files and graph", sparse::check)?;
     step("Arm", arm::main)?;
     step("conformance and operator docs", || docs::main(docs::Args { check: true }))?;
     step("toolkit and example backend", crate::toolkit::ci)?;

@@ -9,6 +9,7 @@ mod conformance;
 mod differential;
 mod docs;
 mod python;
+mod sparse;
 mod system;
 mod toolkit;
 mod web;
@@ -34,6 +35,10 @@ enum Task {
     TestWeb(web::TestArgs),
     /// Time workloads beside their peers
     Bench(bench::Args),
+    /// Check sparse files against SciPy, and train the graph example briefly
+    TestSparse,
+    /// Download the Cora citation graph into target/cora
+    Cora,
     /// Generate docs/operators.md
     Docs(docs::Args),
     /// Generate the toolkit's table of operator schemas
@@ -53,6 +58,8 @@ fn main() -> anyhow::Result<()> {
         Task::Web(args) => web::main(args),
         Task::TestWeb(args) => web::test(args),
         Task::Bench(args) => bench::main(args),
+        Task::TestSparse => sparse::check(),
+        Task::Cora => sparse::cora(),
         Task::Docs(args) => docs::main(args),
         Task::Schemas(args) => toolkit::schemas(args),
         Task::JudgeToolkit(args) => toolkit::judge(args),

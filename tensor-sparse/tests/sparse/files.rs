@@ -1,4 +1,4 @@
-//! Matrix Market, `.npz` and ONNX, by hand and as round trips. `cargo xtask ci` also checks files against SciPy.
+//! Matrix Market, `.npz` and ONNX, by hand and as round trips. `cargo xtask test-sparse` adds SciPy's files.
 
 use std::io::Write;
 
@@ -77,6 +77,7 @@ fn a_fault_is_named_with_its_line() {
         ("coordinate real skew-symmetric", "2 2 1\n1 1 1\n", "line 3: the diagonal"),
         ("coordinate complex general", "1 1 0\n", "line 1: complex matrices are not supported"),
         ("array real general", "4000000000 4000000000\n1\n", "line 3: the file ends after 1 of"),
+        ("array real general\r1 1\r1", "", "line 1: the lines end in a lone carriage return"),
         ("array real", "1 1\n1\n", "line 1: expected \"%%MatrixMarket matrix FORMAT FIELD SYMMETRY\""),
     ] {
         let text = refusal(read(kind, body));
@@ -144,6 +145,31 @@ fn a_damaged_npz_is_named() -> Result<()> {
     {
         save_npz(&path, named[..count].iter().copied())?;
         assert!(refusal(SparseTensor::load_npz(&path)).ends_with(expected));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "`cargo xtask test-sparse` runs it between the two halves of xtask/python/sparse_files.py"]
+fn scipys_files_are_read_and_written_again() -> Result<()> {
+    for case in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/sparse-files")).unwrap() {
+        let case = case.unwrap().path();
+        let x = match ["scipy.mtx", "scipy.mtx.gz"].map(|name| case.join(name)).iter().find(|path| path.exists()) {
+            Some(path) => SparseTensor::load_matrix_market(path)?,
+            None => SparseTensor::load_npz(case.join("scipy.npz"))?,
+        };
+        let expected = tensor_core::io::load_npy(case.join("dense.npy"))?;
+        assert_eq!((x.dtype(), x.shape()), (expected.dtype(), expected.shape()), "{case:?}");
+        assert_eq!(x.to_dense()?.to_scalars()?, expected.to_scalars()?, "{case:?}");
+        x.save_npz(case.join("ours.npz"))?;
+        if x.rank() == 2 {
+            let named = |start: &str| case.file_name().unwrap().to_string_lossy().starts_with(start);
+            let kinds = [("symmetric", Symmetry::Symmetric), ("skew", Symmetry::SkewSymmetric)];
+            let symmetry = kinds.iter().find(|(name, _)| named(name)).map_or(Symmetry::General, |kind| kind.1);
+            x.save_matrix_market(case.join("ours.mtx.gz"), MatrixMarket::coordinate().symmetry(symmetry))?;
+            x.save_matrix_market(case.join("ours-array.mtx"), MatrixMarket::array().symmetry(symmetry))?;
+            x.drop_zeros()?.save_matrix_market(case.join("ours-pattern.mtx"), MatrixMarket::pattern())?;
+        }
     }
     Ok(())
 }

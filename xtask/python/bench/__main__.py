@@ -137,7 +137,9 @@ def main() -> None:
     subjects = listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:
-        heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB", "sparse": "ms / peak MB"}.get(args.suite, "ms")
+        heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB", "sparse": "ms / peak MB"}.get(
+            args.suite, "ms"
+        )
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
     for subject in subjects:
         for name, engines in race(args, subject):

@@ -17,7 +17,9 @@ SLOW_MS = 250
 engine, folder, threads, *names = sys.argv[1:]
 size = int(np.load(Path(folder, "size.npy")))
 values = np.load(Path(folder, "values.npy"))
-first, second = (np.stack([np.load(Path(folder, f"{name}-{part}.npy")) for part in ["rows", "columns"]]) for name in "ab")
+first, second = (
+    np.stack([np.load(Path(folder, f"{name}-{part}.npy")) for part in ["rows", "columns"]]) for name in "ab"
+)
 features = np.random.default_rng(0).random((size, FEATURES), np.float32)
 
 

@@ -141,6 +141,7 @@ impl<R: BufRead> Lines<R> {
     fn matrix(&mut self) -> Result<SparseTensor> {
         const BANNER: &str = "\"%%MatrixMarket matrix FORMAT FIELD SYMMETRY\"";
         let line = self.next(false)?.unwrap_or("").trim_start_matches('\u{feff}').to_owned();
+        ensure!(!line.contains('\r'), Format, "the lines end in a lone carriage return, not in LF or CRLF");
         let [banner, object, format, field, symmetry] = words(&line, BANNER)?.map(str::to_ascii_lowercase);
         let is_banner = banner.starts_with('%') && banner.trim_start_matches('%') == "matrixmarket";
         ensure!(is_banner && object == "matrix", Format, "expected {BANNER}, but got {}", excerpt(&line));
