@@ -45,6 +45,9 @@ impl Memory {
                 Arc::new(self.device.backend().allocate(bytes)?)
             }
         };
+        if buffer.is_foreign() {
+            self.device.backend().discard(&buffer);
+        }
         Ok(Tensor { buffer, layout, dtype, device: self.device.clone() })
     }
 

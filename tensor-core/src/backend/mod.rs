@@ -91,6 +91,9 @@ pub trait Backend: std::any::Any + Send + Sync {
         (0..count).for_each(task);
     }
 
+    /// Told that a buffer is about to be reused for another tensor, so that its contents no longer matter.
+    fn discard(&self, _buffer: &Buffer) {}
+
     /// Submits the work recorded so far. It is called at the end of each run.
     fn flush(&self) -> Result<()> {
         Ok(())

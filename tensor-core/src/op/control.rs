@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::key::Key;
-use crate::{Compiler, Graph, Plan, Result, Value};
+use crate::{Compiler, Expr, Graph, Plan, Result, Value};
 
 /// A part of an op that is compared by identity.
 pub struct Shared<T: ?Sized> {
@@ -73,6 +73,12 @@ pub trait CustomOp: Send + Sync {
     /// Whether `run` reads the elements of this input. If not, it may stay on its device.
     fn reads(&self, _input: usize) -> bool {
         true
+    }
+
+    /// The outputs as expressions, if there is such a form for these inputs. A plan for a device with memory of its own
+    /// takes it in place of `run`, which saves a trip to the host.
+    fn decompose(&self, _inputs: &[Expr]) -> Result<Option<Vec<Expr>>> {
+        Ok(None)
     }
 }
 

@@ -52,6 +52,8 @@ impl Unary {
             Self::Cosh => x.cosh(),
             Self::Tanh => x.tanh(),
             Self::Asinh => libm::asinh(x),
+            // libm gives a number for some large negative arguments.
+            Self::Acosh if x < 1.0 => f64::NAN,
             Self::Acosh => libm::acosh(x),
             Self::Atanh => libm::atanh(x),
             Self::Erf => libm::erf(x),

@@ -3,6 +3,7 @@
 use super::is_native;
 use crate::backend::Backend;
 use crate::decompose::{decompose, in_f32};
+use crate::op::Op;
 use crate::{Expr, Graph, Result};
 
 pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
@@ -11,16 +12,15 @@ pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
     loop {
         let mut is_changed = false;
         graph = graph.rewrite_nodes(|_, outputs, _| {
-            let Some(expr) = outputs.first().filter(|expr| !expr.is_constant() && expr.op().takes_kernel()) else {
-                return Ok(None);
-            };
+            let Some(expr) = outputs.first().filter(|expr| !expr.is_constant()) else { return Ok(None) };
             let (op, inputs) = (expr.op(), expr.inputs().iter().collect::<Vec<&Expr>>());
-            if is_native(backend, op, expr.inputs())? {
-                return Ok(None);
-            }
-            let replaced = match in_f32(op, &inputs, backend)? {
-                None => decompose(op, &inputs)?,
-                widened => widened,
+            let replaced = match op {
+                Op::Custom(op) if !backend.uses_host_memory() => op.decompose(expr.inputs())?.map(Into::into),
+                _ if !op.takes_kernel() || is_native(backend, op, expr.inputs())? => None,
+                _ => match in_f32(op, &inputs, backend)? {
+                    None => decompose(op, &inputs)?,
+                    widened => widened,
+                },
             };
             is_changed |= replaced.is_some();
             Ok(replaced)
