@@ -1,0 +1,103 @@
+//! The [`Backend`]: core's calls, turned into the runtime's and the kernels'.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tensor_core::backend::{Backend, BoxFuture, Buffer, Kernel, Operand};
+use tensor_core::op::{Axes, Op};
+use tensor_core::{Device, Error, Result, Tensor};
+
+use crate::kernels::{self, product};
+use crate::runtime::{Context, Slab, View};
+
+pub(crate) struct GpuBackend(pub Arc<Context>);
+
+impl Backend for GpuBackend {
+    fn name(&self) -> &str {
+        "gpu"
+    }
+
+    fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
+        kernels::supports(&self.0.abilities, op, operands)
+    }
+
+    fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
+        if !self.supports(op, operands) {
+            return Ok(None);
+        }
+        let weights = product::pack(&self.0, op, operands)?;
+        Ok(Some(Arc::new(GpuKernel { context: self.0.clone(), weights })))
+    }
+
+    fn uses_host_memory(&self) -> bool {
+        false
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        Ok(Buffer::foreign(self.0.slab(bytes)?, bytes))
+    }
+
+    fn write(&self, buffer: &mut Buffer, bytes: &[u8]) -> Result<()> {
+        self.0.write(Slab::of(buffer)?, bytes)
+    }
+
+    fn read<'a>(&'a self, buffer: &'a Buffer, range: Range<usize>) -> BoxFuture<'a, Result<Vec<u8>>> {
+        let started = Slab::of(buffer).and_then(|slab| self.0.start_read(slab, range));
+        Box::pin(async move { self.0.finish_read(started?).await })
+    }
+
+    fn discard(&self, buffer: &Buffer) {
+        if let Ok(slab) = Slab::of(buffer) {
+            slab.discard();
+        }
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.0.flush()
+    }
+
+    fn helper(&self) -> Device {
+        self.0.options.helper.clone()
+    }
+
+    fn fell_back(&self, _: &Op) {
+        self.0.stats().host_ops += 1;
+    }
+
+    #[cfg(not(target_arch = "wasm32"))]
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<std::time::Duration>> {
+        self.0.time(work).map(Some)
+    }
+}
+
+struct GpuKernel {
+    context: Arc<Context>,
+    /// Input 1, where it is a constant that a product reads best in another form.
+    weights: Option<Arc<View>>,
+}
+
+impl Kernel for GpuKernel {
+    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        let [out] = outputs else {
+            return Err(Error::Unsupported(format!("the GPU kernel of {} gives one output", op.name())));
+        };
+        let mut inputs = inputs.iter().map(|input| View::of(input)).collect::<Result<Vec<_>>>()?;
+        if let Some(weights) = &self.weights {
+            inputs[1] = View::clone(weights);
+        }
+        let out = View::of(out)?;
+        // Only these two keep any of what their output holds.
+        if !matches!(op, Op::Map(_) | Op::Scatter { .. }) {
+            out.slab.discard();
+        }
+        kernels::run(&self.context, op, &inputs, &out)
+    }
+
+    fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
+        kernels::order(op, inputs, shape.len())
+    }
+
+    fn absorbs(&self, input: usize) -> bool {
+        input == 1 && self.weights.is_some()
+    }
+}

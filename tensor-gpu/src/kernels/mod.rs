@@ -1,0 +1,158 @@
+//! Which ops have kernels, and how their outputs lie. Each family is a Rust file beside its WGSL.
+
+mod attention;
+mod index;
+pub(crate) mod map;
+mod pool;
+pub(crate) mod product;
+mod reduce;
+mod rows;
+mod scan;
+mod team;
+
+use smallvec::SmallVec;
+use tensor_core::backend::Operand;
+use tensor_core::op::{Axes, Instr, Op, Program, Stage};
+use tensor_core::{DType, Error, Result, Tensor};
+
+use crate::adapter::Abilities;
+use crate::runtime::{Context, View};
+use crate::shader::{Formula, computes, fits, is_computable};
+
+/// The spatial axes that kernels with windows can guard.
+const MAX_SPATIAL: usize = 3;
+
+/// Whether a type is held as an `f32`.
+fn is_single(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+}
+
+fn has_program(abilities: &Abilities, program: &Program, inputs: impl Iterator<Item = DType>) -> bool {
+    let types = program.types(&inputs.collect::<SmallVec<[DType; 8]>>());
+    types.is_ok_and(|types| computes(program, &types, abilities))
+}
+
+/// Whether there is a kernel for `op`.
+pub(crate) fn supports(abilities: &Abilities, op: &Op, operands: &[Operand]) -> bool {
+    let dtypes = || operands.iter().map(|operand| operand.dtype);
+    if operands.len() >= abilities.bindings() || dtypes().any(|dtype| dtype == DType::String) {
+        return false;
+    }
+    let first = dtypes().next().unwrap_or(DType::F32);
+    match op {
+        Op::Map(program) => map::only_moves(program) || has_program(abilities, program, dtypes()),
+        Op::Gather { .. } | Op::Scatter { combine: None, .. } => true,
+        Op::Reduce { .. } | Op::Scatter { .. } | Op::MatMul => is_computable(first, abilities),
+        Op::ArgReduce { .. } | Op::CumSum { .. } | Op::ArgSort { .. } => is_computable(first, abilities),
+        Op::Softmax { .. } | Op::Norm(_) | Op::NormGrad(_) | Op::Attention(_) => is_single(first),
+        Op::Pool(pool) | Op::PoolGrad(pool) => {
+            pool.axes.len() <= MAX_SPATIAL && first.size() <= 4 && is_computable(first, abilities)
+        }
+        Op::Fused(stages) => match &stages[..] {
+            [Stage { op: Op::Map(program), .. }, Stage { op: Op::Reduce { .. }, operands: 0 }] => {
+                has_program(abilities, program, dtypes())
+            }
+            [Stage { op: base, operands: count }, Stage { op: Op::Map(program), .. }] if *count <= operands.len() => {
+                let is_in_place = program.instrs().iter().any(|instr| matches!(instr, Instr::Previous(_)));
+                let own = match base {
+                    Op::Reduce { .. } => Some(first).filter(|&dtype| is_computable(dtype, abilities)),
+                    _ => product::result(base, first),
+                };
+                !is_in_place
+                    && own.is_some_and(|own| {
+                        has_program(abilities, program, [own].into_iter().chain(dtypes().skip(*count)))
+                    })
+            }
+            _ => false,
+        },
+        _ => product::result(op, first).is_some(),
+    }
+}
+
+/// The op itself, or the first stage of a fused one.
+fn base(op: &Op) -> &Op {
+    match op {
+        Op::Fused(stages) => &stages[0].op,
+        other => other,
+    }
+}
+
+/// How the axes of the output should lie in memory.
+pub(crate) fn order(op: &Op, inputs: &[&Tensor], rank: usize) -> Option<Axes> {
+    match base(op) {
+        Op::Conv(_) | Op::ConvTranspose(_) | Op::IntConv(_) => {
+            Some([0].into_iter().chain(2..rank).chain([1]).collect())
+        }
+        Op::Pool(_) | Op::PoolGrad(_) | Op::Softmax { .. } | Op::Norm(_) | Op::NormGrad(_) | Op::Reduce { .. } => {
+            Some(inputs[0].layout().order())
+        }
+        // The heads are about to be joined.
+        Op::Attention(_) => Some([0, 2, 1, 3].into_iter().collect()),
+        _ => None,
+    }
+}
+
+/// Records an op that [`supports`] accepted.
+pub(crate) fn run(context: &Context, op: &Op, inputs: &[View], out: &View) -> Result<()> {
+    let plain = || Formula::identity(out.dtype);
+    match (op, inputs) {
+        (Op::Map(program), _) => map::map(context, program, inputs, out),
+        (Op::Reduce { op, .. }, [x]) => reduce::reduce(context, *op, &x.shape, &Formula::copy(x), &plain(), out),
+        (Op::Gather { axis }, [data, indices]) => index::gather(context, *axis, data, indices, out),
+        (Op::Scatter { axis, combine }, [_, indices, updates]) => {
+            index::scatter(context, *axis, *combine, [indices, updates], out)
+        }
+        (Op::ArgReduce { axis, max, last }, [x]) => scan::arg_reduce(context, *axis, [*max, *last], x, out),
+        (Op::CumSum { axis }, [x]) => scan::cumsum(context, *axis, x, out),
+        (Op::ArgSort { axis, descending }, [x]) => scan::argsort(context, *axis, *descending, x, out),
+        (Op::Softmax { axis, log }, [x]) => rows::softmax(context, *axis, *log, x, out),
+        (Op::Norm(norm), [x, affine @ ..]) => rows::norm(context, norm, x, None, affine, out),
+        (Op::NormGrad(norm), [x, grad, scale @ ..]) => rows::norm(context, norm, x, Some(grad), scale, out),
+        (Op::Attention(attention), [q, k, v, mask @ ..]) => {
+            attention::attend(context, attention, [q, k, v], mask.first(), out)
+        }
+        (Op::Pool(pool), [x]) => pool::pool(context, pool, x, out),
+        (Op::PoolGrad(pool), [x, grad]) => pool::gradient(context, pool, x, grad, out),
+        (Op::Fused(stages), _) => fused(context, stages, inputs, out),
+        _ => product::run(context, op, inputs, &plain(), out),
+    }
+}
+
+fn fused(context: &Context, stages: &[Stage], inputs: &[View], out: &View) -> Result<()> {
+    // With operands that take several bindings each, the stages may have to run apart.
+    let is_one_pass = fits(context, inputs.iter().chain([out]));
+    match stages {
+        [Stage { op: Op::Map(program), .. }, Stage { op: Op::Reduce { op, .. }, .. }] => {
+            let shape = View::common_shape(inputs);
+            let mut term = Formula { program: program.clone(), own: None, operands: inputs.to_vec() };
+            if !is_one_pass {
+                let terms = View::scratch(context, out.dtype, &shape, None)?;
+                map::map(context, program, inputs, &terms)?;
+                term = Formula::copy(&terms);
+            }
+            reduce::reduce(context, *op, &shape, &term, &Formula::identity(out.dtype), out)
+        }
+        [Stage { op: base, operands }, Stage { op: Op::Map(program), .. }] => {
+            let (inputs, rest) = inputs.split_at(*operands);
+            let own = product::result(base, inputs[0].dtype).unwrap_or(inputs[0].dtype);
+            if !is_one_pass {
+                let between = View::scratch(context, own, &out.shape, Some(&out.order()))?;
+                run(context, base, inputs, &between)?;
+                return map::map(context, program, &[&[between], rest].concat(), out);
+            }
+            let operands = rest.iter().map(|operand| operand.broadcast(&out.shape)).collect();
+            let finish = Formula { program: program.clone(), own: Some(own), operands };
+            match base {
+                Op::Reduce { op, .. } => {
+                    reduce::reduce(context, *op, &inputs[0].shape, &Formula::copy(&inputs[0]), &finish, out)
+                }
+                _ => product::run(context, base, inputs, &finish, out),
+            }
+        }
+        _ => Err(no_kernel(&Op::Fused(stages.into()))),
+    }
+}
+
+fn no_kernel(op: &Op) -> Error {
+    Error::Unsupported(format!("the GPU has no kernel for {} on these operands", op.name()))
+}
