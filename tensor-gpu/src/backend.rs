@@ -7,7 +7,7 @@ use tensor_core::backend::{Backend, BoxFuture, Buffer, Kernel, Operand};
 use tensor_core::op::{Axes, Op};
 use tensor_core::{Device, Error, Result, Tensor};
 
-use crate::kernels::{self, product};
+use crate::kernels::{self, product, sparse};
 use crate::runtime::{Context, Slab, View};
 
 pub(crate) struct GpuBackend(pub Arc<Context>);
@@ -81,6 +81,7 @@ impl Kernel for GpuKernel {
         let [out] = outputs else {
             return Err(Error::Unsupported(format!("the GPU kernel of {} gives one output", op.name())));
         };
+        let device = out.device().clone();
         let mut inputs = inputs.iter().map(|input| View::of(input)).collect::<Result<Vec<_>>>()?;
         if let Some(weights) = &self.weights {
             inputs[1] = View::clone(weights);
@@ -90,7 +91,10 @@ impl Kernel for GpuKernel {
         if !matches!(op, Op::Map(_) | Op::Scatter { .. }) {
             out.slab.discard();
         }
-        kernels::run(&self.context, op, &inputs, &out)
+        match (op, &inputs[..]) {
+            (Op::Sparse(op), [a, b]) => sparse::run(&self.context, &device, op, [a, b], &out),
+            _ => kernels::run(&self.context, op, &inputs, &out),
+        }
     }
 
     fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {

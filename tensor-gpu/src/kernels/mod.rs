@@ -8,6 +8,7 @@ pub(crate) mod product;
 mod reduce;
 mod rows;
 mod scan;
+pub(crate) mod sparse;
 mod team;
 
 use smallvec::SmallVec;
@@ -44,6 +45,7 @@ pub(crate) fn supports(abilities: &Abilities, op: &Op, operands: &[Operand]) -> 
         Op::Gather { .. } | Op::Scatter { combine: None, .. } => true,
         Op::Reduce { .. } | Op::Scatter { .. } | Op::MatMul => is_computable(first, abilities),
         Op::ArgReduce { .. } | Op::CumSum { .. } | Op::ArgSort { .. } => is_computable(first, abilities),
+        Op::Sparse(op) => sparse::handles(op) && first != DType::Bool && is_computable(first, abilities),
         Op::Softmax { .. } | Op::Norm(_) | Op::NormGrad(_) | Op::Attention(_) => is_single(first),
         Op::Pool(pool) | Op::PoolGrad(pool) => {
             pool.axes.len() <= MAX_SPATIAL && first.size() <= 4 && is_computable(first, abilities)

@@ -6,9 +6,14 @@ use proptest::prelude::{Rng, any};
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestRng, TestRunner};
 use tensor_autograd::prelude::*;
 use tensor_core::Result;
+use tensor_gpu::{Gpu, Options};
 use tensor_sparse::SparseTensor;
 
-pub static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| vec![Device::host(), tensor_cpu::device_with_threads(3)]);
+/// The host, the CPU and the GPU. Where there is no GPU, only the tests of the `gpu` module fail.
+pub static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+    let gpu = Gpu::open(&Options::default().cache(None)).map(|gpu| gpu.device().clone());
+    [Device::host(), tensor_cpu::device_with_threads(3)].into_iter().chain(gpu).collect()
+});
 
 pub const FLOATS: &[DType] = &[DType::F32, DType::F64];
 pub const NUMBERS: &[DType] = &[DType::F32, DType::F32, DType::F64, DType::I32, DType::I64, DType::I16, DType::F16];
@@ -135,10 +140,12 @@ pub fn check(dtypes: &[DType], property: impl Fn(&mut Draw) -> Result<(Var, Tens
         ..Config::default()
     };
     let case = |seed: u64| {
-        for device in &*DEVICES {
+        // Compiling shaders takes most of the time, so the GPU gets about half of the cases.
+        let devices = if seed >> 63 == 0 { &DEVICES[..] } else { &DEVICES[..2] };
+        for device in devices {
             compare_values(&mut Draw::new(seed, device, dtypes[seed as usize % dtypes.len()]), &property)?;
         }
-        compare_gradients(seed, &property)
+        compare_gradients(seed, devices, &property)
     };
     TestRunner::new(config).run(&any::<u64>(), |seed| case(seed).map_err(TestCaseError::from)).unwrap();
 }
@@ -163,7 +170,11 @@ fn compare_values(draw: &mut Draw, property: impl Fn(&mut Draw) -> Result<(Var, 
 
 /// Compares the slope of a weighted sum of the result along a random direction, from the gradients on each device,
 /// with central differences of the dense result in `f64`.
-fn compare_gradients(seed: u64, property: impl Fn(&mut Draw) -> Result<(Var, Tensor)>) -> Result<()> {
+fn compare_gradients(
+    seed: u64,
+    devices: &[Device],
+    property: impl Fn(&mut Draw) -> Result<(Var, Tensor)>,
+) -> Result<()> {
     const STEP: f64 = 1e-7;
     let weight = |at: usize| (at as f64 + 1.0).sin();
     let total = |nudge| {
@@ -171,7 +182,7 @@ fn compare_gradients(seed: u64, property: impl Fn(&mut Draw) -> Result<(Var, Ten
         Ok::<f64, tensor_core::Error>(numbers(&dense)?.iter().enumerate().map(|(at, value)| weight(at) * value).sum())
     };
     let expected = (total(STEP)? - total(-STEP)?) / (2.0 * STEP);
-    for device in DEVICES.iter().filter(|_| expected.is_finite()) {
+    for device in devices.iter().filter(|_| expected.is_finite()) {
         let mut draw =
             Draw::new(seed, device, if device.backend().uses_host_memory() { DType::F64 } else { DType::F32 });
         let result = property(&mut draw)?.0;

@@ -3,6 +3,7 @@
 mod arithmetic;
 #[cfg(all(feature = "matrix-market", feature = "npz", feature = "onnx"))]
 mod files;
+mod gpu;
 mod harness;
 mod large;
 mod layout;
