@@ -79,11 +79,12 @@ pub fn test_example(is_whole: bool) -> Result<()> {
     packages(&["dataset-fashion-mnist"])?;
     fs::copy(root().join("Cargo.lock"), root().join(EXAMPLE).join("Cargo.lock"))?;
     run(&mut example("fmt --check"))?;
-    run(&mut example("test --quiet"))?;
+    run(&mut example("test --quiet --test kit"))?;
     run(example("run --quiet --example onnx").arg(minilm()?.join(MINILM[0].0)))?;
     run(example("run --quiet --example mnist").arg(IMAGES).args((!is_whole).then_some("50")))?;
     if is_whole {
-        run(example("run --quiet --example onnx").arg(suite()?).arg(root().join("xtask/expected-failures.txt")))?;
+        let mut command = example("run --quiet --features tensor-onnx/default --example onnx");
+        run(command.arg(suite()?).arg(root().join("xtask/expected-failures.txt")))?;
     }
     Ok(())
 }

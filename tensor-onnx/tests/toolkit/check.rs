@@ -51,6 +51,15 @@ fn each_opset_has_its_own_schema() {
 }
 
 #[test]
+fn rules_that_only_the_prose_states_are_checked() {
+    let text = "g (float[2, 2] x, int64[1, 1] shape) => () {
+        a = Reshape (x, shape)  b = ReduceMax <keepdims = 2> (x)  c = Resize (x)  d, e = Split (x)
+    }";
+    let expected = [["Reshape", "rank 1"], ["ReduceMax", "0 or 1"], ["Resize", "scales or sizes"], ["Split", "either"]];
+    assert_faults(18, text, &expected);
+}
+
+#[test]
 fn a_fault_in_a_subgraph_names_both_nodes() {
     let text = "g (bool c, float[2] x) => (float[2] y) { [choose] y = If (c) <
         then_branch = yes () => (float[2] a) { [inner] a = Relu (nowhere) },

@@ -49,6 +49,15 @@ fn a_newer_operator_is_written_out_in_older_ones() {
 }
 
 #[test]
+fn a_symmetric_resize_keeps_its_positions_and_its_edges() {
+    let text = r#"g (float[1, 2] x) => (float[1, 4] y) <float[1] scales = {2.25}> {
+        y = Resize <mode = "linear", coordinate_transformation_mode = "half_pixel_symmetric", axes = [1]> (x, , scales)
+    }"#;
+    // The positions are 0.5 + (i - 1.5) / 2.25.
+    assert_kept(19, [13, 18, 19], text, floats(&[1, 2], &[9.0, 27.0]), &[9.0, 14.0, 22.0, 27.0]);
+}
+
+#[test]
 fn subgraphs_and_functions_are_converted_too() {
     let text = r#"g (float[1, 2] x) => (float[2] y) <bool c = {1}> { y = If (c) <
             then_branch = yes () => (float[2] a) { a = local.Drop <at = [0]> (x) },

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper
@@ -41,8 +42,9 @@ class Session:
 
     def expect(self, holds: bool, what: str, name: object, reason: object) -> bool:
         """Counts `what` if it holds, and else fails."""
-        self.counts[what] += holds
-        if not holds:
+        if holds:
+            self.counts[what] += 1
+        else:
             self.fail(name, f"not {what}: {reason}")
         return holds
 
@@ -63,6 +65,9 @@ class Session:
             self.expect(False, f"{what} and valid", name, complaint)
         elif (run := self.tensor("test", model.parent)).ok or self.tensor("test", case).ok:
             self.expect(run.ok, f"{what}, valid and right", name, run.text)
+            verdict = is_right_in_runtime(model)
+            if verdict or (verdict is False and is_right_in_runtime(case / "model.onnx")):
+                self.expect(verdict, f"{what}, and right in ONNX Runtime too", name, "only the original is")
         else:
             self.counts[f"{what} and valid, where the original misses its outputs too"] += 1
 
@@ -103,3 +108,15 @@ def runtime(model: Path | bytes, optimise: bool = True) -> onnxruntime.Inference
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def is_right_in_runtime(path: Path) -> bool | None:
+    """Whether ONNX Runtime gives the first data set's outputs, roughly; None if it cannot run the model."""
+    model, data_set = onnx.load(path, load_external_data=False), path.with_name("test_data_set_0")
+    try:
+        expected = read_values(data_set, "output", model.graph.output)
+        outputs = runtime(path, optimise=False).run(list(expected), feed(data_set, model))
+        pairs = [(np.float64(got), np.float64(want)) for got, want in zip(outputs, expected.values(), strict=True)]
+    except Exception:
+        return None
+    return all(got.shape == want.shape and np.allclose(got, want, 1e-2, 1e-2, equal_nan=True) for got, want in pairs)

@@ -10,6 +10,8 @@ use crate::proto::{AttributeProto, TensorProto};
 use crate::toolkit::simplify::constant_value;
 use crate::{Result, Size};
 
+const MAPPING: &str = "coordinate_transformation_mode";
+
 /// The numbers are those of the opset that is being left.
 pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
     let (opset, x) = (e.opset, e.input(0));
@@ -32,6 +34,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
             let indices = e.cast(&e.input(1), e.dtype(1).unwrap_or(DType::I32), DType::I64)?;
             e.set_input(1, indices);
         }
+        (29, "MeanVarianceNormalization") => expand::mean_variance_norm(e)?,
         (29, "ScatterElements") => e.forbid("reduction", &["mean"])?,
         (29, "LinearAttention") if e.int_or("v_num_heads", 0) == e.int_or("kv_num_heads", 0) => {
             drop(e.take("v_num_heads"))
@@ -73,7 +76,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         // It concerns only the 8-bit floats, which the final check refuses.
         (19, "Cast" | "CastLike" | "QuantizeLinear") => drop(e.take("saturate")),
         (19, "Pad") => e.forbid("mode", &["wrap"])?,
-        (19, "Resize") => e.forbid("coordinate_transformation_mode", &["half_pixel_symmetric"])?,
+        (19, "Resize") if e.text_or(MAPPING, "") == "half_pixel_symmetric" => symmetric_resize(e)?,
         (19, "AveragePool") | (18, "LpPool") | (10, "MaxPool") => {
             e.node.attribute.retain(|list| list.name() != "dilations" || list.ints.iter().any(|&step| step != 1));
         }
@@ -89,13 +92,13 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         (18, _) | (13, "ReduceSum") if op.starts_with("Reduce") => reduce(e, op)?,
         (17, "LayerNormalization") => expand::layer_norm(e, true)?,
         (16, "RoiAlign") => {
-            let mode = e.text_or("coordinate_transformation_mode", "half_pixel");
+            let mode = e.text_or(MAPPING, "half_pixel");
             ensure!(
                 mode == "output_half_pixel",
                 Unsupported,
                 "opset 15 has no coordinate_transformation_mode {mode:?}"
             );
-            e.take("coordinate_transformation_mode");
+            e.take(MAPPING);
         }
         (15, "CastLike") => {
             e.set("to", i64::from(crate::data::code_of(e.dtype(1)?)?));
@@ -312,8 +315,50 @@ fn resize_axes(e: &mut Edit) -> Result<()> {
     Ok(())
 }
 
+/// Before opset 19 the same positions come from a region about the centre. A region has no values past the input's edge,
+/// so the edge is repeated first, as far as a cubic filter reaches.
+fn symmetric_resize(e: &mut Edit) -> Result<()> {
+    if e.has_input(3) {
+        // The two mappings differ only where a scale times a size is not a whole number.
+        e.forbid("keep_aspect_ratio_policy", &["not_larger", "not_smaller"])?;
+        e.set(MAPPING, "half_pixel");
+        return Ok(());
+    }
+    let is_plain = e.int_or("antialias", 0) == 0 && e.int_or("exclude_outside", 0) == 0;
+    let interpolates = is_plain && e.text_or("mode", "nearest") != "nearest";
+    ensure!(interpolates, Unsupported, "opset 18 can express half_pixel_symmetric only for plain interpolation");
+    e.set_input(1, String::new());
+    resize_axes(e)?;
+    let (x, scales) = (e.input(0), e.input(2));
+    let [half, one, two] = [0.5, 1.0, 2.0].map(|number| e.scalar(number, DType::F32));
+    let (half, one, two) = (half?, one?, two?);
+    let old = e.op("Shape", &[&x]);
+    let old = e.cast(&old, DType::I64, DType::F32)?;
+    let new = e.op("Mul", &[&old, &scales]);
+    let new = e.op("Floor", &[&new]);
+
+    let (stays, none, reach) = (e.op("Equal", &[&scales, &one]), e.ints(&[0])?, e.ints(&[2])?);
+    let margins = e.op("Where", &[&stays, &none, &reach]);
+    let margins = e.emit("Concat", &[&margins, &margins], &[AttributeProto::new("axis", 0)]);
+    let padded = e.emit("Pad", &[&x, &margins], &[AttributeProto::new("mode", "edge")]);
+
+    // The region's radius is `(new - 1) / scale / 2`, as a part of the distance between the outermost elements.
+    let whole = e.op("Shape", &[&padded]);
+    let whole = e.cast(&whole, DType::I64, DType::F32)?;
+    let (steps, whole) = (e.op("Sub", &[&new, &one]), e.op("Sub", &[&whole, &one]));
+    let (span, whole) = (e.op("Div", &[&steps, &scales]), e.op("Max", &[&whole, &one]));
+    let part = e.op("Div", &[&span, &whole]);
+    let radius = e.op("Div", &[&part, &two]);
+    let radius = e.op("Where", &[&stays, &half, &radius]);
+    let (starts, ends) = (e.op("Sub", &[&half, &radius]), e.op("Add", &[&half, &radius]));
+    let region = e.emit("Concat", &[&starts, &ends], &[AttributeProto::new("axis", 0)]);
+    e.node.input = vec![padded, region, String::new(), e.cast(&new, DType::F32, DType::I64)?];
+    e.set(MAPPING, "tf_crop_and_resize");
+    Ok(())
+}
+
 fn resize(e: &mut Edit) -> Result<()> {
-    let (mapping, mode) = (e.text_or("coordinate_transformation_mode", "half_pixel"), e.text_or("mode", "nearest"));
+    let (mapping, mode) = (e.text_or(MAPPING, "half_pixel"), e.text_or("mode", "nearest"));
     ensure!(mapping == "asymmetric", Unsupported, "opset 10 has no coordinate_transformation_mode {mapping:?}");
     ensure!(!e.has_input(3), Unsupported, "opset 10 has no input sizes");
     e.forbid("mode", &["cubic"])?;

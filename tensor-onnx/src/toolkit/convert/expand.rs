@@ -88,6 +88,33 @@ pub(super) fn layer_norm(e: &mut Edit, centres: bool) -> Result<()> {
     Ok(())
 }
 
+/// Before opset 29 epsilon is fixed.
+pub(super) fn mean_variance_norm(e: &mut Edit) -> Result<()> {
+    const EPSILON: f32 = 1e-9;
+    let mut axes = e.attribute("axes").map_or(vec![0, 2, 3], |axes| axes.ints.clone());
+    let epsilon = e.take("epsilon").map_or(EPSILON, |epsilon| epsilon.f());
+    if epsilon == EPSILON {
+        // The onnx package cannot check the operator in opset 18 unless its axes are written out.
+        e.set("axes", axes);
+        return Ok(());
+    }
+    if axes.is_empty() {
+        axes.extend(0..e.rank(0)?);
+    }
+    let (stored, dtype) = (e.dtype(0)?, e.dtype(0)?.accumulator());
+    let x = e.cast(&e.input(0), stored, dtype)?;
+    let mean = e.along("ReduceMean", &x, axes.clone())?;
+    let centred = e.op("Sub", &[&x, &mean]);
+    let square = e.op("Mul", &[&centred, &centred]);
+    let variance = e.along("ReduceMean", &square, axes)?;
+    let deviation = e.op("Sqrt", &[&variance]);
+    let deviation = with(e, "Add", &deviation, epsilon.into(), dtype)?;
+    let y = e.op("Div", &[&centred, &deviation]);
+    let y = e.cast(&y, dtype, stored)?;
+    e.give(0, &y);
+    Ok(())
+}
+
 /// The scale and bias have a value for each group before opset 21, and for each channel since.
 pub(super) fn group_norm(e: &mut Edit, is_per_group: bool) -> Result<()> {
     let (stored, dtype, groups) = (e.dtype(0)?, e.dtype(0)?.accumulator(), e.int_or("num_groups", 1));

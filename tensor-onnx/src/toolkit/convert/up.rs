@@ -83,6 +83,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         (14, "BatchNormalization") if e.has_output(1) => e.set("training_mode", 1),
         (14, "BatchNormalization") => e.node.output.truncate(1),
         (16, "RoiAlign") => e.set("coordinate_transformation_mode", "output_half_pixel"),
+        (13, "MeanVarianceNormalization") if e.attribute("axes").is_none() => e.set("axes", vec![0i64, 2, 3]),
         (18, "Split") if !e.has_input(1) => e.set("num_outputs", e.node.output.len() as i64),
         (18, _) if op.starts_with("Reduce") => e.to_input("axes", 1)?,
         (19, "QuantizeLinear") if e.dtype(0).is_ok_and(|dtype| dtype == DType::I32) => {
