@@ -90,6 +90,7 @@ impl Unit {
             Isa::Avx512 => (true, std::arch::is_x86_feature_detected!("avx512vnni")),
             #[cfg(target_arch = "aarch64")]
             Isa::Baseline => (false, std::arch::is_aarch64_feature_detected!("dotprod")),
+            #[cfg(not(target_arch = "aarch64"))]
             _ => (false, false),
         };
         let has_dot = has_dot && !*IS_CAPPED;
