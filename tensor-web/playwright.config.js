@@ -8,8 +8,8 @@ export default {
   reporter: "list",
   workers: 1,
   // A software GPU compiles its shaders slowly.
-  timeout: 240_000,
-  expect: { timeout: 90_000 },
+  timeout: 600_000,
+  expect: { timeout: 300_000 },
   use: { baseURL: `http://127.0.0.1:${port}`, launchOptions: launchOptions(), viewport: { width: 1220, height: 1000 } },
   webServer: { command: `npx vite demo --host 127.0.0.1 --port ${port} --strictPort`, port },
 };

@@ -8,19 +8,25 @@ const MARKUP = "<img src=x onerror=alert(1)>";
 const pixel = (page, canvas) =>
   page.locator(canvas).evaluate((c) => [c.width, c.height, ...c.getContext("2d").getImageData(9, 9, 1, 1).data]);
 
-test.beforeEach(async ({ page }) => {
+// The tests share a page, because a software GPU takes seconds to compile each product's shader.
+let page;
+
+test.beforeAll(async ({ browser }) => {
+  page = await browser.newPage();
   await page.goto("/");
   await expect(page.locator("#backend")).toBeEnabled();
 });
 
-test("auto chooses WebGPU where there is an adapter, and else wasm", async ({ page }) => {
+test.afterAll(() => page.close());
+
+test("auto chooses WebGPU where there is an adapter, and else wasm", async ({ page: without }) => {
   await expect(page.locator("#backend")).toHaveValue("webgpu");
-  await page.addInitScript(() => (navigator.gpu.requestAdapter = async () => null));
-  await page.reload();
-  await expect(page.locator("#backend option")).toHaveText(["wasm"]);
+  await without.addInitScript(() => (navigator.gpu.requestAdapter = async () => null));
+  await without.goto("/");
+  await expect(without.locator("#backend option")).toHaveText(["wasm"]);
 });
 
-test("a dropped model is described, run and timed on both backends", async ({ page }) => {
+test("a dropped model is described, run and timed on both backends", async () => {
   const files = ["split.onnx", "w #1.bin"].map((name) => [name, [...readFileSync(fixture(name))]]);
   const dataTransfer = await page.evaluateHandle((files) => {
     const transfer = new DataTransfer();
@@ -38,7 +44,7 @@ test("a dropped model is described, run and timed on both backends", async ({ pa
 });
 
 for (const backend of ["wasm", "webgpu"]) {
-  test(`a picture and the camera go through image models on ${backend}`, async ({ page }) => {
+  test(`a picture and the camera go through image models on ${backend}`, async () => {
     await page.selectOption("#backend", backend);
     await page.setInputFiles("#model-files", [fixture("colours.onnx"), fixture("colours.txt")]);
     await page.selectOption("#pixels", "0 to 1");
@@ -60,12 +66,13 @@ for (const backend of ["wasm", "webgpu"]) {
     await expect(page.locator("#picture .error")).toBeEmpty();
   });
 
-  test(`a network learns the rings on ${backend}`, async ({ page }) => {
+  test(`a network learns the rings on ${backend}`, async () => {
     await page.selectOption("#backend", backend);
     await page.selectOption("#points", "Rings");
+    await expect(page.locator("#step")).toHaveText("0");
     await page.getByRole("button", { name: "Train" }).click();
     await expect.poll(async () => Number(await page.locator("#loss").textContent())).toBeLessThan(0.05);
-    await page.getByRole("button", { name: /Pause|Train/ }).click();
+    await page.locator("#start").evaluate((button) => button.textContent === "Pause" && button.click());
     await expect(page.locator("#accuracy")).toHaveText("100%");
     const [, , red, , blue] = await pixel(page, "#boundary");
     expect(red, "a corner lies in the outer class").toBeGreaterThan(blue);
@@ -77,7 +84,7 @@ for (const backend of ["wasm", "webgpu"]) {
 
 const served = (path) => `/@fs${fileURLToPath(new URL(path, import.meta.url))}`;
 
-test("the API's cases hold on WebGPU", async ({ page }) => {
+test("the API's cases hold on WebGPU", async () => {
   const faults = await page.evaluate(async (path) => {
     const faults = [];
     for (const [name, run] of Object.entries((await import(path)).backendCases("webgpu"))) {
@@ -88,7 +95,7 @@ test("the API's cases hold on WebGPU", async ({ page }) => {
   expect(faults).toEqual([]);
 });
 
-test("image and video elements and ImageData become tensors", async ({ page }) => {
+test("image and video elements and ImageData become tensors", async () => {
   const url = `data:image/png;base64,${readFileSync(fixture("red.png"), "base64")}`;
   const means = await page.evaluate(
     async ([path, src]) => {

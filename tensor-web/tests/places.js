@@ -9,9 +9,12 @@ export const fixture = (name) => target(`web/fixtures/${name}`);
 export const launchOptions = () => ({
   executablePath: process.env.CHROMIUM ?? execSync("command -v chromium", { encoding: "utf8" }).trim(),
   args: [
-    // WebGPU on the software Vulkan driver that comes with Chromium, and a camera that shows a test card.
+    // WebGPU on the software Vulkan driver that comes with Chromium, drawing without it, and a camera that shows a test
+    // card.
     "--enable-unsafe-webgpu",
     "--use-webgpu-adapter=swiftshader",
+    "--disable-gpu-compositing",
+    "--disable-accelerated-2d-canvas",
     "--use-fake-device-for-media-stream",
     "--use-fake-ui-for-media-stream",
   ],

@@ -33,6 +33,7 @@ fn keys(x: &Tensor) -> Result<Vec<Key>> {
 }
 
 /// For each element of `x`, its last position in `table`, or the table's length if it is not there.
+#[cfg_attr(not(any(feature = "ml", feature = "text")), expect(dead_code))]
 pub(super) fn positions_in(node: &Node, x: &Expr, table: &Tensor) -> Result<Expr> {
     let (own, theirs) = (x.element_type()?, table.dtype());
     ensure!((own == DType::String) == (theirs == DType::String), DType, "cannot look up {own} among {theirs}");
