@@ -64,13 +64,17 @@ function setTraining(on: boolean): void {
 }
 
 async function resetTraining(): Promise<void> {
-  setTraining(false);
   training?.dispose();
   training = await Training.start(chosen("#points"), chosenBackend());
 }
 
+function restart(): Promise<void> {
+  setTraining(false);
+  return inTurn("#train", resetTraining);
+}
+
 async function train(): Promise<void> {
-  if (training?.isDone) await inTurn("#train", resetTraining);
+  if (training?.isDone) await restart();
   setTraining(true);
   while (isTraining) {
     await inTurn("#train", async () => training?.advance());
@@ -117,8 +121,8 @@ onFiles("#picture-file", ([file]) => {
 
 fillChoices("#points", Object.keys(SHAPES));
 find("#start").onclick = () => (isTraining ? setTraining(false) : train());
-find("#reset").onclick = find("#points").onchange = () => inTurn("#train", resetTraining);
-find("#backend").onchange = () => Promise.all([inTurn("#train", resetTraining), inTurn("#picture", lookAgain)]);
+find("#reset").onclick = find("#points").onchange = restart;
+find("#backend").onchange = () => Promise.all([restart(), inTurn("#picture", lookAgain)]);
 
 void inTurn("#train", async () => {
   backends = (await init("auto")) === "webgpu" ? ["webgpu", "wasm"] : ["wasm"];
