@@ -16,7 +16,7 @@ const MINILM: &str = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx";
 
 #[derive(clap::Args, Default)]
 pub struct Args {
-    /// Serve the demo page
+    /// Serve the demo page, with all features
     #[arg(long)]
     serve: bool,
     /// Rare operator families to include, separated by commas: gguf, image, ml, signal, text
@@ -51,7 +51,7 @@ fn build(args: &Args) -> Result<()> {
     generate(&root().join("tensor-web/node_modules"), &lock, || run(&mut node("npm ci --silent")))?;
     let mut wasm = cross_cargo(TRIPLE, "build --package tensor-web --profile web")?;
     wasm.args(args.features.iter().flat_map(|list| ["--features", list]));
-    wasm.args(args.all_features.then_some("--all-features"));
+    wasm.args((args.all_features || args.serve).then_some("--all-features"));
     run(wasm.args(args.no_default_features.then_some("--no-default-features")))?;
     let built = target(&format!("{TRIPLE}/web/tensor_web.wasm"));
     run(cargo("run --quiet --package bindgen --").arg(built).arg("tensor-web/wasm"))?;
