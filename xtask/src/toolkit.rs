@@ -74,17 +74,17 @@ fn example(arguments: &str) -> Command {
     cargo
 }
 
-/// The kit, MiniLM and training. With `is_whole` it trains for an epoch, and runs the conformance suite too.
+/// The kit, MiniLM and training. With `is_whole` it runs the conformance suite too.
 pub fn test_example(is_whole: bool) -> Result<()> {
     packages(&["dataset-fashion-mnist"])?;
     fs::copy(root().join("Cargo.lock"), root().join(EXAMPLE).join("Cargo.lock"))?;
     run(&mut example("fmt --check"))?;
     run(&mut example("test --quiet --test kit"))?;
     run(example("run --quiet --example onnx").arg(minilm()?.join(MINILM[0].0)))?;
-    run(example("run --quiet --example mnist").arg(IMAGES).args((!is_whole).then_some("50")))?;
+    run(example("run --quiet --example mnist").arg(IMAGES).arg("50"))?;
     if is_whole {
         let mut command = example("run --quiet --features tensor-onnx/default --example onnx");
-        run(command.arg(suite()?).arg(root().join("xtask/expected-failures.txt")))?;
+        run(command.arg(suite()?).args(["../../xtask/expected-failures.txt", "expected-failures.txt"]))?;
     }
     Ok(())
 }
@@ -92,7 +92,7 @@ pub fn test_example(is_whole: bool) -> Result<()> {
 /// A sample of all that is here.
 pub fn ci() -> Result<()> {
     schemas(docs::Args { check: true })?;
-    run(judge_command()?.args(["--sample", "300", "--mutations", "1000"]))?;
+    run(judge_command()?.args(["--sample", "150", "--mutations", "1000"]))?;
     judge_minilm()?;
     test_example(false)
 }

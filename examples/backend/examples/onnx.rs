@@ -1,7 +1,7 @@
 //! Runs ONNX models on the backend, and compares their outputs with stored ones.
 //!
 //! ```sh
-//! cargo run --example onnx -- CASES [EXPECTED_FAILURES]
+//! cargo run --example onnx -- CASES [EXPECTED_FAILURES...]
 //! ```
 
 use anyhow::{Context, Result, ensure};

@@ -46,7 +46,7 @@ fn describe(tensor: &TensorProto) -> String {
     let elements = || {
         let values = tensor.to_tensor().ok()?;
         let number = |value: tensor_core::Scalar| {
-            if values.dtype().is_float() { (value.to_f64() as f32).to_string() } else { value.to_i64().to_string() }
+            if values.dtype().is_float() { format!("{:?}", value.to_f64() as f32) } else { value.to_i64().to_string() }
         };
         let list = Vec::from_iter(values.to_scalars().ok()?.into_iter().map(number)).join(", ");
         Some(if values.rank() == 0 { list } else { format!("[{list}]") })
@@ -59,7 +59,7 @@ fn attribute_value(attribute: &AttributeProto) -> String {
         (_, Some(tensor), _) => describe(tensor),
         (_, _, Some(graph)) => format!("{} nodes", graph.node.len()),
         (attribute_type::INT, ..) => attribute.i().to_string(),
-        (attribute_type::FLOAT, ..) => attribute.f().to_string(),
+        (attribute_type::FLOAT, ..) => format!("{:?}", attribute.f()),
         (attribute_type::STRING, ..) => String::from_utf8_lossy(attribute.s()).into(),
         (attribute_type::INTS, ..) => format!("{:?}", attribute.ints),
         (attribute_type::FLOATS, ..) => format!("{:?}", attribute.floats),

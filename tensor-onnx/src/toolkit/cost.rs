@@ -67,7 +67,7 @@ fn in_graph(facts: &Facts, is_lower_bound: &mut bool) -> u64 {
     in_exprs(facts.values.values().map(|fact| &fact.expr).collect(), is_lower_bound)
 }
 
-fn in_exprs<'a>(mut pending: Vec<&'a Expr>, is_lower_bound: &mut bool) -> u64 {
+fn in_exprs(mut pending: Vec<&Expr>, is_lower_bound: &mut bool) -> u64 {
     let (mut seen, mut total) = (HashSet::new(), 0u64);
     while let Some(expr) = pending.pop() {
         // All the outputs of a loop lead to the same body.

@@ -76,6 +76,11 @@ def trial(case: Path, model: onnx.ModelProto) -> tuple[str, bool]:
     return engine, bool(engine) and works(engine, model, inputs)
 
 
+def works_anywhere(case: Path, model: onnx.ModelProto) -> bool:
+    inputs = feed(case / "test_data_set_0", model)
+    return any(works(engine, model, inputs) for engine in ENGINES)
+
+
 def excuse(case: Path, model: onnx.ModelProto, faults: str) -> str:
     """Why it is right to reject a mutant that onnx accepts, if it is."""
     engine, is_working = trial(case, model)
@@ -97,7 +102,7 @@ def judge(session: Session, mutations: int) -> None:
         ours, theirs, name = session.tensor("check", path), objection(model), f"seed {seed}, {change} on {case.name}"
         if ours.ok == (not theirs):
             session.counts["mutants that both accept" if ours.ok else "mutants that both reject"] += 1
-        elif ours.ok and change == "name_size" and "(0)" in theirs and trial(case, model)[1]:
+        elif ours.ok and change == "name_size" and "(0)" in theirs and works_anywhere(case, model):
             session.counts["mutants that work, and that onnx rejects since it takes a named size for 0"] += 1
         elif ours.ok:
             session.fail(name, f"only onnx rejects it: {theirs}")

@@ -45,5 +45,7 @@ def quantize(session: Session) -> None:
             inputs = feed(data_set, onnx.load(path))
             exact, *rough = (engine.run(None, inputs)[0] for engine in engines)
             ours, theirs = (np.linalg.norm(each - exact) / np.linalg.norm(exact) for each in rough)
-            print(f"{case.name}, {data_set.name}: relative error {ours:.4f}, and {theirs:.4f} for {published.parent.name}")
+            print(
+                f"{case.name}, {data_set.name}: relative error {ours:.4f}, and {theirs:.4f} for {published.parent.name}"
+            )
             session.expect(bool(ours <= theirs), "as close as the published form", case.name, data_set.name)

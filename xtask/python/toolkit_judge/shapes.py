@@ -28,7 +28,9 @@ def declarations(model: onnx.ModelProto) -> dict[tuple[int, str], Any]:
     found = {}
     for number, graph in enumerate(graphs(model.graph)):
         computed = {name for node in graph.node for name in node.output}
-        found |= {(number, v.name): tensor_type(v.type) for v in [*graph.value_info, *graph.output] if v.name in computed}
+        found |= {
+            (number, v.name): tensor_type(v.type) for v in [*graph.value_info, *graph.output] if v.name in computed
+        }
     return found
 
 
@@ -100,7 +102,9 @@ def judge(session: Session) -> None:
         loose = {dim.dim_param for ty in sequences for dim in tensor_type(ty).shape.dim}
         for who, found in (("us", ours), ("onnx", theirs)):
             session.counts[f"sizes resolved to numbers by {who}"] += sum(score(ty, loose)[1] for ty in found.values())
-            session.counts[f"sizes resolved to numbers or names by {who}"] += sum(score(ty, loose)[2] for ty in found.values())
+            session.counts[f"sizes resolved to numbers or names by {who}"] += sum(
+                score(ty, loose)[2] for ty in found.values()
+            )
         pairs = {key: (score(ours.get(key, nothing), loose), score(ty, loose)) for key, ty in theirs.items()}
         behind = [(key[1], a, b) for key, (a, b) in pairs.items() if any(x < y for x, y in zip(a, b, strict=True))]
         session.expect(not behind, "as resolved as by onnx in every value", case.name, behind[:3])
@@ -109,7 +113,9 @@ def judge(session: Session) -> None:
         for data_set in sorted(case.glob("test_data_set_*")):
             inputs, sizes = feed(data_set, model), dict[str, int]()
             for value in original.input:
-                for dim, size in zip(value.type.tensor_type.shape.dim, getattr(inputs.get(value.name), "shape", ()), strict=False):
+                for dim, size in zip(
+                    value.type.tensor_type.shape.dim, getattr(inputs.get(value.name), "shape", ()), strict=False
+                ):
                     sizes |= {dim.dim_param: size} if dim.dim_param else {}
             real = inner_values(bare, inputs) | read_values(data_set, "output", original.output)
             session.counts["real values compared"] += len(real)

@@ -15,7 +15,12 @@ def essence(message: Any) -> Any:
     """What a message says, however its tensors are stored and whether or not its empty strings are present."""
     if isinstance(message, onnx.TensorProto):
         array = numpy_helper.to_array(message)
-        return message.name, message.data_type, array.shape, array.tolist() if array.dtype == object else array.tobytes()
+        return (
+            message.name,
+            message.data_type,
+            array.shape,
+            array.tolist() if array.dtype == object else array.tobytes(),
+        )
     if isinstance(message, bytes | str | int | float):
         return repr(message)
     if not hasattr(message, "ListFields"):

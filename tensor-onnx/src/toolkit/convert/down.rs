@@ -119,8 +119,8 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         }
         (14, "Reshape") if e.int_or("allowzero", 0) != 0 => allow_zero(e)?,
         (13, "Softmax" | "LogSoftmax" | "Hardmax") => softmax(e)?,
-        (13, "Squeeze" | "Unsqueeze") => e.to_attribute(1, "axes")?,
-        (13, "Split") => e.to_attribute(1, "split")?,
+        (13, "Squeeze" | "Unsqueeze") => e.make_attribute(1, "axes")?,
+        (13, "Split") => e.make_attribute(1, "split")?,
         (13, "Resize") => {
             for index in 1..3 {
                 if !e.has_input(index) {
@@ -154,7 +154,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
             }
         }
         (11, "Pad") => {
-            e.to_attribute(1, "pads")?;
+            e.make_attribute(1, "pads")?;
             float_input(e, 2)?.into_iter().for_each(|value| e.set("value", value));
         }
         (11, "Gemm") if !e.has_input(2) => {
@@ -172,7 +172,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         (10, "Slice") => {
             let steps = e.take_value::<i64>(4)?.unwrap_or_default();
             ensure!(steps.iter().all(|&step| step == 1), Unsupported, "opset 9 has no steps, and these are {steps:?}");
-            (1..).zip(["starts", "ends", "axes"]).try_for_each(|(index, name)| e.to_attribute(index, name))?;
+            (1..).zip(["starts", "ends", "axes"]).try_for_each(|(index, name)| e.make_attribute(index, name))?;
             positive_axes(e, op)?;
         }
         (10, "TopK") => e.take_scalar::<i64>(1)?.into_iter().for_each(|k| e.set("k", k)),
@@ -197,7 +197,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         (7, "RNN" | "GRU" | "LSTM") => e.set("output_sequence", i64::from(e.has_output(0))),
         (6, "Cast") => e.set("to", &*name_of(dtype_of(e.int_or("to", 0))?).to_ascii_uppercase()),
         (6, "BatchNormalization") => e.set("consumed_inputs", vec![0i64, 0, 0, 1, 1]),
-        (5, "Reshape") => e.to_attribute(1, "shape")?,
+        (5, "Reshape") => e.make_attribute(1, "shape")?,
         _ => {}
     }
     Ok(())

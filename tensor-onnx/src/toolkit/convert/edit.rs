@@ -259,7 +259,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Turns an attribute that is a list of integers into an input.
-    pub fn to_input(&mut self, name: &str, index: usize) -> Result<()> {
+    pub fn make_input(&mut self, name: &str, index: usize) -> Result<()> {
         if let Some(list) = self.take(name) {
             let constant = self.ints(&list.ints)?;
             self.set_input(index, constant);
@@ -267,8 +267,8 @@ impl<'a> Edit<'a> {
         Ok(())
     }
 
-    /// The reverse of [`Edit::to_input`].
-    pub fn to_attribute(&mut self, index: usize, name: &str) -> Result<()> {
+    /// The reverse of [`Edit::make_input`].
+    pub fn make_attribute(&mut self, index: usize, name: &str) -> Result<()> {
         self.take_value::<i64>(index)?.into_iter().for_each(|list| self.set(name, list));
         Ok(())
     }

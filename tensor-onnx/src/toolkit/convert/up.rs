@@ -17,11 +17,11 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
             ensure!(p.fract() == 0.0, Unsupported, "opset 2 needs a whole number for p, which is {p}");
             e.set("p", p as i64);
         }
-        (2, "Split") => e.to_attribute(1, "split")?,
+        (2, "Split") => e.make_attribute(1, "split")?,
         // The first schema misspells its default.
         (3, "GRU") => e.set("direction", &*e.text_or("direction", "forward")),
         (4, "Concat") => e.set("axis", e.int_or("axis", 1)),
-        (5, "Reshape") => e.to_input("shape", 1)?,
+        (5, "Reshape") => e.make_input("shape", 1)?,
         (6, "Cast") => e.set("to", i64::from(code_of(dtype_named(&e.text_or("to", ""))?)?)),
         (6, "Tile") => {
             let (tiles, axis) = (e.take_scalar(1)?.unwrap_or(1i64), e.take_scalar(2)?.unwrap_or(0i64));
@@ -52,7 +52,9 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         }
         (9, "Scan") => unbatch_scan(e)?,
         (10, "Upsample") => e.node.op_type = Some("Resize".into()),
-        (10, "Slice") => (1..).zip(["starts", "ends", "axes"]).try_for_each(|(index, name)| e.to_input(name, index))?,
+        (10, "Slice") => {
+            (1..).zip(["starts", "ends", "axes"]).try_for_each(|(index, name)| e.make_input(name, index))?
+        }
         (10, "TopK") => {
             let k = e.take("k").unwrap_or_default().i();
             let k = e.ints(&[k])?;
@@ -62,15 +64,15 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         (11, "Scatter") => e.node.op_type = Some("ScatterElements".into()),
         (11, "Clip") => (1..).zip(["min", "max"]).try_for_each(|(index, name)| scalar_input(e, name, index, None))?,
         (11, "Pad") => {
-            e.to_input("pads", 1)?;
+            e.make_input("pads", 1)?;
             scalar_input(e, "value", 2, None)?;
         }
         (11, "OneHot") => expand::negative_indices(e, false)?,
         (11, "Resize") => resize(e)?,
         (12, "Dropout") => scalar_input(e, "ratio", 1, Some(DType::F32))?,
         (13, "Softmax" | "LogSoftmax" | "Hardmax") => softmax(e)?,
-        (13, "ReduceSum" | "Squeeze" | "Unsqueeze") => e.to_input("axes", 1)?,
-        (13, "Split") => e.to_input("split", 1)?,
+        (13, "ReduceSum" | "Squeeze" | "Unsqueeze") => e.make_input("axes", 1)?,
+        (13, "Split") => e.make_input("split", 1)?,
         (13, "Resize") => {
             e.forbid("coordinate_transformation_mode", &["tf_half_pixel_for_nn"])?;
             // An empty tensor stood for an input that is left out.
@@ -85,7 +87,7 @@ pub(super) fn adapt(e: &mut Edit, op: &str) -> Result<()> {
         (16, "RoiAlign") => e.set("coordinate_transformation_mode", "output_half_pixel"),
         (13, "MeanVarianceNormalization") if e.attribute("axes").is_none() => e.set("axes", vec![0i64, 2, 3]),
         (18, "Split") if !e.has_input(1) => e.set("num_outputs", e.node.output.len() as i64),
-        (18, _) if op.starts_with("Reduce") => e.to_input("axes", 1)?,
+        (18, _) if op.starts_with("Reduce") => e.make_input("axes", 1)?,
         (19, "QuantizeLinear") if e.dtype(0).is_ok_and(|dtype| dtype == DType::I32) => {
             let x = e.cast(&e.input(0), DType::I32, DType::F32)?;
             e.set_input(0, x);

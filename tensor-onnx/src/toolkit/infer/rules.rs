@@ -47,8 +47,8 @@ pub(super) fn broken(node: &NodeProto, opset: i64, inputs: &[Option<Fact>]) -> O
     let rule = match op {
         // Runtimes disagree on what another value means.
         _ if !op.is_empty() && !(0..=1).contains(&int_or(node, "keepdims", 1)) => "keepdims must be 0 or 1",
-        "Attention" if gives(1) != gives(2) => "present_key and present_value come together",
-        "Attention" if has(6) && gives(1) => "nonpad_kv_seqlen cannot be used with present_key",
+        "Attention" if opset >= 25 && gives(1) != gives(2) => "present_key and present_value come together",
+        "Attention" if opset >= 25 && has(6) && gives(1) => "nonpad_kv_seqlen cannot be used with present_key",
         "LinearAttention"
             if [1, 2, 4, 5].iter().any(|&at| (0..2).any(|axis| differ(size(0, axis), size(at, axis)))) =>
         {
@@ -57,7 +57,7 @@ pub(super) fn broken(node: &NodeProto, opset: i64, inputs: &[Option<Fact>]) -> O
         "NegativeLogLikelihoodLoss" => {
             let rank = shape(ty(1))?.len();
             let misfits = (0..rank).any(|axis| differ(size(1, axis), size(0, axis + usize::from(axis > 0))));
-            (misfits || differ(size(2, 0), size(0, 1))).then_some("the targets or the weights do not fit the input")?
+            misfits.then_some("the targets do not fit the input")?
         }
         "Resize" if opset >= 13 => {
             let [scales, sizes] = [2, 3].map(|index| has(index) && size(index, 0) != Some(0));
