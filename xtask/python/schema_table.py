@@ -6,10 +6,10 @@ tensor-onnx/src/toolkit/schema.rs describes the format.
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx.defs import OpSchema
 
 KINDS = {"Single": "1", "Optional": "?", "Variadic": "*"}
 
@@ -24,7 +24,7 @@ def type_set(types: Iterable[str]) -> str:
     return " ".join(f"{pattern}={','.join(elements)}" for pattern, elements in groups.items())
 
 
-def attribute(name: str, declared: OpSchema.Attribute) -> str:
+def attribute(name: str, declared: Any) -> str:
     default = declared.default_value
     value = {
         onnx.AttributeProto.INT: f"={default.i}",
@@ -38,7 +38,7 @@ def attribute(name: str, declared: OpSchema.Attribute) -> str:
 def main() -> None:
     sets: dict[str, int] = {}
 
-    def parameter(formal: OpSchema.FormalParameter) -> str:
+    def parameter(formal: Any) -> str:
         number = sets.setdefault(type_set(formal.types), len(sets))
         variable = formal.type_str if formal.is_homogeneous and "(" not in formal.type_str else ""
         return f"{formal.name}:{KINDS[formal.option.name]}:{variable}:{number}"

@@ -178,8 +178,9 @@ def change_rank(model: ModelProto, rng: Random) -> None:
 @mutation
 def clear_field(model: ModelProto, rng: Random) -> None:
     value = rng.choice([*model.graph.input, *model.graph.output])
-    fields = [(model, "ir_version"), (model, "opset_import"), (model, "producer_name"), (model.graph, "name")]
-    owner, field = rng.choice([*fields, (value, "name"), (value, "type"), (value.type.tensor_type, "shape")])
+    fields: list[tuple[Any, str]] = [(model, "ir_version"), (model, "opset_import"), (model, "producer_name")]
+    fields += [(model.graph, "name"), (value, "name"), (value, "type"), (value.type.tensor_type, "shape")]
+    owner, field = rng.choice(fields)
     owner.ClearField(field)
 
 

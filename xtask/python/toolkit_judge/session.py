@@ -82,7 +82,7 @@ def objection(model: Path | onnx.ModelProto) -> str:
 
 
 def read_values(folder: Path, prefix: str, declared: Any) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for position, value in enumerate(declared):
         path = folder / f"{prefix}_{position}.pb"
         if not path.exists():

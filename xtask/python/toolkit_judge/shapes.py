@@ -25,7 +25,7 @@ def tensor_type(ty: onnx.TypeProto) -> Any:
 
 
 def declarations(model: onnx.ModelProto) -> dict[tuple[int, str], Any]:
-    found = {}
+    found: dict[tuple[int, str], Any] = {}
     for number, graph in enumerate(graphs(model.graph)):
         computed = {name for node in graph.node for name in node.output}
         found |= {
