@@ -25,6 +25,8 @@ STRICTER = {
     "expected a non-negative integer": "an attribute's value that the specification does not define",
     "the batch axis and the time axis are both": "an attribute's value that the specification does not define",
     "(ScatterND): the indices": "updates of another shape than the specification's",
+    "the weights do not fit": "weights or scales of another length than their axis",
+    "does not fit axis": "weights or scales of another length than their axis",
     "outputs, but the node has": "more outputs than the operator gives",
 }
 

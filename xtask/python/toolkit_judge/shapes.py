@@ -95,10 +95,12 @@ def judge(session: Session) -> None:
         if not session.expect(answer.ok, "inferred", case.name, answer.text):
             continue
         onnx.shape_inference.infer_shapes_path(bare, theirs_path, data_prop=True)
-        ours, theirs = (declarations(onnx.load(path)) for path in (ours_path, theirs_path))
+        inferred = onnx.load(theirs_path)
+        ours, theirs = declarations(onnx.load(ours_path)), declarations(inferred)
         nothing = onnx.TypeProto.Tensor()
         # A name in a sequence's type stands for no one size: in the suite, it differs from item to item.
-        sequences = [value.type for value in original.input if value.type.HasField("sequence_type")]
+        ends = [*inferred.graph.input, *inferred.graph.output]
+        sequences = [value.type for value in ends if value.type.HasField("sequence_type")]
         loose = {dim.dim_param for ty in sequences for dim in tensor_type(ty).shape.dim}
         for who, found in (("us", ours), ("onnx", theirs)):
             session.counts[f"sizes resolved to numbers by {who}"] += sum(score(ty, loose)[1] for ty in found.values())

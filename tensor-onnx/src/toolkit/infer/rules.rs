@@ -57,7 +57,7 @@ pub(super) fn broken(node: &NodeProto, opset: i64, inputs: &[Option<Fact>]) -> O
         "NegativeLogLikelihoodLoss" => {
             let rank = shape(ty(1))?.len();
             let misfits = (0..rank).any(|axis| differ(size(1, axis), size(0, axis + usize::from(axis > 0))));
-            misfits.then_some("the targets do not fit the input")?
+            (misfits || differ(size(2, 0), size(0, 1))).then_some("the targets or the weights do not fit the input")?
         }
         "Resize" if opset >= 13 => {
             let [scales, sizes] = [2, 3].map(|index| has(index) && size(index, 0) != Some(0));
