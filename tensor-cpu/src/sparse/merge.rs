@@ -5,8 +5,10 @@ use tensor_core::op::Sides;
 use super::Rows;
 use super::lanes::Number;
 use crate::runtime::{Machine, Scratch};
-use crate::simd::dispatch;
+use crate::simd::{dispatch, prefetch};
 
+/// How many elements ahead memory is asked for. Taking turns at the lists defeats the processor's own prefetcher.
+const AHEAD: usize = 1024;
 /// The lowest bit of each byte.
 const ONES: u64 = u64::MAX / 255;
 
@@ -50,6 +52,8 @@ unsafe fn elements<T: Number>(flags: &[u8], lists: [Rows<T>; 2], out: *mut T, co
             let (end, mut next) = (flags.iter().rposition(|flag| flag >> side & 1 == 1).map_or(0, |last| last + 1), 0);
             let (groups, rest) = flags[..end].as_chunks::<8>();
             for (group, &flags) in groups.iter().enumerate() {
+                prefetch(list.first.wrapping_add(next + AHEAD));
+                prefetch(out.wrapping_add(group * 8 + side * Sides::BLOCK + AHEAD));
                 // Each byte of the product counts the list's places up to its own.
                 let counts = (u64::from_le_bytes(flags) >> side & ONES).wrapping_mul(ONES);
                 for (place, before) in (counts << 8).to_le_bytes().into_iter().enumerate() {

@@ -75,8 +75,9 @@ pub(super) unsafe fn multiply<T: Number>(
                     let (values, columns) = (b.first.add(terms.start), columns.get_unchecked(terms));
                     add_row::<T, T::Lanes<V>>(sums, factor, values, columns, is_ascending);
                 }
-                let cells = (ends[row] as usize..).zip(&wanted[range(ends, row)]);
-                cells.for_each(|(entry, &column)| out.first.add(entry).write(sums.add(column as usize).read_volatile()));
+                for (entry, &column) in (ends[row] as usize..).zip(&wanted[range(ends, row)]) {
+                    out.first.add(entry).write(sums.add(column as usize).read_volatile());
+                }
             }
         });
         spare().push(scratch);

@@ -1,4 +1,4 @@
-// A thread adds up LANES columns of one job's terms. Its neighbours take the next columns, and so read one row together.
+// A thread adds up LANES columns of one job's terms. Its neighbours take the next, and so read a row together.
 
 fn run(group: u32, thread: u32) {
     let i = group * THREADS + thread;

@@ -78,7 +78,10 @@ fn reshape_matches() {
             let (a, b) = (draw.below(new.len() + 1), draw.below(new.len() + 1));
             match draw.below(3) {
                 0 => new.insert(a, 1),
-                1 if a + 1 < new.len() => new[a] = new[a] * new.remove(a + 1),
+                1 if a + 1 < new.len() => {
+                    let inner = new.remove(a + 1);
+                    new[a] *= inner;
+                }
                 _ if a.max(b) < new.len() => new.swap(a, b),
                 _ => {}
             }
