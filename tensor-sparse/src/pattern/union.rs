@@ -17,6 +17,8 @@ const RIGHT: u8 = 2;
 const STRETCH: usize = 64;
 /// The end of a row is copied whole if it is no longer than this, so that its length is no branch to mispredict.
 const TAIL: usize = 8;
+/// A row that is this many times as long as the other is searched and copied in stretches, not compared throughout.
+const UNEVEN: usize = 8;
 
 impl Pattern {
     /// The union with a pattern of the same shape, and which of the two has each of its entries.
@@ -114,7 +116,13 @@ impl Output<'_> {
         let (mut row, mut last) = (0, ([0; 3], 0));
         while row < ends.len() {
             let (left, right, start) = (a.row(row), b.row(row), self.len);
-            self.merge(left, right, [&a.1[a.0[row] as usize..], &b.1[b.0[row] as usize..]]);
+            if left.len().max(right.len()) / UNEVEN <= left.len().min(right.len()) + 1 {
+                self.merge(left, right, [&a.1[a.0[row] as usize..], &b.1[b.0[row] as usize..]]);
+            } else if left.len() > right.len() {
+                self.insert(right, RIGHT, left, LEFT);
+            } else {
+                self.insert(left, LEFT, right, RIGHT);
+            }
             ends[row] = self.len as u32;
             // After two rows that begin alike, as in a band or a stencil, the next are likely the same but for a shift.
             let [first, second] = [left, right].map(|columns| columns.first().map_or(0, |&first| first));
@@ -135,13 +143,7 @@ impl Output<'_> {
     #[inline(always)]
     fn merge(&mut self, a: &[u32], b: &[u32], onwards: [&[u32]; 2]) {
         let (columns, flags) = (&mut self.columns[self.len..], &mut self.flags[self.len..]);
-        let (mut i, mut j, mut len) = (0, 0, 0);
-        for (column, flag) in columns.iter_mut().zip(&mut *flags) {
-            let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) else { break };
-            let (is_left, is_right) = (usize::from(x <= y), usize::from(y <= x));
-            (*column, *flag) = (x.min(y), (is_left * LEFT as usize + is_right * RIGHT as usize) as u8);
-            (i, j, len) = (i + is_left, j + is_right, len + 1);
-        }
+        let [i, j, len] = interleave(a, b, columns, flags);
         let (rest, flag) = select_unpredictable(i < a.len(), (&onwards[0][i..], LEFT), (&onwards[1][j..], RIGHT));
         let (columns, flags, count) = (&mut columns[len..], &mut flags[len..], a.len() - i + b.len() - j);
         match (rest.first_chunk::<TAIL>(), columns.first_chunk_mut(), flags.first_chunk_mut()) {
@@ -152,6 +154,25 @@ impl Output<'_> {
             }
         }
         self.len += len + count;
+    }
+
+    /// Merges a few columns into many. Each list has its flag.
+    fn insert(&mut self, few: &[u32], own: u8, mut many: &[u32], other: u8) {
+        for &column in few {
+            let (before, rest) = many.split_at(many.partition_point(|&their| their < column));
+            let is_shared = rest.first() == Some(&column);
+            self.extend(before, other);
+            self.extend(&[column], if is_shared { own | other } else { own });
+            many = &rest[usize::from(is_shared)..];
+        }
+        self.extend(many, other);
+    }
+
+    #[inline(always)]
+    fn extend(&mut self, columns: &[u32], flag: u8) {
+        self.columns[self.len..][..columns.len()].copy_from_slice(columns);
+        self.flags[self.len..][..columns.len()].fill(flag);
+        self.len += columns.len();
     }
 
     /// Repeats the last row, which began at `start`, once for each of `ends`, each time `step` columns further on.
@@ -169,4 +190,18 @@ impl Output<'_> {
         ends.iter_mut().zip(2..).for_each(|(end, rows)| *end = (start + rows * len) as u32);
         self.len = start + rows * len;
     }
+}
+
+/// Merges until either list ends, with no branch on which comes next. Gives how much was taken from each, and written.
+/// Inlined, its loop runs out of registers.
+#[inline(never)]
+fn interleave(a: &[u32], b: &[u32], columns: &mut [u32], flags: &mut [u8]) -> [usize; 3] {
+    let (mut i, mut j, mut len) = (0, 0, 0);
+    for (column, flag) in columns.iter_mut().zip(flags) {
+        let (Some(&x), Some(&y)) = (a.get(i), b.get(j)) else { break };
+        let (is_left, is_right) = (usize::from(x <= y), usize::from(y <= x));
+        (*column, *flag) = (x.min(y), (is_left * LEFT as usize + is_right * RIGHT as usize) as u8);
+        (i, j, len) = (i + is_left, j + is_right, len + 1);
+    }
+    [i, j, len]
 }

@@ -140,9 +140,12 @@ fn regular_rows_give_the_same_entries_as_any_others() -> Result<()> {
         let (first, second) = (stencil(draw, SIZE), stencil(draw, SIZE));
         let moved = first.iter().map(|(at, value)| (vec![at[0], (at[1] + 2) % SIZE as i64], *value)).collect();
         let a = build(&first, &[SIZE; 2], &DEVICES[1])?;
-        for other in [second, moved] {
+        let few = first.iter().step_by(11).cloned().chain(triplets(draw, SIZE, SIZE, 1)).collect();
+        for other in [second, moved, few] {
             let b = build(&other, &[SIZE; 2], &DEVICES[1])?;
-            holds(a.add(&b), summed([first.clone(), other].concat()));
+            let sum = summed([first.clone(), other].concat());
+            holds(a.add(&b), sum.clone());
+            holds(b.add(&a), sum);
             let expected = (0..).zip(a.to_dense()?.matmul(&b.to_dense()?)?.to_vec::<f32>()?);
             let entries = expected.filter(|entry| entry.1 != 0.0);
             holds(a.sparse_matmul(&b), entries.map(|(at, value)| ([at / SIZE as i64, at % SIZE as i64], value.into())));
