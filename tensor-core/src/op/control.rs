@@ -76,7 +76,7 @@ pub trait CustomOp: Send + Sync {
     }
 
     /// The outputs as expressions, if there is such a form for these inputs. A plan for a device with memory of its own
-    /// takes it in place of `run`, which saves a trip to the host.
+    /// and arithmetic on the inputs' types takes it in place of `run`, which saves a trip to the host.
     fn decompose(&self, _inputs: &[Expr]) -> Result<Option<Vec<Expr>>> {
         Ok(None)
     }

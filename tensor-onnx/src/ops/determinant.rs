@@ -9,10 +9,13 @@ use crate::{Node, Result};
 
 pub(super) const OPERATORS: &[Entry] = &[op("Det", 11, det)];
 
+/// Each column costs a device a few launches, and past this many a trip to the host is quicker.
+const MAX_UNROLLED: usize = 16;
+
 fn det(node: &Node) -> Result<Expr> {
     let x = node.input(0)?;
     let rows = x.axis(-2)?;
-    let y = node.host([&x.cast(DType::F64)?], TensorType::new(DType::F64, &x.dims()?[..rows]), move |[x]| {
+    let compute = move |[x]: [Tensor; 1]| {
         let size = x.shape()[rows];
         ensure!(size == x.shape()[rows + 1], Shape, "the matrices of {:?} are not square", x.shape());
         match size {
@@ -22,8 +25,26 @@ fn det(node: &Node) -> Result<Expr> {
                 Tensor::from_vec(values, &x.shape()[..rows])
             }
         }
-    });
-    y?.cast(x.element_type()?)
+    };
+    let ty = TensorType::new(DType::F64, &x.dims()?[..rows]);
+    node.host_or([&x.cast(DType::F64)?], ty, compute, |[x]| unrolled(x))?.cast(x.element_type()?)
+}
+
+/// [`eliminate`] as expressions over the whole batch, for small matrices of a known size.
+fn unrolled(x: &Expr) -> Result<Option<Expr>> {
+    let (Ok(size @ 1..=MAX_UNROLLED), true) = (x.dim(-1)?.size(), x.dim(-1)? == x.dim(-2)?) else { return Ok(None) };
+    let (mut rest, mut product) = (x.clone(), x.scalar_like(1)?);
+    for left in (1..size).rev() {
+        let largest = rest.narrow(-1, 0, 1)?.abs()?.argmax(-2, true)?;
+        let pivot_row = rest.gather(-2, &largest)?;
+        let pivot = pivot_row.narrow(-1, 0, 1)?;
+        let others =
+            rest.indices_along(-2)?.eq(&largest)?.where_(rest.narrow(-2, 0, 1)?, &rest)?.narrow(-2, 1, left)?;
+        let factors = others.narrow(-1, 0, 1)?.div(pivot.eq(0)?.where_(1, &pivot))?;
+        product = product.mul(largest.eq(0)?.where_(&pivot, pivot.neg()))?;
+        rest = others.sub(factors.mul(pivot_row))?.narrow(-1, 1, left)?;
+    }
+    product.mul(rest)?.squeeze(-1)?.squeeze(-1).map(Some)
 }
 
 /// Gaussian elimination with partial pivoting; the determinant is the signed product of the pivots.

@@ -3,8 +3,14 @@
 use super::is_native;
 use crate::backend::Backend;
 use crate::decompose::{decompose, in_f32};
-use crate::op::Op;
+use crate::op::{Binary, Instr, Op};
 use crate::{Expr, Graph, Result};
+
+/// Whether the backend computes on the types of all `inputs`.
+fn has_arithmetic(backend: &dyn Backend, inputs: &[Expr]) -> bool {
+    let doubling = Op::Map([Instr::Input(0), Instr::Binary(Binary::Add, 0, 0)].into());
+    inputs.iter().all(|input| is_native(backend, &doubling, [input]).unwrap_or(false))
+}
 
 pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
     let mut graph = graph.clone();
@@ -15,7 +21,9 @@ pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
             let Some(expr) = outputs.first().filter(|expr| !expr.is_constant()) else { return Ok(None) };
             let (op, inputs) = (expr.op(), expr.inputs().iter().collect::<Vec<&Expr>>());
             let replaced = match op {
-                Op::Custom(op) if !backend.uses_host_memory() => op.decompose(expr.inputs())?.map(Into::into),
+                Op::Custom(op) if !backend.uses_host_memory() && has_arithmetic(backend, expr.inputs()) => {
+                    op.decompose(expr.inputs())?.map(Into::into)
+                }
                 _ if !op.takes_kernel() || is_native(backend, op, expr.inputs())? => None,
                 _ => match in_f32(op, &inputs, backend)? {
                     None => decompose(op, &inputs)?,

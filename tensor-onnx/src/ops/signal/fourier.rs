@@ -1,5 +1,7 @@
 //! Fourier transforms. A last axis of 1 holds real numbers, and one of 2 complex ones.
 
+use std::f64::consts::TAU;
+
 use rustfft::num_complex::Complex;
 use rustfft::{FftDirection, FftPlanner};
 use tensor_core::Dim;
@@ -10,6 +12,9 @@ use crate::ops::{Entry, op};
 use crate::{Node, Result};
 
 pub(in crate::ops) const OPERATORS: &[Entry] = &[op("DFT", 17, dft), op("STFT", 17, stft)];
+
+/// The longest series that a device transforms itself, with a matrix of 8 MB. Speech models' frames are shorter.
+const MAX_MATRIX: usize = 512;
 
 /// `[.., len, 2]` in `f64`: the series along the last axis but one, cut or padded with zeros.
 fn complex(x: &Expr, len: &Dim) -> Result<Expr> {
@@ -26,14 +31,30 @@ fn complex(x: &Expr, len: &Dim) -> Result<Expr> {
 
 /// The unscaled transform of what [`complex`] gives.
 fn transform(node: &Node, x: &Expr, direction: FftDirection) -> Result<Expr> {
-    let y = node.host([x], x.tensor_type()?, move |[x]| {
+    let compute = move |[x]: [Tensor; 1]| {
         let mut values: Vec<_> = x.to_vec::<f64>()?.chunks(2).map(|parts| Complex::new(parts[0], parts[1])).collect();
         if !values.is_empty() {
             FftPlanner::new().plan_fft(x.shape()[x.rank() - 2], direction).process(&mut values);
         }
         Tensor::from_vec(values.into_iter().flat_map(|value| [value.re, value.im]).collect(), x.shape())
+    };
+    let y = node.host_or([x], x.tensor_type()?, compute, move |[x]| by_matrix(x, direction))?;
+    y.reshape_axes(x.ndim()? - 1..x.ndim()?, [2])
+}
+
+/// The transform as one real product, for short series of a known length.
+fn by_matrix(x: &Expr, direction: FftDirection) -> Result<Option<Expr>> {
+    let (Ok(len @ 1..=MAX_MATRIX), rank) = (x.dim(-2)?.size(), x.ndim()?) else { return Ok(None) };
+    let step = if direction == FftDirection::Forward { -TAU } else { TAU } / len as f64;
+    let entries = (0..2 * len).flat_map(|row| {
+        (0..len).flat_map(move |bin| {
+            let (sine, cosine) = ((row / 2 * bin % len) as f64 * step).sin_cos();
+            if row % 2 == 0 { [cosine, sine] } else { [-sine, cosine] }
+        })
     });
-    y?.reshape_axes(x.ndim()? - 1..x.ndim()?, [2])
+    let matrix = Expr::from(Tensor::from_vec(entries.collect(), &[2 * len, 2 * len])?);
+    let series = x.reshape_axes(rank - 2..rank, [1, 2 * len])?;
+    series.matmul(&matrix)?.reshape_axes(rank - 2..rank, [len, 2]).map(Some)
 }
 
 fn forward(node: &Node, x: &Expr, len: &Dim, is_onesided: bool) -> Result<Expr> {

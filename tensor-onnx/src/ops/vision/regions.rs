@@ -1,9 +1,9 @@
-//! Pooling regions of interest to a fixed size. The work depends on each region's size, so it is done on the host.
+//! Pooling regions of interest to a fixed size. Where the work depends on each region's size, the host does it.
 
 use std::ops::Range;
 
-use tensor_core::TensorType;
 use tensor_core::prelude::*;
+use tensor_core::{Dim, TensorType};
 
 use crate::error::{bail, ensure};
 use crate::ops::{Entry, op};
@@ -16,6 +16,9 @@ pub(in crate::ops) const OPERATORS: &[Entry] = &[op("MaxRoiPool", 1, max_roi_poo
 const MAX_SAMPLING_RATIO: usize = 256;
 const MAX_ADAPTIVE_SAMPLES: usize = 1 << 20;
 
+/// The most samples that a device gathers at once, which take 128 MB.
+const MAX_GATHERED: usize = 16 << 20;
+
 /// Pools `[regions, 4]` corners (x, y, x, y) of `images`. For each region, `bins` prepares the rows and then the
 /// columns from their two ends, their count and the image's size; `pool` then reduces one bin of one channel.
 fn pool_regions<Bin>(
@@ -24,13 +27,14 @@ fn pool_regions<Bin>(
     counts: [usize; 2],
     bins: impl Fn([f32; 2], usize, usize) -> Result<Vec<Bin>> + Send + Sync + 'static,
     pool: impl Fn(&[f64], usize, &Bin, &Bin) -> f64 + Send + Sync + 'static,
+    compose: impl Fn(&[Expr; 3]) -> Result<Option<Expr>> + Send + Sync + 'static,
 ) -> Result<Expr> {
     let (x, scale) = (node.input(0)?, node.attr_or("spatial_scale", 1.0f32)?);
     ensure!(x.ndim()? == 4, Shape, "expected [batch, channels, height, width], but got {}", x.ty());
     let corners = (corners.cast(DType::F32)? * scale).reshape([images.dim(0)?, 4.into()])?;
     let ty = TensorType::new(DType::F64, [images.dim(0)?, x.dim(1)?, counts[0].into(), counts[1].into()]);
     let inputs = [&x.cast(DType::F64)?, &corners, &images.cast(DType::I64)?];
-    let y = node.host(inputs, ty, move |[x, corners, images]| {
+    let compute = move |[x, corners, images]: [Tensor; 3]| {
         let (x, corners) = (x.contiguous()?, corners.to_vec::<f32>()?);
         let [batch, channels, height, width] = std::array::from_fn(|axis| x.shape()[axis]);
         let mut y = Tensor::zeros(&[images.len(), channels, counts[0], counts[1]], DType::F64)?;
@@ -48,8 +52,8 @@ fn pool_regions<Bin>(
             }
         }
         Ok(y)
-    });
-    y?.cast(x.element_type()?)
+    };
+    node.host_or(inputs, ty, compute, compose)?.cast(x.element_type()?)
 }
 
 /// The samples along one side of a bin.
@@ -100,7 +104,60 @@ fn roi_align(node: &Node) -> Result<Expr> {
         let is_within = row.taps.len() * column.taps.len() == 4 * count;
         terms.fold(if is_within { f64::NEG_INFINITY } else { 0.0 }, f64::max)
     };
-    pool_regions(node, [node.input(1)?, node.input(2)?], counts, bins, pool)
+    let grid = Grid { counts, ratio, is_shifted, takes_max };
+    pool_regions(node, [node.input(1)?, node.input(2)?], counts, bins, pool, move |inputs| grid.gathered(inputs))
+}
+
+/// The attributes of a RoiAlign.
+struct Grid {
+    counts: [usize; 2],
+    ratio: usize,
+    is_shifted: bool,
+    takes_max: bool,
+}
+
+impl Grid {
+    /// [`Samples`] along `axis` for every region at once: indices and weights of shape `[regions, bins, taps]`.
+    fn taps(&self, corners: &Expr, axis: usize, len: usize) -> Result<[Expr; 2]> {
+        let [start, end] = [1, 3].map(|corner| corners.narrow(1, corner - axis, 1)?.along(0, 4));
+        let (start, extent) = (start.clone()?, end?.sub(start)?);
+        let (start, extent) = if self.is_shifted { (start - 0.5, extent) } else { (start, extent.maximum(1)?) };
+        let counted = |count: usize, axis| Expr::iota(count)?.cast(DType::F32)?.along(axis, 4);
+        let (size, last) = (extent.div(self.counts[axis])?, len - 1);
+        let positions = start
+            + counted(self.counts[axis], 1)? * &size
+            + (counted(self.ratio, 2)? + 0.5).mul(size)?.div(self.ratio)?;
+        let is_within = positions.ge(-1)?.and(positions.le(len))?;
+        let positions = is_within.where_(positions.cast(DType::F64)?.clamp(0, last), 0)?;
+        let fraction = positions.sub(positions.floor())?;
+        let indices = Expr::concat(&[positions.floor()?, positions.ceil()?], 3)?.cast(DType::I64)?;
+        let weights = is_within.where_(Expr::concat(&[fraction.rsub(1)?, fraction], 3), 0)?;
+        Ok([indices.flatten(2, 3)?, weights.flatten(2, 3)?])
+    }
+
+    /// The pooling as one gather, if the samples are fixed in number and few enough to hold.
+    fn gathered(&self, [x, corners, images]: &[Expr; 3]) -> Result<Option<Expr>> {
+        let sizes = x.dims()?.iter().chain([&images.dim(0)?]).map(Dim::size).collect::<Result<Vec<_>>>();
+        let Ok(&[batch, channels, height, width, regions]) = sizes.as_deref() else { return Ok(None) };
+        let factors = [regions, channels, self.counts[0], self.counts[1], 4 * self.ratio * self.ratio];
+        if batch * height * width == 0
+            || !(1..=MAX_GATHERED).contains(&factors.into_iter().fold(1, usize::saturating_mul))
+        {
+            return Ok(None);
+        }
+        // The axes are the region, the bin and the tap down, the bin and the tap across, and the channel.
+        let [rows, down] = self.taps(corners, 0, height)?.map(|taps| taps.along(0, 6));
+        let [columns, across] = self.taps(corners, 1, width)?.map(|taps| taps.unsqueeze(1)?.unsqueeze(1)?.unsqueeze(5));
+        let images = images.lt(0)?.or(images.ge(batch))?.where_(batch, images)?.along(0, 6)?;
+        let pixels = images.mul(height)?.add(rows)?.mul(width)?.add(columns)?.squeeze(5)?;
+        let terms = x.move_axis(1, 3)?.flatten(0, 2)?.index_select(0, &pixels)?.mul(down)?.mul(across)?;
+        let pooled = if self.takes_max {
+            terms.max([2, 4], false)?
+        } else {
+            terms.sum([2, 4], false)?.div(self.ratio * self.ratio)?
+        };
+        pooled.move_axis(3, 1).map(Some)
+    }
 }
 
 fn max_roi_pool(node: &Node) -> Result<Expr> {
@@ -116,5 +173,5 @@ fn max_roi_pool(node: &Node) -> Result<Expr> {
     let pool = |plane: &[f64], width: usize, rows: &Range<usize>, columns: &Range<usize>| {
         rows.clone().flat_map(|y| columns.clone().map(move |x| plane[y * width + x])).reduce(f64::max).unwrap_or(0.0)
     };
-    pool_regions(node, [&regions.narrow(1, 1, 4)?, &regions.select(1, 0)?], [rows, columns], bins, pool)
+    pool_regions(node, [&regions.narrow(1, 1, 4)?, &regions.select(1, 0)?], [rows, columns], bins, pool, |_| Ok(None))
 }
