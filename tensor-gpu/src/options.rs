@@ -23,6 +23,9 @@ pub struct Options {
     /// Which of a product's tilings to take.
     #[cfg(test)]
     pub(crate) tiling: Option<usize>,
+    /// Whether to note the shaders that are asked for, and run none.
+    #[cfg(test)]
+    pub(crate) is_dry: bool,
 }
 
 impl Options {

@@ -44,7 +44,10 @@ impl Context {
         if let Some(pipeline) = lock(&self.pipelines.generated).get(recipe) {
             return Ok(pipeline.clone());
         }
-        let pipeline = self.compile(recipe.template.name, &recipe.source(), recipe.signature(), true)?;
+        let source = recipe.source();
+        #[cfg(test)]
+        let source = if self.options.is_dry { "@compute @workgroup_size(1) fn main() {}".into() } else { source };
+        let pipeline = self.compile(recipe.template.name, &source, recipe.signature(), true)?;
         lock(&self.pipelines.generated).insert(recipe.clone(), pipeline.clone());
         Ok(pipeline)
     }

@@ -41,7 +41,10 @@ pub(crate) fn computes(program: &Program, types: &[DType], abilities: &Abilities
     use Unary::*;
     let has_in_f64 = |instr: &Instr| match *instr {
         Instr::Unary(op, a) if types[a] == F64 => {
-            matches!(op, Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt | Exp | Log | IsNan | IsInf)
+            matches!(
+                op,
+                Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt | Exp | Expm1 | Log | Log1p | IsNan | IsInf
+            )
         }
         Instr::Binary(op, a, _) if types[a] == F64 => !matches!(op, Binary::Rem | Binary::Mod | Binary::Atan2),
         _ => true,

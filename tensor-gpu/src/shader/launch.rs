@@ -349,8 +349,10 @@ impl<'a> Launch<'a> {
         let rows = groups.div_ceil(most).max(1);
         self.define("THREADS", threads).parameter("groups", groups).parameter("grid", groups.div_ceil(rows));
         self.recipe.words = self.words.len();
-        let limit = if self.is_too_large || groups > MAX_ELEMENTS || rows > most {
+        let limit = if self.is_too_large || groups > MAX_ELEMENTS {
             format!("{MAX_ELEMENTS} elements")
+        } else if rows > most {
+            format!("{most} by {most} workgroups")
         } else if self.bindings.len() > abilities.bindings() {
             format!("{} bindings of {} bytes", abilities.bindings(), abilities.limits.max_storage_buffer_binding_size)
         } else if size_of_val(&self.words[..]) > MAX_PARAMETER_BYTES {

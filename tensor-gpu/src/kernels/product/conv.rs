@@ -5,12 +5,7 @@ use tensor_core::op::{Axes, Conv, Sweep};
 
 use super::{Product, Right, Roles};
 use crate::runtime::{Context, Shape, View};
-use crate::shader::{Access, Formula, Guard, Lanes, Launch, template};
-
-/// Up to this many taps, a convolution whose groups have one input channel is summed directly.
-const MAX_DIRECT_TAPS: usize = 256;
-
-const DIRECT_THREADS: usize = 128;
+use crate::shader::{Formula, Guard};
 
 /// Tap `t` of window `w` lies at `w * stride + t * dilation - padding`.
 #[derive(Clone, Copy)]
@@ -85,35 +80,6 @@ fn grouped(view: &View, groups: usize) -> View {
     view.split(1, groups).swapped(0, 1)
 }
 
-fn convolve(context: &Context, product: &Product) -> Result<()> {
-    let is_direct = product.shape.last() == Some(&1) && product.sizes()[3] <= MAX_DIRECT_TAPS;
-    match &product.b {
-        Right::Strided(w) if is_direct => direct(context, product, w),
-        _ => product.run(context),
-    }
-}
-
-/// A depthwise convolution has no sum over channels to tile.
-fn direct(context: &Context, product: &Product, w: &View) -> Result<()> {
-    let (mut launch, inner) = (Launch::new(context, template!("depthwise"), &product.shape), &product.roles.inner);
-    let results = product.out.order().into_iter().filter(|axis| !inner.contains(axis));
-    let last = inner.end - 2;
-    let spaces = &[launch.space("line", inner.start..last), launch.space("tap", [last]), launch.space("all", results)];
-    let is_level = product.guards.iter().all(|guard| launch.is_level(&guard.strides, spaces[2]));
-    let (all, out) = (&spaces[2..], &product.out);
-    let lanes = Lanes::four_if(is_level && launch.access(out, all) == Access::Vector);
-    launch.read("x", &product.a, spaces, lanes)?.read("w", w, spaces, lanes)?.guards(&product.guards, spaces);
-    for (name, zero) in ["x_zero", "w_zero"].into_iter().zip(product.zeros.iter().flatten()) {
-        launch.read(name, zero, all, lanes)?;
-    }
-    launch.write(out, all, lanes)?.formula("finish", &product.finish, all, lanes)?.alias("T", product.sum_type());
-    launch
-        .define("LANES", lanes.count())
-        .define("QUADS", lanes == Lanes::Four)
-        .define("BYTES", product.zeros.is_some());
-    launch.run(launch.len(all[0]).div_ceil(DIRECT_THREADS * lanes.count()), DIRECT_THREADS, 2 * MAX_DIRECT_TAPS)
-}
-
 pub(super) fn forward(
     context: &Context,
     conv: &Conv,
@@ -129,7 +95,7 @@ pub(super) fn forward(
         [x_zero.placed(&out.shape, []), per_channel].map(|zero| by_group(&zero))
     });
     let operands = [&by_group(x), &w.split(0, conv.groups)];
-    convolve(context, &convolution(operands, &slides, zeros, &finish.viewed(by_group), &by_group(out)))
+    convolution(operands, &slides, zeros, &finish.viewed(by_group), &by_group(out)).run(context)
 }
 
 /// The results that lie a stride apart meet the same taps. Each such phase is a plain convolution with those taps
@@ -165,7 +131,7 @@ pub(super) fn transposed(
             };
             (finish, out) = (finish.viewed(own), own(&out));
         }
-        convolve(context, &convolution([&x, &w], &slides, None, &finish, &out))?;
+        convolution([&x, &w], &slides, None, &finish, &out).run(context)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! input's windows, so nothing is unfolded in memory.
 
 mod conv;
+mod direct;
 mod tiling;
 mod weights;
 
@@ -191,7 +192,10 @@ impl Product {
     }
 
     fn run(&self, context: &Context) -> Result<()> {
-        self.run_with(context, tiling::choose(context, self)?)
+        match direct::suited(context, self) {
+            Some(b) => direct::run(context, self, b),
+            None => self.run_with(context, tiling::choose(context, self)?),
+        }
     }
 
     /// Runs the product, split along its depth if that is needed to fill the GPU.

@@ -27,6 +27,19 @@ fn exp_f64(x: f64) -> f64 {
     return select(select(power, double_of(0x7ff00000u), x > 709.782712893384), x, isnan_f64(x));
 }
 
+fn log_near_one_f64(f: f64) -> f64 {
+    let s = f / (2.0 + f);
+    var series = f64(0.0);
+    for (var i = 23; i > 0; i -= 2) { series = series * s * s + 2.0 / f64(i); }
+    return s * series;
+}
+
+fn expm1_f64(x: f64) -> f64 {
+    var series = f64(1.0);
+    for (var i = 16; i > 1; i--) { series = 1.0 + series * x / f64(i); }
+    return select(exp_f64(x) - 1.0, x * series, abs(x) < 0.5);
+}
+
 fn log_f64(x: f64) -> f64 {
     if isnan_f64(x) || x < 0.0 { return double_of(0x7ff80000u); }
     if x == 0.0 { return double_of(0xfff00000u); }
@@ -35,11 +48,10 @@ fn log_f64(x: f64) -> f64 {
     let bits = double_bits(select(x, x * 0x1p64, is_tiny));
     let e = bitcast<i32>(bits.y - 0x3fe6a09eu) >> 20u;
     let m = double_from(vec2u(bits.x, bits.y - (u32(e) << 20u)));
-    let s = (m - 1.0) / (m + 1.0);
-    var series = f64(0.0);
-    for (var i = 23; i > 0; i -= 2) { series = series * s * s + 2.0 / f64(i); }
-    return f64(e - select(0, 64, is_tiny)) * 0.6931471805599453 + s * series;
+    return f64(e - select(0, 64, is_tiny)) * 0.6931471805599453 + log_near_one_f64(m - 1.0);
 }
+
+fn log1p_f64(x: f64) -> f64 { return select(log_f64(1.0 + x), log_near_one_f64(x), abs(x) < 0.29); }
 
 fn pow_f64(a: f64, b: f64) -> f64 {
     if eq_f64(b, 0.0) || eq_f64(a, 1.0) { return 1.0; }

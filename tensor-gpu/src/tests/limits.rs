@@ -1,0 +1,57 @@
+//! Tensors and dispatches over an adapter's limits, which are made tiny here.
+
+use tensor_core::prelude::*;
+use tensor_core::{Compiler, Error, Graph, Result, TensorType};
+
+use super::{Case, agree, noise, open, options};
+use crate::Gpu;
+use crate::adapter::Abilities;
+
+/// Eight bindings of 1,024 floats, and twelve workgroups on each axis.
+pub(super) fn tighten(mut abilities: Abilities) -> Abilities {
+    abilities.limits.max_storage_buffer_binding_size = 4096;
+    abilities.limits.max_storage_buffers_per_shader_stage = 8;
+    abilities.limits.max_compute_workgroups_per_dimension = 12;
+    abilities
+}
+
+fn tight() -> Gpu {
+    let gpu = open(options());
+    let (device, abilities) = (gpu.wgpu_device().clone(), tighten(gpu.context.abilities.clone()));
+    Gpu::with_abilities(device.clone(), device.queue(), abilities, &options()).unwrap()
+}
+
+/// `count` indices below 100, computed on the device.
+fn indices(count: i64, device: &Device) -> Result<Tensor> {
+    Tensor::arange(0, count, 1)?.to(device)?.mul(37)?.remainder(100)
+}
+
+pub(super) const CASES: &[Case] = &[
+    ("map", |device| noise(&[101, 99], device)?.t()?.add(noise(&[99, 101], device)?.flip(0)?)),
+    ("bytes", |device| noise(&[4999], device)?.gt(0.0)?.flip(0)?.cast(DType::U8)),
+    ("gather", |device| noise(&[100, 32], device)?.index_select(0, &indices(40, device)?)),
+    ("scatter", |device| noise(&[100, 20], device)?.index_add(0, &indices(70, device)?, &noise(&[70, 20], device)?)),
+    ("sum", |device| noise(&[70, 100], device)?.sum(1, false)),
+    ("sum of products", |device| {
+        Tensor::fuse_sum([&noise(&[50, 100], device)?, &noise(&[100, 50], device)?.t()?], 1, |[a, b]| a * b)
+    }),
+    ("product with an epilogue", |device| {
+        let (host, x) = (&Device::host(), noise(&[2, 4], device)?);
+        let input = Expr::input(TensorType::from(&x));
+        let y = input.matmul(&noise(&[4, 1000], host)?.lazy())? + noise(&[2, 1000], host)?.lazy();
+        let plan = Compiler::new(device).compile(&Graph::new(vec![input], vec![y])?)?;
+        plan.run(vec![x.into()])?.remove(0).into_tensor()
+    }),
+];
+
+#[test]
+fn tensors_over_the_binding_limit_and_dispatches_over_the_grid_limit_work() {
+    agree(CASES, &[tight()], 1e-6);
+}
+
+#[test]
+fn what_no_dispatch_can_reach_is_an_error() -> Result<()> {
+    let error = noise(&[9000], tight().device())?.softmax(0).unwrap_err();
+    assert!(matches!(error, Error::Unsupported(_)) && error.to_string().contains("8 bindings"), "{error}");
+    Ok(())
+}
