@@ -2,14 +2,17 @@
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tensor_core::Device;
+use tensor_gpu::Gpu;
 use tensor_onnx::Options;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Backend {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Backend {
     /// Vector instructions and threads
     Cpu,
+    /// Vulkan, Metal or DX12
+    Gpu,
     /// The plain scalar backend that the others are tested against
     Host,
 }
@@ -22,6 +25,15 @@ pub struct BackendArgs {
     /// CPU threads [default: all that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// The GPU, by its number in `tensor devices` or a part of its name [default: 0]
+    #[arg(long)]
+    adapter: Option<String>,
+    /// Keep the weights of products and convolutions on the GPU as f16; sums stay in f32
+    #[arg(long)]
+    f16: bool,
+    /// Use only the GPU features and limits that WebGPU guarantees
+    #[arg(long)]
+    portable: bool,
     /// Run each operator as written, with no folding or fusion
     #[arg(long, alias = "no-optimize")]
     no_optimise: bool,
@@ -29,8 +41,20 @@ pub struct BackendArgs {
 
 impl BackendArgs {
     pub fn device(&self) -> Result<Device> {
-        Ok(match self.backend {
-            Backend::Cpu => tensor_cpu::device_with_threads(self.threads.map_or(0, usize::from)),
+        let is_for_gpu = self.adapter.is_some() || self.f16 || self.portable;
+        ensure!(self.backend == Backend::Gpu || !is_for_gpu, "--adapter, --f16 and --portable need --backend gpu");
+        self.open(self.backend)
+    }
+
+    /// Any backend, with these options.
+    pub fn open(&self, backend: Backend) -> Result<Device> {
+        let cpu = || tensor_cpu::device_with_threads(self.threads.map_or(0, usize::from));
+        Ok(match backend {
+            Backend::Cpu => cpu(),
+            Backend::Gpu => {
+                let options = tensor_gpu::Options::default().helper(&cpu()).f16(self.f16).portable(self.portable);
+                Gpu::open(&options.adapter(self.adapter.as_deref().unwrap_or("0")))?.device().clone()
+            }
             Backend::Host => Device::host(),
         })
     }
@@ -42,5 +66,11 @@ impl BackendArgs {
 
 pub fn list(out: &mut dyn Write) -> Result<()> {
     writeln!(out, "cpu   {}, {} threads", tensor_cpu::instruction_set(), std::thread::available_parallelism()?)?;
+    for (number, adapter) in tensor_gpu::adapters().iter().enumerate() {
+        let info = adapter.get_info();
+        let (name, backend, kind, driver) =
+            (info.name, info.backend, info.device_type, [info.driver, info.driver_info]);
+        writeln!(out, "gpu   {number}: {name}, {backend:?}, {kind:?}, {}", driver.join(" ").trim())?;
+    }
     Ok(writeln!(out, "host  scalar reference")?)
 }

@@ -15,7 +15,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{batch, bench, check, compose, graph, hub, info, operators, quantize, rewrite, run, test, text};
+use commands::{
+    batch, bench, check, compose, diff, graph, hub, info, operators, quantize, rewrite, run, shaders, test, text,
+};
 
 /// Run, time and inspect ONNX models
 #[derive(Parser)]
@@ -25,6 +27,8 @@ enum Command {
     Run(run::Args),
     /// Time a model
     Bench(bench::Args),
+    /// Run a model on two backends, and name the first node where they part
+    Diff(diff::Args),
     /// Show a model's inputs, outputs and operators
     Info(info::Args),
     /// Draw a model with its shapes, as SVG
@@ -60,7 +64,10 @@ enum Command {
     Test(test::Args),
     /// List the supported ONNX operators
     Operators(operators::Args),
-    /// List the backends that this machine can use
+    /// Compile a model's GPU shaders ahead, or clear their cache
+    #[command(subcommand)]
+    Shaders(shaders::Command),
+    /// List the backends and GPUs that this machine can use
     Devices,
 }
 
@@ -68,6 +75,7 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => run::main(args, out)?,
         Command::Bench(args) => bench::main(args, out)?,
+        Command::Diff(args) => return diff::main(args, out),
         Command::Info(args) => info::main(args, out)?,
         Command::Graph(args) => graph::main(args)?,
         Command::Check(args) => check::main(args, out)?,
@@ -84,6 +92,7 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Batch => batch::main(out)?,
         Command::Test(args) => return test::main(args, out),
         Command::Operators(args) => operators::main(args, out)?,
+        Command::Shaders(command) => shaders::main(command, out)?,
         Command::Devices => backend::list(out)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use crate::python::python;
-use crate::workspace::{cargo, run};
-use crate::{arm, differential, docs, sparse};
+use crate::workspace::{self, cargo, run};
+use crate::{arm, differential, docs, gpu, sparse};
 
 /// Enough random graphs to meet every kind of step several times, in about twenty seconds.
 const RANDOM_GRAPHS: u32 = 300;
@@ -23,11 +23,14 @@ pub fn main() -> Result<()> {
     step("mypy", || run(python()?.args(["-m", "mypy", "--exclude", "^target/", "."])))?;
     step("clippy", || run(&mut cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")))?;
     step("rustdoc", || run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings")))?;
+    gpu::install_driver()?;
     step("test", || run(&mut cargo("test --workspace --all-features")))?;
+    workspace::keep_tested_binary();
     step("example", || run(&mut cargo("test --workspace --all-features --example rank -- --ignored")))?;
     step("sparse files and graph", sparse::check)?;
     step("Arm", arm::main)?;
     step("conformance and operator docs", || docs::main(docs::Args { check: true }))?;
+    step("GPU conformance and shader", gpu::ci)?;
     step("toolkit and example backend", crate::toolkit::ci)?;
     step("random graph", || {
         differential::main(differential::Args { count: RANDOM_GRAPHS, seed: 0, backend: "cpu".into() })

@@ -8,6 +8,7 @@ mod ci;
 mod conformance;
 mod differential;
 mod docs;
+mod gpu;
 mod python;
 mod sparse;
 mod system;
@@ -33,6 +34,8 @@ enum Task {
     Web(web::Args),
     /// Test the npm package, in Node and in Chromium
     TestWeb(web::TestArgs),
+    /// Generate every variant of the GPU's shaders, and translate each to SPIR-V, MSL and HLSL
+    Shaders,
     /// Time workloads beside their peers
     Bench(bench::Args),
     /// Check sparse files against SciPy, and train the graph example briefly
@@ -57,6 +60,7 @@ fn main() -> anyhow::Result<()> {
         Task::TestArm => arm::main(),
         Task::Web(args) => web::main(args),
         Task::TestWeb(args) => web::test(args),
+        Task::Shaders => gpu::shaders("--package tensor-gpu"),
         Task::Bench(args) => bench::main(args),
         Task::TestSparse => sparse::check(),
         Task::Cora => sparse::cora(),

@@ -50,7 +50,7 @@ fn minilm() -> Result<PathBuf> {
 
 /// The judge, on the conformance suite unless a later `--dir` names other cases.
 fn judge_command() -> Result<Command> {
-    run(&mut cargo("build --quiet --package tensor-cli --bin tensor"))?;
+    output(tensor(false).arg("--version"))?;
     let built = env::var_os("CARGO_TARGET_DIR").map_or_else(|| target(""), |folder| root().join(folder));
     let mut judge = python()?;
     judge.current_dir(env::current_dir()?).env("PYTHONPATH", root().join("xtask/python"));

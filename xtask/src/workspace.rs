@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -31,8 +32,20 @@ pub fn cargo(arguments: &str) -> Command {
     cargo
 }
 
+static IS_BUILT: AtomicBool = AtomicBool::new(false);
+
+/// Notes that the workspace's tests have just built `tensor`. Built alone, it and wgpu would get other features, and so
+/// be compiled again.
+pub fn keep_tested_binary() {
+    IS_BUILT.store(true, Ordering::Relaxed);
+}
+
 /// The `tensor` binary, built first if need be. A debug build also checks for overflow.
 pub fn tensor(release: bool) -> Command {
+    if IS_BUILT.load(Ordering::Relaxed) && !release {
+        let built = env::var_os("CARGO_TARGET_DIR").map_or_else(|| target(""), |folder| root().join(folder));
+        return command(built.join("debug/tensor"));
+    }
     let mut cargo = cargo("run --quiet --package tensor-cli --bin tensor");
     cargo.args(release.then_some("--release")).arg("--");
     cargo

@@ -33,11 +33,19 @@ enum Network {
     Cnn,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Backend {
+    Cpu,
+    Gpu,
+}
+
 /// Train a network on MNIST or Fashion-MNIST
 #[derive(Parser)]
 struct Args {
     #[arg(long, value_enum, default_value_t = Network::Cnn)]
     network: Network,
+    #[arg(long, value_enum, default_value_t = Backend::Cpu)]
+    backend: Backend,
     /// The folder of the four IDX files, gzipped or not
     #[arg(long, default_value = "target/mnist")]
     data: PathBuf,
@@ -126,7 +134,11 @@ impl Images {
 }
 
 fn main() -> Result<()> {
-    let (args, device) = (Args::parse(), tensor_cpu::device());
+    let args = Args::parse();
+    let device = match args.backend {
+        Backend::Cpu => tensor_cpu::device(),
+        Backend::Gpu => tensor_gpu::device()?,
+    };
     let (train, test) = (Images::load(&args, "train", &device)?, Images::load(&args, "t10k", &device)?);
     let mut net = args.network.build()?;
     net.move_to(&device)?;

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tensor_gpu::Gpu;
 use tensor_onnx::{Model, ModelFile};
 
 use crate::backend::BackendArgs;
@@ -53,14 +54,26 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     fill_in(&model, &mut inputs, &args.dim)?;
     let run = || -> Result<Duration> {
         let (inputs, start) = (inputs.clone(), Instant::now());
-        for value in model.run(inputs)?.into_values() {
-            pollster::block_on(value.to_host())?;
-        }
+        pollster::block_on(model.run(inputs)?.to_host())?;
         Ok(start.elapsed())
     };
     let first = milliseconds(opening + run()?);
     (0..WARM_UPS).try_for_each(|_| run().map(drop))?;
+    let counted = Gpu::of(&device).map(|gpu| (gpu.stats(), gpu));
     let mut times = (0..args.runs).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    let counts = counted.map(|(before, gpu)| {
+        let stats = gpu.stats() - before;
+        let totals = [
+            ("dispatches", stats.dispatches),
+            ("submissions", stats.submissions),
+            ("read_backs", stats.read_backs),
+            ("bytes_uploaded", stats.bytes_uploaded),
+            ("bytes_downloaded", stats.bytes_downloaded),
+            ("bytes_processed", stats.bytes_processed),
+            ("host_ops", stats.host_ops),
+        ];
+        totals.map(|(name, total)| (name, total.div_ceil(args.runs.into())))
+    });
     times.sort();
     let runs = times.len();
     let [min, median, max] =
@@ -69,15 +82,23 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
         profile::show(&model, &inputs, runs.min(PROFILED_RUNS))?;
     }
     if args.json {
-        let report = serde_json::json!({
+        let mut report = serde_json::json!({
             "median_ms": median, "min_ms": min, "max_ms": max, "runs": runs, "first_result_ms": first,
         });
+        counts.into_iter().flatten().for_each(|(name, count)| report[name] = count.into());
         writeln!(out, "{report}")?;
     } else {
         writeln!(
             out,
             "median {median:.3} ms (min {min:.3}, max {max:.3}, {runs} runs); first result after {first:.1} ms"
         )?;
+        if let Some(counts) = counts {
+            writeln!(
+                out,
+                "each run: {}",
+                counts.map(|(name, count)| format!("{count} {}", name.replace('_', " "))).join(", ")
+            )?;
+        }
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tensor_gpu::Gpu;
 use tensor_onnx::cases::{Report, Suite};
 
 use crate::backend::BackendArgs;
@@ -31,7 +32,13 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
         suite = suite.expect_failures(list)?;
     }
     let (device, mut report) = (args.backend.device()?, Report::default());
+    let gpu = Gpu::of(&device);
+    let (mut host_ops, mut on_host) = (0, 0);
     for outcome in suite.outcomes(&device) {
+        if let Some(stats) = gpu.as_ref().map(Gpu::stats).filter(|stats| stats.host_ops > host_ops) {
+            (host_ops, on_host) = (stats.host_ops, on_host + 1);
+            writeln!(out, "HOST {}", outcome.name)?;
+        }
         if !outcome.is_passed() {
             writeln!(out, "{outcome}")?;
         }
@@ -40,6 +47,9 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     if let Some(path) = &args.report {
         let results = report.outcomes.iter().map(|outcome| (outcome.name.clone(), outcome.fault.is_none().into()));
         tensor_core::io::write_file(path, &serde_json::to_vec(&serde_json::Map::from_iter(results))?)?;
+    }
+    if gpu.is_some() {
+        writeln!(out, "{on_host} cases used the host")?;
     }
     writeln!(out, "{}", report.totals())?;
     Ok(if report.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -14,10 +14,13 @@ PEERS = {
     "eager": ["ndarray", "candle"],
     "serving": ["onnxruntime"],
     "train": ["pytorch"],
+    "gpu": ["cpu", "pytorch"],
     "sparse": ["scipy", "pytorch"],
     "web": ["onnxruntime-web"],
 }
 KEYS = ["median_ms", "first_result_ms", "peak_mb"]
+GPU_KEYS = ["median_ms", "dispatches", "submissions", "read_backs", "bytes_uploaded", "bytes_downloaded"]
+GPU_KEYS += ["bytes_processed"]
 
 # Rows x inner x columns: squares, a transformer's layers, skinny products and a decoder's step.
 PRODUCTS = ["64x64x64", "256x256x256", "1024x1024x1024", "2048x2048x2048", "128x768x3072", "128x3072x768"]
@@ -45,6 +48,29 @@ def sparse_command(engine: str, subject: str, threads: int, names: list[str]) ->
         return [program("sparse"), f"--threads={threads}", subject, *workloads]
     peer = script("sparse") if engine == "scipy" else [torch_python(), "-m", "bench.sparse"]
     return [*peer, engine, subject, str(threads), *workloads]
+
+
+def gpu_subjects(args: argparse.Namespace) -> Iterator[str]:
+    """The products, as the empty name, and then the models."""
+    if not args.names or any(map(is_product, args.names)):
+        yield ""
+    if not args.names or not all(map(is_product, args.names)):
+        yield from map(str, cases(args))
+
+
+def is_product(name: str) -> bool:
+    return name.replace("x", "").isdigit()
+
+
+def gpu_command(engine: str, subject: str, threads: int, names: list[str]) -> Command:
+    """Empty for PyTorch on a model, which it cannot load."""
+    products, flags = [*filter(is_product, names)] or PRODUCTS, [f"--threads={threads}"]
+    if engine == "pytorch":
+        return [] if subject else [torch_python(), "-m", "bench.accelerator", *products]
+    if not subject:
+        return [program("gemm"), *flags, *(["--gpu"] if engine == "ours" else []), *products]
+    backend = "gpu" if engine == "ours" else "cpu"
+    return [*command("models", "ours", subject, threads, names), f"--backend={backend}", "--runs=5"]
 
 
 def cases(args: argparse.Namespace) -> list[Path]:
@@ -80,6 +106,8 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return [*script("serving"), f"{subject}/model.onnx", str(threads)]
         case "web", _:
             return [*web_engine(engine), subject]
+        case "gpu", _:
+            return gpu_command(engine, subject, threads, names)
         case "sparse", _:
             return sparse_command(engine, subject, threads, names)
         case _, "ours":
@@ -93,6 +121,8 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
     commands = {
         engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
     }
+    commands = {engine: line for engine, line in commands.items() if line}
+    keys = GPU_KEYS if args.suite == "gpu" else KEYS
     best: dict[str, dict[str, Figures]] = {}
     for _ in range(args.rounds):
         for engine in list(commands):
@@ -103,7 +133,7 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
                 del commands[engine]
             for name, figures in (results or {}).items():
                 own = best.setdefault(name, {}).setdefault(engine, {})
-                own |= {key: min(figures[key], own.get(key, figures[key])) for key in KEYS if key in figures}
+                own |= {key: min(figures[key], own.get(key, figures[key])) for key in keys if key in figures}
     for name, engines in best.items():
         yield "/".join(filter(None, [Path(subject).name, name])), engines
 
@@ -111,8 +141,8 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
 def as_json(name: str, engines: dict[str, Figures]) -> str:
     peers = {engine: figures["median_ms"] for engine, figures in engines.items() if engine != "ours"}
     line = {"name": name, "ours_ms": engines["ours"]["median_ms"], "peers": peers}
-    others = [key for key in KEYS[1:] if key in engines["ours"]]
-    return json.dumps(line | {key: {engine: figures[key] for engine, figures in engines.items()} for key in others})
+    others = [key for key in engines["ours"] if key != "median_ms"]
+    return json.dumps(line | {key: {name: own[key] for name, own in engines.items() if key in own} for key in others})
 
 
 def as_row(name: str, engines: dict[str, Figures], columns: list[str]) -> str:
@@ -124,7 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__)
     parser.add_argument("suite", choices=PEERS)
     parser.add_argument("names", nargs="*", help="only these models, networks, matrices or ROWSxINNERxCOLUMNS products")
-    parser.add_argument("--models", type=Path, help="a folder of cases, for the models, serving and web suites")
+    parser.add_argument("--models", type=Path, help="a folder of cases, for the suites that run models")
     parser.add_argument("--peers", type=lambda text: [*filter(None, text.split(","))], help="separated by commas")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
@@ -134,12 +164,14 @@ def main() -> None:
     if not set(args.peers) <= set(PEERS[args.suite]):
         parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
     listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
-    subjects = listed.get(args.suite) or map(str, cases(args))
+    subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:
         heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB", "sparse": "ms / peak MB"}.get(
             args.suite, "ms"
         )
+        if args.suite == "gpu":
+            print(f"Ours on a model: {' / '.join(GPU_KEYS)}")
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
     for subject in subjects:
         for name, engines in race(args, subject):

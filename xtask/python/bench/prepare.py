@@ -57,4 +57,4 @@ def web(folder: Path) -> None:
     write_inputs(folder / "minilm", {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0})
 
 
-{"models": classifiers, "serving": served, "web": web}[sys.argv[1]](Path(sys.argv[2]))
+{"models": classifiers, "gpu": classifiers, "serving": served, "web": web}[sys.argv[1]](Path(sys.argv[2]))
