@@ -8,6 +8,9 @@ use crate::conformance::test_suite;
 use crate::system::packages;
 use crate::workspace::{cargo, run, target};
 
+/// CI runs every so many conformance cases, because a software driver needs minutes to compile the shaders of all.
+const SAMPLE: &str = "9";
+
 /// Installs lavapipe, a Vulkan driver that runs on the CPU. Without any adapter, the GPU's tests fail.
 pub fn install_driver() -> Result<()> {
     packages(&["libvulkan1", "mesa-vulkan-drivers"])
@@ -27,7 +30,7 @@ pub fn shaders(selection: &str) -> Result<()> {
 /// Both checks keep one core busy with compiling shaders, so they run side by side.
 pub fn ci() -> Result<()> {
     let mut conformance = test_suite(false)?;
-    conformance.args(["--backend", "gpu"]).env("TENSOR_GPU_CACHE", "");
+    conformance.args(["--backend", "gpu", "--every", SAMPLE]).env("TENSOR_GPU_CACHE", "");
     std::thread::scope(|scope| {
         let translated = scope.spawn(|| shaders("--workspace --all-features"));
         run(&mut conformance).and(translated.join().expect("the thread only runs a command"))

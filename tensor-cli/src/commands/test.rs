@@ -1,6 +1,7 @@
 //! `tensor test`.
 
 use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,6 +17,9 @@ pub struct Args {
     cases: PathBuf,
     /// Run only the cases whose name contains this
     filter: Option<String>,
+    /// Run only every Nth of those
+    #[arg(long, value_name = "N", default_value = "1")]
+    every: NonZeroUsize,
     /// Lines of `name: reason` for cases that must fail; they count as skipped
     #[arg(long, value_name = "FILE")]
     expected_failures: Option<PathBuf>,
@@ -28,6 +32,7 @@ pub struct Args {
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     let mut suite = Suite::open(&args.cases)?.filter(&args.filter.unwrap_or_default())?.options(args.backend.options());
+    suite = suite.every(args.every);
     if let Some(list) = &args.expected_failures {
         suite = suite.expect_failures(list)?;
     }

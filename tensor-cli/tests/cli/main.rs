@@ -1,6 +1,7 @@
 //! Tests of the `tensor` binary, run as a user would run it.
 
 mod commands;
+mod gpu;
 mod hub;
 mod toolkit;
 mod zoo;

@@ -43,7 +43,20 @@ pub(crate) fn computes(program: &Program, types: &[DType], abilities: &Abilities
         Instr::Unary(op, a) if types[a] == F64 => {
             matches!(
                 op,
-                Neg | Abs | Sign | Floor | Ceil | Round | Trunc | Sqrt | Exp | Expm1 | Log | Log1p | IsNan | IsInf
+                Neg | Abs
+                    | Sign
+                    | Floor
+                    | Ceil
+                    | Round
+                    | Trunc
+                    | Sqrt
+                    | Exp
+                    | Expm1
+                    | Log
+                    | Log1p
+                    | Tanh
+                    | IsNan
+                    | IsInf
             )
         }
         Instr::Binary(op, a, _) if types[a] == F64 => !matches!(op, Binary::Rem | Binary::Mod | Binary::Atan2),

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use tensor_core::kit::Kit;
-use tensor_core::op::{Instr, Op, Program, Unary};
+use tensor_core::op::{Csr, Instr, Op, Program, SparseOp, Unary};
 use tensor_core::prelude::*;
 
-use super::{Case, limits, options, products, runs};
+use super::{Case, limits, noise, options, products, runs};
 use crate::adapter::Abilities;
 use crate::runtime::lock;
 use crate::{Gpu, Options};
@@ -43,6 +43,7 @@ fn maps(device: &Device, abilities: &Abilities) {
             Unary::Round,
             Unary::Sqrt,
             Unary::Log1p,
+            Unary::Tanh,
             Unary::Expm1,
             Unary::Exp,
             Unary::IsInf,
@@ -56,6 +57,16 @@ fn maps(device: &Device, abilities: &Abilities) {
         let program =
             [Instr::Input(0)].into_iter().chain(steps.filter(is_there)).chain(types().map(|to| Instr::Cast(to, 0)));
         Tensor::apply(Op::Map(program.collect()), &[&Tensor::zeros(&[3], dtype).unwrap().to(device).unwrap()]).unwrap();
+    }
+}
+
+/// Both sparse products, with a row long enough to be cut up, on operands with and without vectors.
+fn sparse(device: &Device) {
+    let csr = Csr::new(&Tensor::vector([0, 100]), &Tensor::vector([0; 100]), 1).unwrap();
+    for width in [3, 4, 256] {
+        let [values, dense] = [&[100][..], &[1, width]].map(|shape| noise(shape, device).unwrap());
+        Tensor::apply(Op::Sparse(SparseOp::SpMM(csr.clone())), &[&values, &dense]).unwrap();
+        Tensor::apply(Op::Sparse(SparseOp::Sddmm(csr.clone())), &[&dense, &dense]).unwrap();
     }
 }
 
@@ -76,6 +87,7 @@ fn generate() -> [Shaders; 2] {
     }
     record(&mut portable, &browser, options(), |device| maps(device, &browser));
     record(&mut portable, &browser, options(), all(&[runs::LARGE]));
+    record(&mut portable, &browser, options(), sparse);
     record(&mut portable, &limits::tighten(browser.clone()), options(), all(&[limits::CASES]));
     for tiling in 0..products::TILINGS {
         record(&mut portable, &browser, products::forced(options().f16(tiling % 2 == 1), tiling), all(&kinds));

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
@@ -62,6 +63,11 @@ impl Suite {
         self.cases.retain(|case| name_of(case).contains(text));
         ensure!(!self.cases.is_empty(), Argument, "no case matches {text:?}");
         Ok(self)
+    }
+
+    /// Keeps the first case and every `step`th after it, as a sample.
+    pub fn every(self, step: NonZeroUsize) -> Self {
+        Self { cases: self.cases.into_iter().step_by(step.get()).collect(), ..self }
     }
 
     /// Reads a file of `name: reason` lines and `#` comments. These cases must fail, and then count as skipped.

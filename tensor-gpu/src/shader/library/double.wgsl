@@ -40,6 +40,11 @@ fn expm1_f64(x: f64) -> f64 {
     return select(exp_f64(x) - 1.0, x * series, abs(x) < 0.5);
 }
 
+fn tanh_f64(x: f64) -> f64 {
+    let e = expm1_f64(2.0 * clamp(x, -20.0, 20.0));
+    return select(e / (e + 2.0), x, isnan_f64(x));
+}
+
 fn log_f64(x: f64) -> f64 {
     if isnan_f64(x) || x < 0.0 { return double_of(0x7ff80000u); }
     if x == 0.0 { return double_of(0xfff00000u); }
