@@ -187,7 +187,8 @@ impl Strip {
                 let left = *table.cast::<[*const f32; M]>();
                 table = table.wrapping_add(rows.table_stride);
                 let (mut k, end) = (rows.offset, rows.offset + rows.len);
-                let unrolled_end = end - rows.len % UNROLL;
+                // V8 reorders an unrolled body and spills its sums, which cost a quarter of the speed in Chromium.
+                let unrolled_end = if cfg!(target_arch = "wasm32") { k } else { end - rows.len % UNROLL };
                 while k != unrolled_end {
                     for _ in 0..prefetches::<V, N>() {
                         prefetch(ahead.next);
