@@ -2,10 +2,14 @@
 
 use std::env;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
 use crate::workspace::{cargo, command, generate, run, target};
+
+/// Neither apt nor rustup can run twice at once.
+static INSTALLING: Mutex<()> = Mutex::new(());
 
 fn succeeds(command: &mut Command) -> bool {
     command.stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
@@ -13,6 +17,7 @@ fn succeeds(command: &mut Command) -> bool {
 
 /// Installs Debian's `packages`, unless they are there. On another system, having them is left to the user.
 pub fn packages(packages: &[&str]) -> Result<()> {
+    let _turn = INSTALLING.lock();
     if !succeeds(command("dpkg").arg("--version")) || succeeds(command("dpkg").arg("--status").args(packages)) {
         return Ok(());
     }
@@ -29,7 +34,10 @@ pub fn packages(packages: &[&str]) -> Result<()> {
 /// Cargo, with arguments separated by spaces and a toolchain that builds for `triple`. Where rustup cannot add that
 /// target, it is conda-forge's build of the oldest Rust that the project supports.
 pub fn cross_cargo(triple: &str, arguments: &str) -> Result<Command> {
-    if succeeds(command("rustup").args(["target", "add", triple])) {
+    let turn = INSTALLING.lock();
+    let is_added = succeeds(command("rustup").args(["target", "add", triple]));
+    drop(turn);
+    if is_added {
         return Ok(cargo(&format!("{arguments} --target {triple}")));
     }
     let (folder, version) = (target(&format!("rust-{triple}")), env!("CARGO_PKG_RUST_VERSION"));

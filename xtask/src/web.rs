@@ -1,7 +1,7 @@
 //! `cargo xtask web` and `test-web`: the npm package, its demo page and its tests.
 
 use std::fs;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -30,7 +30,7 @@ pub struct Args {
     no_default_features: bool,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct TestArgs {
     /// Run only the ONNX cases in this folder
     #[arg(long, value_name = "CASES")]
@@ -49,12 +49,12 @@ fn node(line: &str) -> Command {
 fn build(args: &Args) -> Result<()> {
     let lock = fs::read_to_string(root().join("tensor-web/package-lock.json"))?;
     generate(&root().join("tensor-web/node_modules"), &lock, || run(&mut node("npm ci --silent")))?;
-    let mut wasm = cross_cargo(TRIPLE, "build --package tensor-web --profile web")?;
+    let mut wasm = cross_cargo(TRIPLE, "build --quiet --package tensor-web --profile web")?;
     wasm.args(args.features.iter().flat_map(|list| ["--features", list]));
     wasm.args((args.all_features || args.serve).then_some("--all-features"));
     run(wasm.args(args.no_default_features.then_some("--no-default-features")))?;
     let built = target(&format!("{TRIPLE}/web/tensor_web.wasm"));
-    run(cargo("run --quiet --package bindgen --").arg(built).arg("tensor-web/wasm"))?;
+    run(cargo("run --quiet --package bindgen --target-dir target/bindgen --").arg(built).arg("tensor-web/wasm"))?;
     run(&mut node("npx tsc"))
 }
 
@@ -83,18 +83,27 @@ fn write_fixtures() -> Result<()> {
     })
 }
 
-pub fn test(args: TestArgs) -> Result<()> {
+/// Runs the suite, or other `cases`, on the build with all features.
+pub fn conformance(cases: Option<&Path>) -> Result<()> {
     build(&Args { all_features: true, ..Args::default() })?;
-    let mut conformance = node("node tests/conformance.js");
-    if let Some(cases) = args.dir {
-        return run(conformance.arg(path::absolute(cases)?));
+    let mut runner = node("node tests/conformance.js");
+    match cases {
+        Some(cases) => run(runner.arg(path::absolute(cases)?)),
+        None => run(runner.arg(suite()?).arg("../xtask/expected-failures.txt")),
     }
-    run(conformance.arg(suite()?).arg("../xtask/expected-failures.txt"))?;
+}
 
+/// Lints and tests the default build.
+pub fn test_package() -> Result<()> {
     main(Args::default())?;
     packages(&["chromium"])?;
     write_fixtures()?;
     let checks = ["npx prettier --check .", "npx eslint", "npx tsc --project demo"];
     let tests = ["node --test --test-reporter=spec tests/node.test.js", "npx playwright test"];
     checks.into_iter().chain(tests).try_for_each(|line| run(&mut node(line)))
+}
+
+pub fn test(args: TestArgs) -> Result<()> {
+    conformance(args.dir.as_deref())?;
+    if args.dir.is_none() { test_package() } else { Ok(()) }
 }

@@ -67,6 +67,10 @@ pub fn output(command: &mut Command) -> Result<String> {
 
 /// Has `fill` make `folder` afresh, unless it was last completed from the same `recipe`.
 pub fn generate(folder: &Path, recipe: &str, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+    // Checks that run side by side may want the same folder.
+    fs::create_dir_all(target("locks"))?;
+    let lock = fs::File::create(target("locks").join(folder.file_name().unwrap_or_default()))?;
+    lock.lock()?;
     let stamp = folder.join(".recipe");
     if fs::read_to_string(&stamp).is_ok_and(|last| last == recipe) {
         return Ok(());

@@ -7,6 +7,5 @@ fn main() -> Result<()> {
     let [_, wasm, folder] = &Vec::from_iter(std::env::args_os())[..] else { bail!("usage: bindgen WASM FOLDER") };
     let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
     bindgen.input_path(wasm).out_name("tensor").web(true)?.typescript(true).omit_default_module_path(true);
-    let is_for_profiling = std::env::var_os("TENSOR_WEB_NAMES").is_some();
-    bindgen.remove_name_section(!is_for_profiling).remove_producers_section(true).generate(folder)
+    bindgen.remove_name_section(true).remove_producers_section(true).generate(folder)
 }

@@ -122,7 +122,7 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
         engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
     }
     commands = {engine: line for engine, line in commands.items() if line}
-    keys = GPU_KEYS if args.suite == "gpu" else KEYS
+    keys = {"gpu": GPU_KEYS, "web": KEYS[:2]}.get(args.suite, KEYS)
     best: dict[str, dict[str, Figures]] = {}
     for _ in range(args.rounds):
         for engine in list(commands):
