@@ -7,6 +7,8 @@ var<workgroup> left: array<vec4f, 256>;
 var<workgroup> right: array<vec4f, 264>;
 var<workgroup> shares: array<vec4f, 64>;
 
+fn block_at(i: u32) -> mat4x4f { return mat4x4f(right[i], right[i + 8u], right[i + 16u], right[i + 24u]); }
+
 // Each row's value, joined across the 8 threads that have a part of it.
 fn across_row(own: vec4f, thread: u32, is_max: bool) -> vec4f {
     shares[thread] = own;
@@ -37,6 +39,7 @@ fn run(group: u32, thread: u32) {
 
     let end = seen_by(min(first_query + 31u, p.query_len - 1u));
     for (var first_key = 0u; first_key < end; first_key += 32u) {
+        let fetched = min(first_key + y * 4u + vec4u(0u, 1u, 2u, 3u), vec4u(end - 1u));
         #for r 4
         var score$r = vec4f();
         #end
@@ -46,11 +49,11 @@ fn run(group: u32, thread: u32) {
             workgroupBarrier();
             #for r 4
             left[(y * 4u + $ru) * 8u + x] = deep(q_load(q_start(head, queries[$r]), inside), at);
-            right[x * 33u + $ru * 8u + y] = deep(k_load(k_start(head, min(first_key + y * 4u + $ru, end - 1u)), inside), at);
+            right[x * 33u + $ru * 8u + y] = deep(k_load(k_start(head, fetched[$r]), inside), at);
             #end
             workgroupBarrier();
             for (var d = 0u; d < 8u; d++) {
-                let four = mat4x4f(right[d * 33u + x], right[d * 33u + x + 8u], right[d * 33u + x + 16u], right[d * 33u + x + 24u]);
+                let four = block_at(d * 33u + x);
                 #for r 4
                 score$r += left[(y * 4u + $ru) * 8u + d] * four;
                 #end
@@ -66,7 +69,8 @@ fn run(group: u32, thread: u32) {
         score$r = select(vec4f(-infinity()), score$r, are_below(key, seen_by(queries[$r])));
         #end
         workgroupBarrier();
-        let raised = max(peaks, across_row(vec4f(max4(score0), max4(score1), max4(score2), max4(score3)), thread, true));
+        let highest = vec4f(max4(score0), max4(score1), max4(score2), max4(score3));
+        let raised = max(peaks, across_row(highest, thread, true));
         let fade = exp4(peaks - raised);
         peaks = raised;
         #for r 4
@@ -80,11 +84,11 @@ fn run(group: u32, thread: u32) {
             let column = min(first_column + $cu * 32u + x * 4u, (p.width_len - 1u) & ~3u);
             #for r 4
             sum$c_$r *= fade[$r];
-            right[(y * 4u + $ru) * 8u + x] = v_load(v_start(head, min(first_key + y * 4u + $ru, end - 1u)), column);
+            right[(y * 4u + $ru) * 8u + x] = v_load(v_start(head, fetched[$r]), column);
             #end
             workgroupBarrier();
             for (var t = 0u; t < 8u; t++) {
-                let four = mat4x4f(right[t * 32u + x], right[t * 32u + x + 8u], right[t * 32u + x + 16u], right[t * 32u + x + 24u]);
+                let four = block_at(t * 32u + x);
                 #for r 4
                 sum$c_$r += four * left[(y * 4u + $ru) * 8u + t];
                 #end

@@ -56,10 +56,7 @@ pub(crate) fn supports(abilities: &Abilities, op: &Op, operands: &[Operand]) -> 
             }
             [Stage { op: base, operands: count }, Stage { op: Op::Map(program), .. }] if *count <= operands.len() => {
                 let is_in_place = program.instrs().iter().any(|instr| matches!(instr, Instr::Previous(_)));
-                let own = match base {
-                    Op::Reduce { .. } => Some(first).filter(|&dtype| is_computable(dtype, abilities)),
-                    _ => product::result(base, first),
-                };
+                let own = product::result(base, first);
                 !is_in_place
                     && own.is_some_and(|own| {
                         has_program(abilities, program, [own].into_iter().chain(dtypes().skip(*count)))
@@ -136,7 +133,7 @@ fn fused(context: &Context, stages: &[Stage], inputs: &[View], out: &View) -> Re
         }
         [Stage { op: base, operands }, Stage { op: Op::Map(program), .. }] => {
             let (inputs, rest) = inputs.split_at(*operands);
-            let own = product::result(base, inputs[0].dtype).unwrap_or(inputs[0].dtype);
+            let own = product::result(base, inputs[0].dtype).ok_or_else(|| no_kernel(base))?;
             if !is_one_pass {
                 let between = View::scratch(context, own, &out.shape, Some(&out.order()))?;
                 run(context, base, inputs, &between)?;
@@ -144,12 +141,7 @@ fn fused(context: &Context, stages: &[Stage], inputs: &[View], out: &View) -> Re
             }
             let operands = rest.iter().map(|operand| operand.broadcast(&out.shape)).collect();
             let finish = Formula { program: program.clone(), own: Some(own), operands };
-            match base {
-                Op::Reduce { op, .. } => {
-                    reduce::reduce(context, *op, &inputs[0].shape, &Formula::copy(&inputs[0]), &finish, out)
-                }
-                _ => product::run(context, base, inputs, &finish, out),
-            }
+            product::run(context, base, inputs, &finish, out)
         }
         _ => Err(no_kernel(&Op::Fused(stages.into()))),
     }

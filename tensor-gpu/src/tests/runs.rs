@@ -1,6 +1,6 @@
 //! What a run costs, and the kernels' paths that only large operands take.
 
-use tensor_core::op::{Attention, Conv, Op};
+use tensor_core::op::{Attention, Conv, Op, Pool};
 use tensor_core::prelude::*;
 use tensor_core::{Compiler, Dim, Graph, Result, TensorType, Value};
 
@@ -74,6 +74,10 @@ pub(super) const LARGE: &[Case] = &[
     ("depthwise", |device| {
         let x = noise(&[1, 9, 8, 8], device)?.permute([0, 3, 1, 2])?;
         x.conv(&noise(&[8, 1, 3, 3], device)?, None, &Conv::new(2).padding(1).groups(8))
+    }),
+    ("pooling", |device| {
+        let x = noise(&[1, 5, 6, 8], device)?.permute([0, 3, 1, 2])?;
+        Tensor::apply(Op::Pool(Pool::max(&[3, 3]).stride(2).padding(1)), &[&x])
     }),
     ("long row", |device| noise(&[150_000], device)?.max(0, false)),
     ("long argmax", |device| noise(&[2, 3000], device)?.mul(50)?.round()?.argmax(1, false)),
