@@ -167,9 +167,8 @@ def main() -> None:
     subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:
-        heading = {"models": "ms / first result / peak MB", "train": "ms / peak MB", "sparse": "ms / peak MB"}.get(
-            args.suite, "ms"
-        )
+        more = {"models": " / first result / peak MB", "web": " / first result"}
+        heading = "ms" + more.get(args.suite, " / peak MB" if args.suite in ("train", "sparse") else "")
         if args.suite == "gpu":
             print(f"Ours on a model: {' / '.join(GPU_KEYS)}")
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
