@@ -11,6 +11,7 @@ use tensor_core::Device;
 /// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[cfg_attr(target_arch = "wasm32", expect(dead_code, reason = "a browser chooses its adapter, and has no cache"))]
 pub struct Options {
     pub(crate) adapter: Option<String>,
     pub(crate) f16: bool,

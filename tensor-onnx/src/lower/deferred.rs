@@ -93,7 +93,10 @@ impl Deferred {
         let read = read.filter_map(|name| Some((name.to_owned(), scope.get(name).ok()?.clone())));
         let (constants, variables): (Vec<_>, Vec<_>) = read.partition(|(_, value)| value.is_constant());
         let (inputs, operands): (Vec<String>, Vec<Expr>) = variables.into_iter().unzip();
-        let needs = Needs { sizes: false, elements: inputs.iter().map(|name| wanted.contains(name)).collect() };
+        // Sizes that cannot vary cost no more plans, and let a backend choose by them.
+        let is_fixed = |x: &Expr| x.ty().as_tensor().is_ok_and(|ty| ty.shape.iter().all(|dim| dim.known().is_some()));
+        let sizes = operands.iter().all(is_fixed);
+        let needs = Needs { sizes, elements: inputs.iter().map(|name| wanted.contains(name)).collect() };
         let deferred = Self {
             nodes,
             is_region,

@@ -98,7 +98,7 @@ fn stft(node: &Node) -> Result<Expr> {
     let signal = if node.input(0)?.ndim()? == 2 { node.input(0)?.unsqueeze(2)? } else { node.input(0)?.clone() };
     ensure!(signal.ndim()? == 3, Shape, "expected [batch, length, 1 or 2], but got {}", signal.ty());
     let len = match (node.optional(3), node.optional(2)) {
-        (Some(_), _) => node.dim(3)?,
+        (Some(_), _) => node.int(3)?.into(),
         (None, Some(window)) => window.dim(0)?,
         (None, None) => signal.dim(1)?,
     };
