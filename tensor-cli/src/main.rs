@@ -8,6 +8,7 @@ mod commands;
 mod destination;
 mod drawing;
 mod inputs;
+mod limits;
 mod profile;
 mod source;
 
@@ -22,6 +23,14 @@ use commands::{
 /// Run, time and inspect ONNX models
 #[derive(Parser)]
 #[command(name = "tensor", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    limits: limits::LimitArgs,
+}
+
+#[derive(Parser)]
 enum Command {
     /// Run a model once
     Run(run::Args),
@@ -99,7 +108,8 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    execute(Command::parse(), &mut io::stdout()).unwrap_or_else(|error| {
+    let Cli { command, limits } = Cli::parse();
+    limits.enforce(|| execute(command, &mut io::stdout())).unwrap_or_else(|error| {
         // A reader such as `head` may stop early, and wants no complaint.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             eprintln!("error: {error:#}");

@@ -40,6 +40,15 @@ pub enum Error {
         /// The size asked for.
         bytes: usize,
     },
+    /// A size or an amount of work is past one of the [`Limits`](crate::Limits).
+    #[error("{0}")]
+    Limit(String),
+    /// The call ran past [`Limits::time`](crate::Limits::time).
+    #[error("the time limit of {0:?} has passed")]
+    TimedOut(std::time::Duration),
+    /// The flag given to [`Limits::cancel_on`](crate::Limits::cancel_on) was set.
+    #[error("cancelled")]
+    Cancelled,
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
     Io {

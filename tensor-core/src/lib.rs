@@ -29,6 +29,7 @@ pub mod io;
 mod key;
 #[cfg(feature = "kit")]
 pub mod kit;
+pub mod limits;
 pub mod op;
 pub mod ops;
 mod plan;
@@ -45,6 +46,7 @@ pub use dim::{Dim, DimForm, Dims};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
 pub use graph::{Constant, Expr, ExprId, Graph, TrainableGraph, Uses, Weight};
+pub use limits::Limits;
 pub use plan::{Plan, StepProfile};
 pub use random::Generator;
 pub use tensor::{Layout, Tensor, TensorMut};

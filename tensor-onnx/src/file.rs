@@ -6,7 +6,7 @@ use std::path::Path;
 use tensor_core::storage::SharedBytes;
 
 use crate::data::{Weights, external_location};
-use crate::error::ensure;
+
 use crate::proto::{AttributeProto, Bytes, GraphProto, Message, ModelProto, SparseTensorProto, TensorProto};
 use crate::{Error, Result};
 
@@ -34,9 +34,11 @@ impl ModelFile {
     }
 
     fn parse(bytes: SharedBytes) -> Result<Self> {
-        let proto = ModelProto::decode(Bytes::from_owner(bytes.clone()))
-            .map_err(|cause| Error::Format(format!("not an ONNX model: {cause}")))?;
-        ensure!(proto.graph.is_some(), Format, "not an ONNX model: it has no graph");
+        let proto =
+            ModelProto::decode(Bytes::from_owner(bytes.clone())).map_err(|cause| unreadable(bytes.as_ref(), cause))?;
+        if proto.graph.is_none() {
+            return Err(unreadable(bytes.as_ref(), "it has no graph: was its download cut off?"));
+        }
         // Reading each weight's header has mapped the pages around it.
         bytes.evict();
         Ok(Self { proto, weights: Weights { inline: Some(bytes), ..Weights::default() } })
@@ -77,6 +79,41 @@ impl std::fmt::Debug for ModelFile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("ModelFile").field("path", &self.weights.model_path).finish_non_exhaustive()
     }
+}
+
+/// The error for bytes that are no model. It says what they are instead, where that can be told.
+fn unreadable(bytes: &[u8], cause: impl std::fmt::Display) -> Error {
+    let cause = match bytes {
+        [b'P', b'K', 3, 4, ..] => "this is a zip archive, such as a PyTorch checkpoint".into(),
+        [0x1f, 0x8b, ..] => "this is a gzip archive".into(),
+        [b'G', b'G', b'U', b'F', ..] => "this is a GGUF file".into(),
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "this is a safetensors file, which holds only weights".into(),
+        _ => match missing_bytes(bytes) {
+            Some(missing) => format!("it ends {missing} bytes or more too soon: was its download cut off?"),
+            None => cause.to_string(),
+        },
+    };
+    tensor_core::io::wrong_file(bytes).unwrap_or(Error::Format(cause)).at("not an ONNX model")
+}
+
+/// How much the last field lacks, if the bytes start as a model does, with its IR version, and end within a field.
+fn missing_bytes(mut rest: &[u8]) -> Option<usize> {
+    rest.first().filter(|&&key| key == 0x08)?;
+    while !rest.is_empty() {
+        let Ok(key) = prost::decode_length_delimiter(&mut rest) else { return None };
+        if !matches!(key & 7, 0 | 2) {
+            return None;
+        }
+        if rest.iter().all(|byte| byte & 0x80 != 0) {
+            return Some(1);
+        }
+        let number = prost::decode_length_delimiter(&mut rest).ok()?;
+        match rest.get(if key & 7 == 2 { number } else { 0 }..) {
+            Some(after) => rest = after,
+            None => return Some(number - rest.len()),
+        }
+    }
+    None
 }
 
 /// Every tensor that a model stores, in any of its graphs, functions or attributes.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs;
 use std::path::Path;
 
 use tensor_core::io::{write_file, write_file_with};
@@ -10,8 +11,8 @@ use tensor_core::{Tensor, TensorType};
 use crate::data::{EXTERNAL, external_location};
 use crate::error::{bail, ensure};
 use crate::file::stored_tensors;
-use crate::proto::{Bytes, Message, StringStringEntryProto, TensorProto};
-use crate::{ModelFile, Result};
+use crate::proto::{Bytes, Message, ModelProto, StringStringEntryProto, TensorProto};
+use crate::{Error, ModelFile, Result};
 
 /// The most that a protobuf message may hold.
 const MAX_BYTES: usize = i32::MAX as usize;
@@ -63,7 +64,8 @@ impl ModelFile {
 
     /// Writes the model with each tensor of 1 KiB or more in the file `location`, in the model's folder.
     ///
-    /// The data file is replaced first and the model next: each is atomic, but the pair is not.
+    /// After a kill or a full disk, the model at `path` is the old one with its old data or the new one with its new.
+    /// In the second case its data may still be under a passing name, `location` with a number added.
     pub fn save_with_external_data(&self, path: impl AsRef<Path>, location: &str) -> Result<()> {
         let (path, mut split, mut weights) = (path.as_ref(), self.clone(), self.weights.clone());
         let name = Some(OsStr::new(location));
@@ -88,16 +90,40 @@ impl ModelFile {
             Unsupported,
             "even without its weights the model takes {size} bytes, over {MAX_BYTES}"
         );
-        if !parts.is_empty() {
-            write_file_with(path.with_file_name(location), |out| {
+        let write_model = |model: &ModelProto| write_file(path, &model.encode_to_vec());
+        if parts.is_empty() {
+            return write_model(split.proto());
+        }
+        let write_data = |data: &Path| {
+            write_file_with(data, |out| {
                 parts.iter().try_for_each(|(gap, bytes)| {
                     out.write_all(&[0; ALIGNMENT][..*gap])?;
                     out.write_all(bytes.as_ref()).map(|()| bytes.evict())
                 })
-            })?;
+            })
+        };
+        // Two files cannot be replaced at once. So the new data first takes a name that the old model cannot be reading.
+        let mut names = std::iter::once(location.to_owned()).chain((1..).map(|number| format!("{location}.{number}")));
+        let unused = names.find(|name| path.with_file_name(name).symlink_metadata().is_err()).unwrap_or_default();
+        let (staged, data) = (path.with_file_name(&unused), path.with_file_name(location));
+        write_data(&staged)?;
+        write_model(&relocated(split.proto(), &unused)).inspect_err(|_| _ = fs::remove_file(&staged))?;
+        if staged != data {
+            fs::remove_file(&data).map_err(|cause| Error::io(&data, cause))?;
+            fs::hard_link(&staged, &data).or_else(|_| write_data(&data))?;
+            write_model(split.proto())?;
+            fs::remove_file(&staged).map_err(|cause| Error::io(&staged, cause))?;
         }
-        write_file(path, &split.proto().encode_to_vec())
+        Ok(())
     }
+}
+
+/// The model with all its external data in the file `location`.
+fn relocated(model: &ModelProto, location: &str) -> ModelProto {
+    let mut model = model.clone();
+    let entries = stored_tensors(&mut model).into_iter().flat_map(|tensor| &mut tensor.external_data);
+    entries.filter(|entry| entry.key() == "location").for_each(|entry| entry.value = Some(location.into()));
+    model
 }
 
 /// Replaces a tensor's elements by their place in a file.

@@ -4,6 +4,7 @@
 //! cargo run --release --example mnist -- --network cnn --export cnn.onnx
 //! ```
 
+mod download;
 mod idx;
 #[path = "../training/progress.rs"]
 mod progress;
@@ -108,8 +109,9 @@ struct Images {
 
 impl Images {
     fn load(args: &Args, part: &str, device: &Device) -> Result<Self> {
-        let load =
-            |name: &str| anyhow::Ok(idx::load(&args.data, &format!("{part}-{name}-ubyte"), &args.url)?.to(device)?);
+        let load = |name: &str| {
+            anyhow::Ok(download::load(&args.data, &format!("{part}-{name}-ubyte"), &args.url)?.to(device)?)
+        };
         let (pixels, labels) = (load("images-idx3")?, load("labels-idx1")?);
         let fits = pixels.shape() == [labels.len(), SIDE, SIDE];
         ensure!(fits, "expected {} images of {SIDE} x {SIDE}, but got {:?}", labels.len(), pixels.shape());

@@ -3,6 +3,9 @@
 mod commands;
 mod gpu;
 mod hub;
+mod mistakes;
+#[cfg(unix)]
+mod saves;
 mod toolkit;
 mod zoo;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Backend, Host};
+use super::{Backend, Buffer, Host};
 
 /// Where tensors live and ops run. Cloning is cheap. The default is the scalar [`Host`] backend.
 ///
@@ -31,6 +31,12 @@ impl Device {
     /// The backend's name.
     pub fn name(&self) -> &str {
         self.backend().name()
+    }
+
+    /// Memory from the backend, within the limits in force.
+    #[inline]
+    pub(crate) fn allocate(&self, bytes: usize) -> crate::Result<Buffer> {
+        Buffer::within_limits(bytes, || self.backend().allocate(bytes))
     }
 
     #[inline]

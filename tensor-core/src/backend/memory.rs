@@ -39,10 +39,14 @@ impl Memory {
             None => Layout::contiguous(shape),
         };
         let buffer = match self.best_fit(bytes) {
-            Some(index) => self.spare.remove(index).0,
+            Some(index) => {
+                let mut buffer = self.spare.remove(index).0;
+                crate::limits::recharge(&mut buffer)?;
+                buffer
+            }
             None => {
                 self.outgrow(bytes);
-                Arc::new(self.device.backend().allocate(bytes)?)
+                Arc::new(self.device.allocate(bytes)?)
             }
         };
         if buffer.is_foreign() {

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Device;
 use crate::key::Key;
+use crate::limits::{self, Charge};
 use crate::{DType, Dim, Expr, Result, Tensor, TensorType};
 
 /// One input of an op.
@@ -88,13 +89,24 @@ impl ConstantOperand<'_> {
         format: impl Hash,
         pack: impl FnOnce(&Tensor) -> Result<T>,
     ) -> Result<Arc<T>> {
+        self.cached(format, limits::bytes_of(self.expr.ty().as_tensor()?), pack)
+    }
+
+    /// As [`ConstantOperand::packed`], for a form that holds `bytes` beside its tensors.
+    pub(crate) fn cached<T: Any + Send + Sync>(
+        &self,
+        format: impl Hash,
+        bytes: u64,
+        pack: impl FnOnce(&Tensor) -> Result<T>,
+    ) -> Result<Arc<T>> {
         let key = Key::of((self.expr.key(), TypeId::of::<T>(), format));
         let entries = || self.cache.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(packed) = entries().get(&key).and_then(Weak::upgrade).and_then(|any| any.downcast().ok()) {
+        if let Some(packed) = entries().get(&key).and_then(|(any, _)| any.upgrade()?.downcast().ok()) {
             return Ok(packed);
         }
+        let charge = limits::charge(bytes)?;
         let packed = Arc::new(pack(&self.load()?)?);
-        entries().insert(key, Arc::downgrade(&packed) as Weak<dyn Any + Send + Sync>);
+        entries().insert(key, (Arc::downgrade(&packed) as Weak<dyn Any + Send + Sync>, charge));
         Ok(packed)
     }
 
@@ -110,8 +122,10 @@ pub(crate) struct ConstantCache {
     pub folding: Device,
     /// Whether weights have been loaded.
     was_loaded: AtomicBool,
-    entries: Mutex<FxHashMap<Key, Weak<dyn Any + Send + Sync>>>,
+    entries: Mutex<FxHashMap<Key, Entry>>,
 }
+
+type Entry = (Weak<dyn Any + Send + Sync>, Charge);
 
 impl ConstantCache {
     pub fn new(folding: Device) -> Self {
@@ -123,6 +137,6 @@ impl ConstantCache {
     }
 
     pub fn forget_unused(&self) {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, entry| entry.strong_count() > 0);
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, (entry, _)| entry.strong_count() > 0);
     }
 }

@@ -38,6 +38,7 @@ impl Graph {
         last_use.extend(self.outputs.iter().map(|output| (output.key(), usize::MAX)));
 
         for (position, node) in nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::Input)) {
+            crate::limits::check()?;
             let mut run = || {
                 let value = |expr: &Expr| {
                     values

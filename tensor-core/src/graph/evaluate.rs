@@ -34,6 +34,7 @@ impl Expr {
         }
         let mut values: FxHashMap<Key, Tensor> = FxHashMap::default();
         for (position, node) in order.iter().enumerate() {
+            crate::limits::check()?;
             let outputs = match node.value.get() {
                 Some(value) => smallvec![value.clone()],
                 None => {

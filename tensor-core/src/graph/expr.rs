@@ -101,10 +101,11 @@ impl Expr {
         if let Op::Values { values, .. } = self.op() {
             return Ok(values.clone());
         }
+        let count = Dim::product(&ty.shape).size()?;
         if self.is_constant() {
+            ensure!(count <= symbolic::MAX_MEASURED, Shape, "{count} elements are too many to be sizes");
             return self.value()?.to_dims();
         }
-        let count = Dim::product(&ty.shape).size()?;
         ensure!(count <= symbolic::MAX_MEASURED, Unresolved, "each of {count} elements");
         Ok((0..count).map(|position| Dim::measured(self, Probe::Element(position))).collect())
     }
@@ -148,6 +149,7 @@ impl Ops for Expr {
         if let Op::Constant(constant) = op {
             return Ok(smallvec![constant.into()]);
         }
+        crate::limits::check()?;
         let types = inputs.iter().map(|input| input.tensor_type()).collect::<Result<Vec<_>>>()?;
         let types = infer(&op, &types)?;
         if let Some(folded) = symbolic::fold(&op, inputs, &types[0]) {

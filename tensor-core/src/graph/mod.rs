@@ -98,6 +98,7 @@ impl Graph {
         let mut new: FxHashMap<Key, Expr> = FxHashMap::default();
         let mut sources = self.sources.clone();
         for node in nodes {
+            crate::limits::check()?;
             let inputs: SmallVec<[Expr; 2]> = node.inputs.iter().map(|input| new[&input.key()].clone()).collect();
             for (original, _) in self.measured(&node).into_iter().filter_map(|(symbol, ..)| symbol.source) {
                 sources.entry(original.key()).or_insert(original);

@@ -5,6 +5,7 @@ use crate::backend::dispatch;
 use crate::op::Op;
 use crate::op::infer::infer;
 use crate::ops::Outputs;
+use crate::tensor::construct::pick_strings;
 use crate::{DType, Device, Result, Tensor, TensorType};
 
 pub(crate) fn with_strings(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
@@ -28,8 +29,8 @@ pub(crate) fn with_strings(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Tensor
         if ty.dtype != DType::String {
             return Ok(output);
         }
-        let strings = output.to_vec::<i64>()?.into_iter().map(|code| table[code as usize].clone());
-        Tensor::from_strings(strings.collect(), output.shape())
+        let codes = output.to_vec::<i64>()?;
+        Tensor::from_strings(pick_strings(|| codes.iter().map(|&code| table[code as usize]))?, output.shape())
     };
     outputs.into_iter().zip(types).map(decode).collect()
 }

@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::path::Path;
 
-use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, ImageReader, ImageResult, Pixel};
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, ImageReader, Pixel};
 
 use super::file::{self, malformed};
 use crate::error::bail;
@@ -12,14 +12,16 @@ use crate::{DType, Element, Error, Result, Tensor};
 /// Reads a PNG, JPEG, WebP, GIF, BMP, TIFF or PNM file, turned upright as its EXIF data says. The tensor has the
 /// file's own channels and depth: `u8`, `u16` or `f32`.
 pub fn load_image(path: impl AsRef<Path>) -> Result<Tensor> {
-    file::load(path.as_ref(), |bytes| from_image(&decode(bytes.as_ref()).map_err(malformed)?))
+    file::load(path.as_ref(), |bytes| from_image(&decode(bytes.as_ref())?))
 }
 
-fn decode(bytes: &[u8]) -> ImageResult<DynamicImage> {
-    let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
+fn decode(bytes: &[u8]) -> Result<DynamicImage> {
+    let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format().map_err(malformed)?;
+    let mut decoder = reader.into_decoder().map_err(malformed)?;
+    crate::limits::check_room(decoder.total_bytes())?;
+    image::Limits::default().reserve(decoder.total_bytes()).map_err(malformed)?;
+    let orientation = decoder.orientation().map_err(malformed)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(malformed)?;
     image.apply_orientation(orientation);
     Ok(image)
 }

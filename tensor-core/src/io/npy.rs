@@ -42,6 +42,7 @@ pub fn load_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
         let mut archive = zip::ZipArchive::new(Cursor::new(bytes.as_ref())).map_err(malformed)?;
         let count = archive.len();
         let entry = |index| {
+            crate::limits::check()?;
             let entry = archive.by_index(index).map_err(malformed)?;
             let name = entry.name().map_err(malformed)?;
             let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
@@ -80,6 +81,7 @@ fn read(reader: impl Read) -> Result<Tensor> {
     let file = NpyFile::new(reader).map_err(malformed)?;
     let npyz::DType::Plain(code) = file.dtype() else { bail!(Unsupported, "an array of records is not a tensor") };
     let mut shape: Vec<usize> = file.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
+    crate::limits::check_tensor(&crate::TensorType::new(DType::U8, &shape))?;
     let is_fortran = file.order() == Order::Fortran;
     if is_fortran {
         shape.reverse();
@@ -99,6 +101,7 @@ fn numbers(reader: impl Read, dtype: DType, endianness: Endianness, shape: &[usi
     // The buffer grows with what is really there, whatever the header claims. The extra byte reaches the end of a
     // zip entry, where its checksum is verified.
     let (needed, mut bytes) = (byte_count(dtype, shape)?, Vec::new());
+    crate::limits::check_room(needed as u64)?;
     reader.take((needed as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(malformed)?;
     ensure!(bytes.len() >= needed, Format, "{dtype}{shape:?} needs {needed} bytes, but there are {}", bytes.len());
     if endianness == Endianness::Big {

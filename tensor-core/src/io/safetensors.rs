@@ -56,6 +56,8 @@ pub fn load_safetensors(path: impl AsRef<Path>) -> Result<Safetensors> {
             let Some(own) = bytes.slice(data + info.data_offsets.0..data + info.data_offsets.1) else {
                 bail!(Format, "{name:?} lies outside the file");
             };
+            crate::limits::check_tensor(&crate::TensorType::new(dtype, &info.shape))
+                .map_err(|error| error.at(format!("{name:?}")))?;
             tensors.insert(name, Tensor::from_shared(own, dtype, &info.shape)?);
         }
         Ok(Safetensors { tensors, metadata: header.metadata().clone().into_iter().flatten().collect() })

@@ -20,6 +20,12 @@ pub(crate) fn infer(op: &Op, inputs: &[TensorType]) -> Result<Types> {
 }
 
 fn single(op: &Op, inputs: &[TensorType]) -> Result<TensorType> {
+    let output = rule(op, inputs)?;
+    crate::limits::check_op(op, inputs, &output)?;
+    Ok(output)
+}
+
+fn rule(op: &Op, inputs: &[TensorType]) -> Result<TensorType> {
     let typed = |dtype, shape| Ok(TensorType { dtype, shape });
     match (op, inputs) {
         (Op::Values { dtype, shape, values }, []) => {

@@ -45,9 +45,12 @@ impl Plan {
         };
         let mut inputs: Vec<Input> = graph.inputs().iter().map(|input| builder.input(input)).collect();
         for node in graph.nodes().iter().filter(|node| !node.is_constant) {
+            crate::limits::check()?;
             builder.node(node).map_err(|error| node.blame(error))?;
         }
         let outputs = graph.outputs().iter().map(|output| builder.source(output)).collect::<Result<Vec<_>>>()?;
+        // Folding passes over errors, so a plan made past the deadline may hold one that later runs would not meet.
+        crate::limits::check()?;
         let Builder { mut steps, slot_count, calculator, .. } = builder;
 
         let mut is_needed = vec![false; slot_count];
@@ -101,7 +104,7 @@ impl Builder<'_> {
     fn source(&self, expr: &Expr) -> Result<Source> {
         if let Some(constant) = self.constant(expr) {
             let resident = |tensor: &Tensor| Ok(Value::from(tensor.to(self.compiler.device())?));
-            return Ok(Source::Constant(constant.packed("resident", resident)?));
+            return Ok(Source::Constant(constant.cached("resident", 0, resident)?));
         }
         Ok(Source::Slot(self.slots[&expr.key()]))
     }

@@ -1,6 +1,6 @@
 //! Steps that run other plans, or a caller's code.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Plan, StepProfile};
 use crate::backend::BoxFuture;
@@ -11,7 +11,7 @@ use crate::{Compiler, Graph, Result, Type, Value};
 
 pub(super) enum Control {
     /// A branch is compiled when it is first taken, so one that never is costs no time or memory, and cannot fail.
-    If(Shared<[Graph; 2]>, [OnceLock<Result<Plan>>; 2]),
+    If(Shared<[Graph; 2]>, [Mutex<Option<Arc<Plan>>>; 2]),
     Loop {
         body: Plan,
         carried: usize,
@@ -50,8 +50,7 @@ impl Control {
             match self {
                 Self::If(branches, plans) => {
                     let index = usize::from(!read::<bool>(&inputs.remove(0)).await?);
-                    let taken = plans[index].get_or_init(|| compiler.compile(&branches[index]));
-                    taken.as_ref().map_err(Clone::clone)?.execute(inputs, profile).await
+                    compiled(&plans[index], &branches[index], compiler)?.execute(inputs, profile).await
                 }
                 Self::Loop { body, carried, scanned } => repeat(body, *carried, scanned, inputs, profile).await,
                 Self::Custom(op) => {
@@ -68,6 +67,15 @@ impl Control {
                 }
             }
         })
+    }
+}
+
+/// The plan in `slot`, compiled first if need be. An error is not kept, since it may be one run's deadline.
+fn compiled(slot: &Mutex<Option<Arc<Plan>>>, graph: &Graph, compiler: &Compiler) -> Result<Arc<Plan>> {
+    let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+    match &*slot {
+        Some(plan) => Ok(plan.clone()),
+        None => Ok(slot.insert(Arc::new(compiler.compile(graph)?)).clone()),
     }
 }
 
@@ -94,6 +102,7 @@ async fn repeat(
         for (items, item) in collected.iter_mut().zip(state.drain(1 + carried..)) {
             items.push(item.into_tensor()?);
         }
+        crate::limits::check_room(collected.iter().map(|items| size_of_val(items.as_slice()) as u64).sum())?;
         proceed = read(&state.remove(0)).await?;
         iteration += 1;
     }

@@ -13,7 +13,7 @@ use crate::error::{bail, ensure};
 use crate::host::Cells;
 use crate::op::Op;
 use crate::ops::{Inputs, Outputs};
-use crate::{Result, Tensor, Value};
+use crate::{Result, Tensor, Value, limits};
 
 /// The state of one run.
 pub(super) struct Workspace {
@@ -49,6 +49,7 @@ impl Plan {
             registers: self.registers.clone(),
             memory: Memory::new(self.compiler.device()),
         });
+        limits::check()?;
         workspace.bind(self, inputs)?;
         workspace.run_steps(self, profile).await?;
         let outputs = self.outputs.iter().map(|(source, is_last)| workspace.take(source, *is_last)).collect();
@@ -95,6 +96,7 @@ impl Workspace {
 
     async fn run_steps(&mut self, plan: &Plan, mut profile: Option<&mut Vec<StepProfile>>) -> Result<()> {
         for step in &plan.steps {
+            limits::check()?;
             let start = profile.is_some().then(|| {
                 let types: Vec<_> = step.inputs.iter().map(|source| value(&self.slots, source).ty()).collect();
                 (types, Instant::now())
@@ -230,6 +232,7 @@ impl Workspace {
                 if let Some((ty, output)) = types.iter().zip(&outputs).find(|(ty, output)| !ty.admits(output)) {
                     bail!(Shape, "{} should give {ty}, but gave {}", op.name(), output.ty());
                 }
+                outputs.iter().try_for_each(limits::check_value)?;
                 self.store(step, outputs)
             }
             _ => {

@@ -8,10 +8,11 @@ use std::any::Any;
 pub use allocator::{Allocator, Block, Pool, allocator, set_allocator};
 pub use shared::SharedBytes;
 
+use crate::limits::{self, Charge};
 use crate::{Element, Result};
 
 /// A run of bytes in host memory or on a device. Tensors are views of one.
-pub struct Buffer(Memory);
+pub struct Buffer(Memory, pub(crate) Charge);
 
 enum Memory {
     Allocated(Block, &'static dyn Allocator),
@@ -40,20 +41,38 @@ impl<T: Element> Elements for Vec<T> {
 }
 
 impl Buffer {
+    #[inline]
+    fn new(memory: Memory) -> Self {
+        Self(memory, Charge::default())
+    }
+
+    /// The buffer that `make` gives, if the limits in force allow one of `bytes`.
+    #[inline]
+    pub(crate) fn within_limits(bytes: usize, make: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        let charge = limits::charge(bytes as u64)?;
+        let mut buffer = make()?;
+        buffer.1 = charge;
+        Ok(buffer)
+    }
+
     /// At least `bytes` of host memory from the current [`allocator`], with arbitrary contents.
     pub fn host(bytes: usize) -> Result<Self> {
+        // For a sanitiser: no padding or reuse hides an access past the end.
+        if cfg!(tensor_exact_buffers) && bytes > 0 {
+            return Ok(Self::adopt(vec![0u8; bytes]));
+        }
         let allocator = allocator();
-        Ok(Self(Memory::Allocated(allocator.allocate(bytes)?, allocator)))
+        Ok(Self::new(Memory::Allocated(allocator.allocate(bytes)?, allocator)))
     }
 
     /// Wraps a backend's own handle to `bytes` of device memory.
     pub fn foreign(handle: impl Any + Send + Sync, bytes: usize) -> Self {
-        Self(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: true })
+        Self::new(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: true })
     }
 
     /// As [`Buffer::foreign`], for memory that belongs to someone else: core never writes to it or reuses it.
     pub fn foreign_read_only(handle: impl Any + Send + Sync, bytes: usize) -> Self {
-        Self(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: false })
+        Self::new(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: false })
     }
 
     /// The handle given to [`Buffer::foreign`], if it has that type.
@@ -95,15 +114,15 @@ impl Buffer {
     }
 
     pub(crate) fn adopt<T: Element>(elements: Vec<T>) -> Self {
-        Self(Memory::Adopted(Box::new(elements)))
+        Self::new(Memory::Adopted(Box::new(elements)))
     }
 
     pub(crate) fn shared(bytes: SharedBytes) -> Self {
-        Self(Memory::Shared(bytes))
+        Self::new(Memory::Shared(bytes))
     }
 
     pub(crate) fn from_strings(strings: Vec<String>) -> Self {
-        Self(Memory::Strings(strings))
+        Self::new(Memory::Strings(strings))
     }
 
     pub(crate) fn strings(&self) -> Option<&[String]> {

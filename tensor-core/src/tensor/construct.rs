@@ -12,6 +12,17 @@ pub(crate) fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
     element_count(shape)?.checked_mul(dtype.size()).ok_or(Error::OutOfMemory { bytes: usize::MAX })
 }
 
+fn string_bytes<'a>(strings: impl IntoIterator<Item = &'a String>) -> usize {
+    strings.into_iter().fold(0, |bytes, text| bytes.saturating_add(size_of::<String>() + text.len()))
+}
+
+/// Copies of the strings that `picked` lists, if there is room: one long string may be picked any number of times.
+pub(crate) fn pick_strings<'a, I: ExactSizeIterator<Item = &'a String>>(picked: impl Fn() -> I) -> Result<Vec<String>> {
+    crate::limits::check_room((picked().len() as u64).saturating_mul(size_of::<String>() as u64))?;
+    crate::limits::check_room(string_bytes(picked()) as u64)?;
+    Ok(picked().cloned().collect())
+}
+
 fn check_count(count: usize, shape: &[usize]) -> Result<()> {
     let needed = element_count(shape)?;
     ensure!(count == needed, Shape, "the shape {shape:?} needs {needed} elements, but got {count}");
@@ -29,7 +40,8 @@ impl Tensor {
     /// Takes over `elements`, which are in row-major order, without copying.
     pub fn from_vec<T: Element>(elements: Vec<T>, shape: &[usize]) -> Result<Self> {
         check_count(elements.len(), shape)?;
-        Ok(Self::over(Buffer::adopt(elements), T::DTYPE, shape))
+        let buffer = Buffer::within_limits(size_of_val(elements.as_slice()), || Ok(Buffer::adopt(elements)))?;
+        Ok(Self::over(buffer, T::DTYPE, shape))
     }
 
     /// Copies `elements`, which are in row-major order.
@@ -53,7 +65,8 @@ impl Tensor {
     /// A tensor of strings, in row-major order.
     pub fn from_strings(strings: Vec<String>, shape: &[usize]) -> Result<Self> {
         check_count(strings.len(), shape)?;
-        Ok(Self::over(Buffer::from_strings(strings), DType::String, shape))
+        let buffer = Buffer::within_limits(string_bytes(&strings), || Ok(Buffer::from_strings(strings)))?;
+        Ok(Self::over(buffer, DType::String, shape))
     }
 
     /// Copies little-endian elements in row-major order. Types narrower than a byte come one to a byte.
@@ -172,7 +185,7 @@ impl Tensor {
     /// A row-major tensor whose bytes `fill` writes, all of them.
     pub(crate) fn filled_by(dtype: DType, shape: &[usize], fill: impl FnOnce(&mut [u8])) -> Result<Self> {
         let bytes = byte_count(dtype, shape)?;
-        let mut tensor = Self::over(Buffer::host(bytes)?, dtype, shape);
+        let mut tensor = Self::over(Buffer::within_limits(bytes, || Buffer::host(bytes))?, dtype, shape);
         fill(&mut tensor.raw_mut::<u8>()?.0[..bytes]);
         Ok(tensor)
     }

@@ -34,6 +34,7 @@ impl Tensor {
     /// The elements of any real type, in row-major order.
     pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
         ensure!(self.dtype.is_real(), DType, "the elements of a {} tensor are not numbers", self.dtype);
+        crate::limits::check_room((self.len() as u64).saturating_mul(size_of::<Scalar>() as u64))?;
         let dense = self.dense_on_host()?;
         let cells = Cells::of(&dense)?;
         Ok(dense.layout.positions().map(|at| cells.scalar(at)).collect())
@@ -44,11 +45,7 @@ impl Tensor {
         let Some(strings) = self.buffer.strings() else {
             bail!(DType, "expected strings, but the tensor holds {}", self.dtype);
         };
-        let mut copy = Vec::new();
-        let bytes = self.len().saturating_mul(size_of::<String>());
-        copy.try_reserve_exact(self.len()).map_err(|_| Error::OutOfMemory { bytes })?;
-        copy.extend(self.layout.positions().map(|at| strings[at].clone()));
-        Ok(copy)
+        super::construct::pick_strings(|| self.layout.positions().map(|at| &strings[at]))
     }
 
     /// The element at `index`.

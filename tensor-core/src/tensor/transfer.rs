@@ -19,7 +19,7 @@ impl Tensor {
         }
         let source = self.compact()?;
         let (bytes, layout) = source.span();
-        let mut buffer = backend.allocate(bytes.len())?;
+        let mut buffer = device.allocate(bytes.len())?;
         backend.write(&mut buffer, &source.raw::<u8>()?[bytes])?;
         Ok(Self { buffer: Arc::new(buffer), layout, dtype: self.dtype, device: device.clone() })
     }

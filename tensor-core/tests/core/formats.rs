@@ -23,7 +23,9 @@ mod npy {
 
     #[test]
     fn bad_files_are_errors() {
-        assert_fails(load("<f4", "False", "(1000000000000,)", &[0; 4]), "but there are 4");
+        assert_fails(load("<f4", "False", "(1000000,)", &[0; 4]), "but there are 4");
+        assert_fails(load("<f4", "False", "(1000000000000,)", &[0; 4]), "over the limit");
+        assert_fails(load("<f4", "False", &format!("({})", "1,".repeat(65)), &[0; 4]), "rank 65");
         assert_fails(load("|O", "False", "(1,)", &[0; 8]), "|O");
         assert!(load("<f4", "False", "(4294967296, 4294967296, 4)", &[0; 4]).is_err());
         assert!(load("<U9999999999999", "False", "(1,)", &[0; 4]).is_err());

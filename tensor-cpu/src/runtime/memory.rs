@@ -64,6 +64,9 @@ impl Weights {
         /// The block being filled and the bytes taken from it. It goes when the last weights in it do.
         static FILLING: Mutex<(Weak<Block>, usize)> = Mutex::new((Weak::new(), 0));
 
+        if cfg!(tensor_exact_buffers) {
+            return Self { block: Arc::new(Block::new(count * size_of::<T>())), offset: 0 };
+        }
         let bytes = (count * size_of::<T>()).next_multiple_of(CACHE_LINE);
         if !cfg!(target_os = "linux") || !(MIN_SHARED_WEIGHTS..WEIGHT_BLOCK).contains(&bytes) {
             return Self { block: Arc::new(Block::new(bytes)), offset: 0 };

@@ -53,13 +53,16 @@ impl<T> Drop for Scratch<T> {
 }
 
 fn borrow(bytes: usize) -> Block {
+    if cfg!(tensor_exact_buffers) {
+        return Block::new(bytes);
+    }
     let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
     // The slack lets a size that creeps up, like a decoder's, go a while before the next allocation.
     spare.filter(|block| block.bytes() >= bytes).unwrap_or_else(|| Block::new(bytes.saturating_add(bytes / 4)))
 }
 
 fn give_back(block: Block) {
-    if block.bytes() <= MAX_KEPT_BYTES {
+    if block.bytes() <= MAX_KEPT_BYTES && !cfg!(tensor_exact_buffers) {
         // This fails only while the thread is ending, and then the block is freed.
         let _ = SPARE.try_with(|spare| spare.borrow_mut().push(block));
     }

@@ -34,6 +34,7 @@ impl Weights {
         };
         let (ty, indexed) = (values.ty().clone(), positions.len());
         ensure!(ty.shape[..] == [indexed as i64], Format, "a sparse tensor has {indexed} indices for the values {ty}");
+        tensor_core::limits::check_tensor(&tensor_core::TensorType::new(ty.dtype, &shape))?;
         let positions = Tensor::vector(positions);
         Ok(Constant::from_loader(ty.dtype, &shape.clone(), move || {
             zero(ty.dtype)?.broadcast_to([count])?.scatter(0, &positions, &values.load()?)?.reshape(&shape)

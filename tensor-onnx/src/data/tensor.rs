@@ -1,7 +1,7 @@
 //! Dense tensors to and from `TensorProto`.
 
 use tensor_core::storage::SharedBytes;
-use tensor_core::{Constant, DType, Tensor};
+use tensor_core::{Constant, DType, Tensor, TensorType, limits};
 
 use super::Weights;
 use super::dtype::{code_of, dtype_of};
@@ -74,6 +74,7 @@ impl Weights {
     fn decode(&mut self, proto: &TensorProto) -> Result<Constant> {
         ensure!(proto.segment.is_none(), Unsupported, "tensors stored in segments are not supported");
         let (dtype, (shape, count)) = (dtype_of(proto.data_type().into())?, shape_of(&proto.dims)?);
+        limits::check_tensor(&TensorType::new(dtype, &shape))?;
         if dtype == DType::String {
             let strings = proto.string_data.iter().map(|bytes| str::from_utf8(bytes).map(String::from));
             let strings = strings.collect::<Result<_, _>>().map_err(|cause| Error::Format(cause.to_string()))?;

@@ -54,7 +54,14 @@ impl Weights {
         let (offset, length) = (number(tensor, "offset")?.unwrap_or(0), number(tensor, "length")?.unwrap_or(size));
         match offset.checked_add(length).and_then(|end| file.slice(offset..end)) {
             Some(bytes) => Ok(Some(bytes)),
-            None => bail!(Format, "{location:?} has {} bytes, too few for {length} at {offset}", file.as_ref().len()),
+            None => match tensor_core::io::wrong_file(file.as_ref()) {
+                Some(error) => Err(error.at(format!("the weights file {location:?}"))),
+                None => bail!(
+                    Format,
+                    "{location:?} has {} bytes, too few for {length} at {offset}: was its download cut off?",
+                    file.as_ref().len()
+                ),
+            },
         }
     }
 
@@ -68,7 +75,7 @@ impl Weights {
             return Err(outside());
         }
         let folder = model.parent().unwrap_or(model);
-        let file = real(&folder.join(location))?;
+        let file = real(&folder.join(location)).map_err(|error| error.at("cannot open the model's weights file"))?;
         // In a download cache, the model and its data are both links into one other folder.
         if !file.starts_with(real(folder)?) && file.parent() != real(model)?.parent() {
             return Err(outside());

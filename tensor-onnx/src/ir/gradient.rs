@@ -20,6 +20,7 @@ pub(super) fn attach_bodies(nodes: &[Arc<NodeDef>]) -> Result<Vec<Arc<NodeDef>>>
             && has("y")
             && !has(BODY)
         {
+            tensor_core::limits::check()?;
             let body = body(node, &nodes).map_err(|error| error.at(node.label.clone()))?;
             nodes[index] = Arc::new(NodeDef {
                 name: node.name.clone(),

@@ -4,6 +4,7 @@
 
 mod attribute;
 mod declared;
+mod expansion;
 mod gradient;
 mod order;
 mod prepare;
@@ -15,10 +16,11 @@ use tensor_core::Constant;
 
 pub use attribute::{Attribute, FromAttribute};
 pub use declared::{Size, ValueInfo, ValueType};
+pub(crate) use expansion::check_expansion;
 pub(crate) use gradient::BODY as GRADIENT_BODY;
 pub(crate) use prepare::prepare;
 #[cfg(feature = "toolkit")]
-pub(crate) use prepare::{MAX_EXPANDED_NODES, MAX_NESTING, canonical, prepare_node};
+pub(crate) use prepare::{canonical, prepare_node};
 
 use crate::ops::Lowering;
 
@@ -31,6 +33,8 @@ pub struct GraphDef {
     pub(crate) nodes: Vec<Arc<NodeDef>>,
     /// The values of enclosing graphs that it reads.
     pub(crate) captures: Vec<String>,
+    /// How deeply subgraphs and calls nest within it, which is how deeply lowering it recurses.
+    depth: usize,
 }
 
 pub(crate) struct NodeDef {
@@ -57,6 +61,14 @@ impl NodeDef {
     /// The names of all the values that the node needs.
     pub fn reads(&self) -> impl Iterator<Item = &str> {
         self.inputs.iter().chain(&self.captures).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// The function's body, or the operator's subgraphs.
+    fn graphs(&self) -> Vec<&GraphDef> {
+        match &self.implementation {
+            Implementation::Function(body) => vec![body],
+            Implementation::Operator(_) => self.attributes.iter().flat_map(|(_, value)| value.graphs()).collect(),
+        }
     }
 
     pub fn writes(&self) -> impl Iterator<Item = &str> {

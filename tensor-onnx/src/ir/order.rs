@@ -74,6 +74,9 @@ impl GraphDef {
                 .filter(|name| !producers.contains_key(name) && !given.contains(name) && seen.insert(*name))
                 .map(String::from)
                 .collect();
-        Ok(Self { nodes: sorted(nodes, &producers)?, inputs, outputs, initializers, captures })
+        // A graph that a call passes to a function, or that a Gradient node is given, nests deeper than it is written.
+        let depth = nodes.iter().flat_map(|node| node.graphs()).map(|graph| graph.depth + 1).max().unwrap_or(0);
+        tensor_core::limits::check_nesting(depth)?;
+        Ok(Self { nodes: sorted(nodes, &producers)?, inputs, outputs, initializers, captures, depth })
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use tensor_core::limits;
+
 use super::{Attribute, GraphDef, Implementation, NodeDef, ValueInfo, ValueType};
 use crate::data::Weights;
 use crate::error::{bail, ensure};
@@ -10,19 +12,19 @@ use crate::ops::{self, Operator};
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, attribute_type};
 use crate::{ModelFile, Result};
 
-/// How deeply functions and subgraphs may nest. Lowering recurses as deep, on a stack of 2 MiB at the least.
-pub(crate) const MAX_NESTING: usize = 64;
-
-/// The most nodes that calls of functions may expand to: far past any real model, yet within memory.
-pub(crate) const MAX_EXPANDED_NODES: usize = 1 << 21;
+/// The most of a call's name that goes into the name of each node that it expands to.
+const MAX_CALLER: usize = 200;
 
 /// The model's main graph, with `custom` operators taking precedence over all others.
 pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef> {
     let model = file.proto();
     let Some(graph) = &model.graph else { bail!(Format, "the model has no graph") };
-    let functions = model.functions.iter().map(|f| ((canonical(f.domain()), f.name(), f.overload()), f)).collect();
-    let mut preparer =
-        Preparer { weights: file.weights.clone(), custom, functions, unsupported: BTreeSet::new(), expanded: 0 };
+    let version = model.ir_version();
+    let names_opsets = version < 3 || !model.opset_import.is_empty();
+    ensure!(names_opsets, Format, "a model of IR version {version} must import an opset: was its download cut off?");
+    super::check_expansion(model)?;
+    let functions = super::expansion::functions(model);
+    let mut preparer = Preparer { weights: file.weights.clone(), custom, functions, unsupported: BTreeSet::new() };
     // Before IR version 3 a model named no opset, and meant the first.
     let mut opsets = HashMap::from([("", 1)]);
     opsets.extend(imports(&model.opset_import));
@@ -43,7 +45,7 @@ pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef>
 pub(crate) fn prepare_node(proto: &NodeProto, opset: i64, weights: &Weights) -> Result<Option<NodeDef>> {
     let (functions, unsupported) = Default::default();
     let opsets = HashMap::from([(canonical(proto.domain()), opset)]);
-    Preparer { weights: weights.clone(), custom: &[], functions, unsupported, expanded: 0 }
+    Preparer { weights: weights.clone(), custom: &[], functions, unsupported }
         .node(proto, &Frame { opsets: &opsets, arguments: &[], omitted: &[], caller: None, depth: 0 })
 }
 
@@ -72,9 +74,8 @@ struct Frame<'a> {
 struct Preparer<'a> {
     weights: Weights,
     custom: &'a [Operator],
-    functions: HashMap<(&'a str, &'a str, &'a str), &'a FunctionProto>,
+    functions: super::expansion::Functions<'a>,
     unsupported: BTreeSet<String>,
-    expanded: usize,
 }
 
 impl Preparer<'_> {
@@ -94,13 +95,11 @@ impl Preparer<'_> {
     }
 
     fn nodes(&mut self, protos: &[NodeProto], frame: &Frame) -> Result<Vec<Arc<NodeDef>>> {
-        let is_shallow = frame.depth <= MAX_NESTING;
-        ensure!(is_shallow, Format, "functions or subgraphs nest over {MAX_NESTING} deep, or a function calls itself");
-        self.expanded += frame.caller.map_or(0, |_| protos.len());
-        ensure!(self.expanded <= MAX_EXPANDED_NODES, Format, "functions expand to over {MAX_EXPANDED_NODES} nodes");
+        limits::check_nesting(frame.depth)?;
         let inner = Frame { depth: frame.depth + 1, ..*frame };
         let mut nodes = Vec::with_capacity(protos.len());
         for proto in protos {
+            limits::check()?;
             nodes.extend(self.node(proto, &inner)?.map(Arc::new));
         }
         Ok(nodes)
@@ -111,7 +110,7 @@ impl Preparer<'_> {
         let (domain, op_type) = (canonical(proto.domain()), proto.op_type());
         let opset = frame.opsets.get(domain).copied().unwrap_or(1);
         let name = proto.name.iter().chain(&proto.output).find(|name| !name.is_empty()).map_or("", String::as_str);
-        let name = frame.caller.map_or_else(|| name.to_owned(), |caller| format!("{caller}/{name}"));
+        let name = frame.caller.map_or_else(|| name.to_owned(), |caller| format!("{caller:.MAX_CALLER$}/{name}"));
         let qualified = if domain.is_empty() { op_type.to_owned() } else { format!("{domain}.{op_type}") };
         let label: Arc<str> = format!("node {name:?} ({qualified}, opset {opset})").into();
 
@@ -136,24 +135,20 @@ impl Preparer<'_> {
                 return Ok(None);
             }
         };
-        let graphs = match &implementation {
-            Implementation::Function(body) => vec![body],
-            Implementation::Operator(_) => attributes.iter().flat_map(|(_, value)| value.graphs()).collect(),
-        };
-        let captures: BTreeSet<&String> = graphs.into_iter().flat_map(|graph| &graph.captures).collect();
-        let captures = captures.into_iter().cloned().collect();
-        let (op_type, outputs) = (op_type.into(), proto.output.clone());
-        Ok(Some(NodeDef {
+        let mut node = NodeDef {
             name: proto.name().into(),
             label,
-            op_type,
+            op_type: op_type.into(),
             opset,
             implementation,
             inputs,
-            outputs,
-            captures,
+            outputs: proto.output.clone(),
+            captures: Vec::new(),
             attributes,
-        }))
+        };
+        let captures: BTreeSet<&String> = node.graphs().into_iter().flat_map(|graph| &graph.captures).collect();
+        node.captures = captures.into_iter().cloned().collect();
+        Ok(Some(node))
     }
 
     /// The body of a function for one call. It takes only the inputs that the call gives.

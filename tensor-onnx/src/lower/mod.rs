@@ -11,7 +11,7 @@ mod node;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use tensor_core::{Expr, Type};
+use tensor_core::{Expr, Type, limits};
 
 pub(crate) use cache::PlanCache;
 use deferred::Deferred;
@@ -114,6 +114,7 @@ pub(crate) fn lower_alone(def: &NodeDef, inputs: Vec<Option<Expr>>) -> Result<Ve
 }
 
 fn outputs_of(def: &NodeDef, node: &Node) -> Result<Vec<Expr>> {
+    limits::check()?;
     let outputs = match &def.implementation {
         Implementation::Operator(lowering) => lowering.apply(node)?,
         Implementation::Function(body) => {
@@ -124,6 +125,10 @@ fn outputs_of(def: &NodeDef, node: &Node) -> Result<Vec<Expr>> {
     let (gives, needs) =
         (outputs.len(), def.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
     ensure!(gives >= needs, Argument, "the operator gives {gives} outputs, but the node has {needs}");
-    outputs.iter().try_for_each(|output| output.checked().map(drop))?;
+    for output in &outputs {
+        if let Type::Tensor(ty) = output.checked()?.ty() {
+            limits::check_tensor(ty)?;
+        }
+    }
     Ok(outputs)
 }

@@ -113,6 +113,9 @@ impl Signature {
                 (ValueType::Tensor { dtype, .. }, Value::Tensor(got)) if *dtype == Some(got.dtype()) => {
                     bail!(Shape, "{text}")
                 }
+                (ValueType::Tensor { dtype: Some(dtype), .. }, Value::Tensor(_)) => {
+                    bail!(DType, "{text}: cast it to {dtype}")
+                }
                 _ => bail!(DType, "{text}"),
             }
         }

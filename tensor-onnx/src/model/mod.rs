@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use tensor_core::{Compiler, Constant, Device, Expr, Graph, Plan, StepProfile, Value};
+use tensor_core::{Compiler, Constant, Device, Expr, Graph, Limits, Plan, StepProfile, Value, limits};
 
 use inputs::{Binding, Signature};
 pub use options::Options;
@@ -28,6 +28,7 @@ pub struct Model {
     metadata: HashMap<String, String>,
     compiler: Compiler,
     plans: PlanCache<Variant>,
+    limits: Limits,
 }
 
 /// What sets one plan of a model apart from another.
@@ -58,6 +59,10 @@ impl Model {
 
     /// Compiles a parsed model. If it uses unsupported operators, one error names them all.
     pub fn new(file: &ModelFile, device: &Device, options: &Options) -> Result<Self> {
+        options.limits.enforce(|| Self::compile(file, device, options))
+    }
+
+    fn compile(file: &ModelFile, device: &Device, options: &Options) -> Result<Self> {
         let graph = prepare(file, &options.operators)?;
         let model = Self {
             signature: Signature::of(&graph)?,
@@ -70,6 +75,7 @@ impl Model {
                 .collect(),
             compiler: Compiler::new(device).optimise(options.optimise),
             plans: PlanCache::new(),
+            limits: options.limits.clone(),
             graph,
         };
         let compile = |may_be_empty| match model.signature.as_declared(may_be_empty) {
@@ -110,8 +116,10 @@ impl Model {
     ///
     /// Inputs are taken by value: hand back a key/value cache without keeping a clone, and it grows in place.
     pub fn run(&self, inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>) -> Result<Outputs> {
-        let call = self.call(inputs, None)?;
-        Ok(Outputs::new(call.outputs, call.plan.run(call.inputs)?))
+        self.limits.enforce(|| {
+            let call = self.call(inputs, None)?;
+            Ok(Outputs::new(call.outputs, call.plan.run(call.inputs)?))
+        })
     }
 
     /// As [`Model::run`], without blocking the thread while a device works.
@@ -119,8 +127,11 @@ impl Model {
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
     ) -> Result<Outputs> {
-        let call = self.call(inputs, None)?;
-        Ok(Outputs::new(call.outputs, call.plan.run_async(call.inputs).await?))
+        let run = async {
+            let call = self.call(inputs, None)?;
+            Ok(Outputs::new(call.outputs, call.plan.run_async(call.inputs).await?))
+        };
+        self.limits.enforce_async(run).await
     }
 
     /// Computes any named values of the main graph, outputs or not. Inputs that they do not need may be left out.
@@ -133,8 +144,10 @@ impl Model {
             Some(output) => output.clone(),
             None => ValueInfo { name: name.into(), ty: ValueType::Unknown },
         };
-        let call = self.call(inputs, Some(values.iter().map(|name| describe(name.as_ref())).collect()))?;
-        Ok(Outputs::new(call.outputs, call.plan.run(call.inputs)?))
+        self.limits.enforce(|| {
+            let call = self.call(inputs, Some(values.iter().map(|name| describe(name.as_ref())).collect()))?;
+            Ok(Outputs::new(call.outputs, call.plan.run(call.inputs)?))
+        })
     }
 
     /// As [`Model::run`], and also gives the time that each step of the plan took.
@@ -142,9 +155,11 @@ impl Model {
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
     ) -> Result<(Outputs, Vec<StepProfile>)> {
-        let call = self.call(inputs, None)?;
-        let (values, steps) = call.plan.profile(call.inputs)?;
-        Ok((Outputs::new(call.outputs, values), steps))
+        self.limits.enforce(|| {
+            let call = self.call(inputs, None)?;
+            let (values, steps) = call.plan.profile(call.inputs)?;
+            Ok((Outputs::new(call.outputs, values), steps))
+        })
     }
 
     /// The model as a core graph, not yet optimised, to differentiate or to build on.
@@ -159,7 +174,7 @@ impl Model {
             };
             inputs.push((name, Expr::input(constant.ty().clone())));
         }
-        self.lower(inputs, outputs)
+        self.limits.enforce(|| self.lower(inputs, outputs))
     }
 
     /// The compiler that makes the model's plans.
@@ -199,6 +214,9 @@ impl Model {
         let (nodes, mut needed) = self.graph.needed(outputs);
         let mut scope = Scope::new(&self.graph, 0);
         for (name, input) in &inputs {
+            if let Ok(ty) = input.ty().as_tensor() {
+                limits::check_tensor(ty).map_err(|error| error.at(format!("input {name:?}")))?;
+            }
             needed.remove(name);
             scope.define(name, input.clone());
         }

@@ -1,6 +1,6 @@
 //! Choices made when a model is compiled.
 
-use tensor_core::Expr;
+use tensor_core::{Expr, Limits};
 
 use crate::{Node, Operator, Result};
 
@@ -10,11 +10,12 @@ pub struct Options {
     pub(super) optimise: bool,
     pub(super) precompile: bool,
     pub(super) operators: Vec<Operator>,
+    pub(super) limits: Limits,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { optimise: true, precompile: true, operators: Vec::new() }
+        Self { optimise: true, precompile: true, operators: Vec::new(), limits: Limits::default() }
     }
 }
 
@@ -27,6 +28,13 @@ impl Options {
     /// Whether to compile at once for the declared inputs, which is the default, or only when a run needs it.
     pub fn precompile(self, precompile: bool) -> Self {
         Self { precompile, ..self }
+    }
+
+    /// The limits on compiling the model, and on each of its runs. Each has a budget and a deadline of its own.
+    ///
+    /// To limit or cancel one run, make it within [`Limits::enforce`].
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Adds an operator for all versions of its domain, or replaces a built-in one. The default domain is `""`.

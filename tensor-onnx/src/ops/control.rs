@@ -76,6 +76,7 @@ fn branch(node: &Node) -> Result<Vec<Expr>> {
     };
     let (yes, no) = match branches.map(|branch| node.call(&branch, &[], &closure.inside)) {
         [Ok(yes), Ok(no)] => (yes, no),
+        [Err(error), _] | [_, Err(error)] if matches!(error.root(), Error::Limit(_)) => return Err(error),
         [Ok(yes), Err(error)] => (yes.clone(), failing(error, &yes)?),
         [Err(error), Ok(no)] => (failing(error, &no)?, no),
         [Err(error), Err(_)] => return Err(error),

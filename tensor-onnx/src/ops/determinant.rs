@@ -21,7 +21,8 @@ fn det(node: &Node) -> Result<Expr> {
         match size {
             0 => Tensor::ones(&x.shape()[..rows], DType::F64),
             _ => {
-                let values = x.to_vec()?.chunks_mut(size * size).map(|matrix| eliminate(matrix, size)).collect();
+                let values =
+                    x.to_vec()?.chunks_mut(size * size).map(|matrix| eliminate(matrix, size)).collect::<Result<_>>()?;
                 Tensor::from_vec(values, &x.shape()[..rows])
             }
         }
@@ -48,17 +49,18 @@ fn unrolled(x: &Expr) -> Result<Option<Expr>> {
 }
 
 /// Gaussian elimination with partial pivoting; the determinant is the signed product of the pivots.
-fn eliminate(matrix: &mut [f64], size: usize) -> f64 {
+fn eliminate(matrix: &mut [f64], size: usize) -> Result<f64> {
     let mut rows: Vec<&mut [f64]> = matrix.chunks_mut(size).collect();
     let mut product = 1.0;
     for column in 0..size {
+        tensor_core::limits::check()?;
         let largest = (column..size).max_by(|&a, &b| rows[a][column].abs().total_cmp(&rows[b][column].abs()));
         let largest = largest.unwrap_or(column);
         rows.swap(column, largest);
         let (done, below) = rows.split_at_mut(column + 1);
         let pivot = &done[column][column..];
         if pivot[0] == 0.0 {
-            return 0.0;
+            return Ok(0.0);
         }
         product *= if largest == column { pivot[0] } else { -pivot[0] };
         for row in below {
@@ -66,5 +68,5 @@ fn eliminate(matrix: &mut [f64], size: usize) -> f64 {
             row[column..].iter_mut().zip(pivot).for_each(|(value, above)| *value -= factor * above);
         }
     }
-    product
+    Ok(product)
 }

@@ -4,7 +4,7 @@ use tensor_core::prelude::*;
 use tensor_core::{TensorType, Type, Value};
 
 use super::{Entry, op};
-use crate::error::bail;
+use crate::error::{bail, ensure};
 use crate::{Node, Result};
 
 pub(super) const OPERATORS: &[Entry] = &[
@@ -17,10 +17,20 @@ fn may_be_empty(value: &Expr) -> bool {
     matches!(value.ty(), Type::Optional(_) | Type::Unknown)
 }
 
+/// Optionals do not nest, so that a loop cannot make a value too deep to free.
+fn check_contents(ty: &Type) -> Result<()> {
+    ensure!(!matches!(ty, Type::Optional(_)), DType, "an optional cannot hold another");
+    Ok(())
+}
+
 fn optional(node: &Node) -> Result<Expr> {
     let inner = node.optional(0).cloned();
+    inner.iter().try_for_each(|inner| check_contents(inner.ty()))?;
     let ty = Type::Optional(Box::new(inner.as_ref().map_or(Type::Unknown, |inner| inner.ty().loosened())));
-    node.rearrange(inner.as_slice(), ty, |mut values| Ok(Value::Optional(values.pop().map(Box::new))))
+    node.rearrange(inner.as_slice(), ty, |mut values| {
+        values.iter().try_for_each(|inner| check_contents(&inner.ty()))?;
+        Ok(Value::Optional(values.pop().map(Box::new)))
+    })
 }
 
 fn get_element(node: &Node) -> Result<Expr> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensor_core::prelude::*;
-use tensor_core::{Dim, TensorType, Type, Value};
+use tensor_core::{Dim, TensorType, Type, Value, limits};
 
 use super::control::{always, build_loop};
 use super::{Entry, multi, op};
@@ -43,6 +43,12 @@ fn items(values: &mut Vec<Value>) -> Result<Vec<Value>> {
     }
 }
 
+/// Containers do not nest, so that a loop cannot make a value too deep to free or too large to copy.
+fn check_item(item: &Type) -> Result<()> {
+    ensure!(!matches!(item, Type::Sequence(_) | Type::Optional(_)), DType, "a sequence cannot hold {item}");
+    Ok(())
+}
+
 /// A position among `len` items, which counts from the end if negative and is below `end`. The default is the last.
 fn position(value: Option<&Value>, len: usize, end: usize) -> Result<usize> {
     let given = match value {
@@ -55,8 +61,12 @@ fn position(value: Option<&Value>, len: usize, end: usize) -> Result<usize> {
 }
 
 fn construct(node: &Node, items: &[Expr]) -> Result<Expr> {
+    items.iter().try_for_each(|item| check_item(item.ty()))?;
     let item = items.iter().map(|item| item.ty().loosened()).reduce(|a, b| a.join(&b));
-    node.rearrange(items, sequence_of(item.unwrap_or(Type::Unknown)), |items| Ok(Value::Sequence(items)))
+    node.rearrange(items, sequence_of(item.unwrap_or(Type::Unknown)), |items| {
+        items.iter().try_for_each(|item| check_item(&item.ty()))?;
+        Ok(Value::Sequence(items))
+    })
 }
 
 fn length(node: &Node, sequence: &Expr) -> Result<Expr> {
@@ -73,10 +83,12 @@ fn at(node: &Node, sequence: &Expr, index: &Expr) -> Result<Expr> {
 }
 
 fn insert(node: &Node, sequence: &Expr, item: &Expr, index: Option<&Expr>) -> Result<Expr> {
+    check_item(item.ty())?;
     let inputs: Vec<Expr> = [sequence, item].into_iter().chain(index).cloned().collect();
     node.rearrange(&inputs, sequence_of(item_type(sequence)?.join(item.ty())), |mut values| {
         let mut items = items(&mut values)?;
         let index = position(values.get(1), items.len(), items.len() + 1)?;
+        check_item(&values[0].ty())?;
         items.insert(index, values.swap_remove(0));
         Ok(Value::Sequence(items))
     })
@@ -111,13 +123,14 @@ fn concat(node: &Node) -> Result<Expr> {
 
 /// The lengths of the parts of an axis of `size`, from a list of them or from one length for all but the last.
 fn part_lengths(split: Option<&Value>, size: usize) -> Result<Vec<i64>> {
-    let Some(split) = split else { return Ok(vec![1; size]) };
-    let split = split.as_tensor()?.cast(DType::I64)?;
+    let split = split.map_or(Ok(Tensor::scalar(1i64)), |split| split.as_tensor()?.cast(DType::I64))?;
+    let check_count = |parts: usize| limits::check_room((parts as u64).saturating_mul(size_of::<Value>() as u64));
     if split.rank() > 0 {
-        return split.to_vec();
+        return check_count(split.len()).and_then(|()| split.to_vec());
     }
     let each = split.item::<i64>()?;
     ensure!(each > 0, Argument, "cannot split into parts of length {each}");
+    check_count(size / usize::try_from(each).unwrap_or(usize::MAX))?;
     Ok((0..size as i64).step_by(each as usize).map(|start| each.min(size as i64 - start)).collect())
 }
 
@@ -133,6 +146,7 @@ fn split(node: &Node) -> Result<Expr> {
     let inputs: Vec<Expr> = [x].into_iter().chain(node.optional(1)).cloned().collect();
     node.rearrange(&inputs, sequence_of(Type::from(item).loosened()), move |values| {
         let x = values[0].as_tensor()?;
+
         let parts = x.split(axis, part_lengths(values.get(1), x.shape()[axis])?)?;
         let item = |part: Tensor| Ok(if drops_axis { part.squeeze(axis)? } else { part }.into());
         Ok(Value::Sequence(parts.into_iter().map(item).collect::<Result<_>>()?))

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use tensor_core::limits;
+
 use super::fault::place_of;
 use super::names::{Names, prefix_nodes, rename_in_nodes};
 use super::schema;
 use super::walk::{self, Opsets, attribute, subgraphs_mut};
 use crate::error::ensure;
-use crate::ir::{MAX_EXPANDED_NODES, MAX_NESTING, canonical};
+use crate::ir::{canonical, check_expansion};
 use crate::proto::{FunctionProto, ModelProto, NodeProto, OperatorSetIdProto};
 use crate::{ModelFile, Result};
 
@@ -56,6 +58,7 @@ pub fn inline_functions(file: &mut ModelFile) -> Result<()> {
     if model.functions.is_empty() {
         return Ok(());
     }
+    check_expansion(model)?;
     let mut flat = model.clone();
     flat.functions.clear();
     let mut inliner = Inliner {
@@ -85,11 +88,8 @@ struct Inliner<'a> {
 
 impl<'a> Inliner<'a> {
     fn expand(&mut self, nodes: &mut Vec<NodeProto>, depth: usize) -> Result<()> {
-        ensure!(
-            depth <= MAX_NESTING,
-            Format,
-            "functions or subgraphs nest over {MAX_NESTING} deep, or a function calls itself"
-        );
+        limits::check_nesting(depth)?;
+        limits::check()?;
         for mut node in std::mem::take(nodes) {
             let Some(function) = self.functions.called_by(&node) else {
                 subgraphs_mut(&mut node).try_for_each(|graph| self.expand(&mut graph.node, depth + 1))?;
@@ -109,8 +109,7 @@ impl<'a> Inliner<'a> {
         let fits = call.input.len() <= takes && call.output.len() <= gives;
         ensure!(fits, Format, "the function has only {takes} inputs and {gives} outputs");
         let nodes = walk::all_nodes(&function.node);
-        self.expanded += nodes.len();
-        ensure!(self.expanded <= MAX_EXPANDED_NODES, Format, "functions expand to over {MAX_EXPANDED_NODES} nodes");
+
         for (domain, own) in walk::opsets(&function.opset_import) {
             let model = *self.opsets.entry(domain).or_insert(own);
             for node in nodes.iter().filter(|node| own != model && canonical(node.domain()) == domain) {
@@ -146,6 +145,8 @@ impl<'a> Inliner<'a> {
         prefix_nodes(&mut body, &stem);
         // After the renaming, since a graph that the call passes in has the caller's names.
         bind_attributes(&mut body, call, function);
+        self.expanded += walk::all_nodes(&body).len();
+        limits::check_expansion(self.expanded)?;
         body.append(&mut copies);
         Ok(body)
     }

@@ -111,7 +111,7 @@ fn a_malformed_graph_is_refused() {
         "\"y\", which is defined already",
     );
     assert_fails(Model::from_bytes(b"<!DOCTYPE html>", &Device::host()), "not an ONNX model");
-    assert_fails(Model::from_bytes(b"", &Device::host()), "it has no graph");
+    assert_fails(Model::from_bytes(b"", &Device::host()), "the file is empty");
 }
 
 #[test]

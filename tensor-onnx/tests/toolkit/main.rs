@@ -3,6 +3,7 @@
 mod check;
 mod compose;
 mod convert;
+mod limits;
 mod quantize;
 mod save;
 mod shapes;

@@ -15,7 +15,10 @@ use crate::{Compressed, SparseTensor};
 impl SparseTensor {
     /// Reads a file in any format that SciPy saves: CSR, CSC, COO of any rank, BSR or DIA. All axes are sparse.
     pub fn load_npz(path: impl AsRef<Path>) -> Result<Self> {
-        Arrays(load_npz(&path)?).read().map_err(|error| error.at(path.as_ref().display().to_string()))
+        let arrays = Arrays(load_npz(&path)?);
+        tensor_core::Limits::default()
+            .enforce(|| arrays.read())
+            .map_err(|error| error.at(path.as_ref().display().to_string()))
     }
 
     /// Writes a file that `scipy.sparse.load_npz` reads: as CSR for a matrix, unless nearly all its rows are empty,

@@ -53,7 +53,7 @@ fn run_fresh(
     (dtype, layout): (DType, Layout),
     device: &Device,
 ) -> Result<Tensor> {
-    let buffer = device.backend().allocate(byte_count(dtype, layout.shape())?)?.into();
+    let buffer = device.allocate(byte_count(dtype, layout.shape())?)?.into();
     let mut output = Tensor { buffer, layout, dtype, device: device.clone() };
     if !output.is_empty() {
         kernel.run(op, inputs, std::slice::from_mut(&mut output))?;

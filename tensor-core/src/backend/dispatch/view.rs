@@ -30,7 +30,11 @@ pub(crate) fn view(op: &Op, x: &Tensor, memory: &mut Memory) -> Result<Tensor> {
         View::Slice { axis, start, step, .. } => {
             old.sliced(*axis, start.get()? as usize, shape[*axis], step.get()? as isize)
         }
-        View::Broadcast(_) => old.broadcast(&shape),
+        View::Broadcast(_) => {
+            // It takes no memory, but a kernel that reads it may copy it.
+            crate::limits::check_copy(dtype, &shape)?;
+            old.broadcast(&shape)
+        }
         View::Window { axis, step, dilation, .. } => {
             let mut strides = old.strides.clone();
             strides.push(old.strides[*axis].wrapping_mul(*dilation as isize));

@@ -58,6 +58,7 @@ impl Forest {
             let count = if aggregate == Aggregate::Mean { self.roots.len() as f64 } else { 1.0 };
             for (row, scores) in y.raw_mut::<f64>()?.0.chunks_mut(self.targets).take(rows).enumerate() {
                 scores.fill(unset);
+                tensor_core::limits::check()?;
                 for &root in &self.roots {
                     for &(target, weight) in self.leaf(root, &x[row * width..])? {
                         scores[target] = match aggregate {

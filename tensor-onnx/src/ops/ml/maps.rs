@@ -49,6 +49,10 @@ fn zip(node: &Node) -> Result<Expr> {
             keys.len(),
             x.shape()
         );
+        // Each row has its own copy of the keys, and a tensor for each value.
+        let text = |key: &MapKey| if let MapKey::String(text) = key { text.len() } else { 0 };
+        let row_bytes: usize = keys.iter().map(|key| 2 * size_of::<(MapKey, Value)>() + text(key)).sum();
+        tensor_core::limits::check_room((row_bytes as u64).saturating_mul(x.shape()[0] as u64))?;
         let map = |row: &[f32]| {
             Value::Map(keys.iter().cloned().zip(row.iter().map(|&value| Tensor::scalar(value).into())).collect())
         };

@@ -38,11 +38,12 @@ fn vocabulary(node: &Node, pool: &[i64], columns: &[usize]) -> Result<Vocabulary
 /// A column's next value, from its present one and the weight of an n-gram that was found.
 type Tally = fn(f32, f32) -> f32;
 
-fn count(vocabulary: &Vocabulary, tally: Tally, skips: usize, tokens: &[i64], counts: &mut [f32]) {
+fn count(vocabulary: &Vocabulary, tally: Tally, skips: usize, tokens: &[i64], counts: &mut [f32]) -> Result<()> {
     let mut gram = Vec::new();
     for (&length, columns) in vocabulary {
         let widest = if length == 1 { 1 } else { skips.min(tokens.len()) + 1 };
         for gap in 1..=widest {
+            tensor_core::limits::check()?;
             for window in tokens.windows((length - 1) * gap + 1) {
                 gram.clear();
                 gram.extend(window.iter().step_by(gap));
@@ -52,6 +53,7 @@ fn count(vocabulary: &Vocabulary, tally: Tally, skips: usize, tokens: &[i64], co
             }
         }
     }
+    Ok(())
 }
 
 fn vectorise(node: &Node) -> Result<Expr> {
@@ -75,7 +77,7 @@ fn vectorise(node: &Node) -> Result<Expr> {
         let mut counts = Tensor::zeros(&[&tokens.shape()[..rows], &[width]].concat(), DType::F32)?;
         let targets = counts.raw_mut::<f32>()?.0.chunks_mut(width.max(1));
         for (row, target) in tokens.to_vec::<i64>()?.chunks(tokens.shape()[rows].max(1)).zip(targets) {
-            count(&vocabulary, tally, skips, row, target);
+            count(&vocabulary, tally, skips, row, target)?;
         }
         Ok(counts)
     })

@@ -84,6 +84,7 @@ fn split(node: &Node) -> Result<Vec<Expr>> {
         let mut rows: Vec<Vec<String>> = x.to_strings()?.iter().map(|text| pieces(text, &delimiter, most)).collect();
         let counts = Tensor::from_scalars(rows.iter().map(Vec::len), DType::I64, x.shape())?;
         let width = rows.iter().map(Vec::len).max().unwrap_or(0);
+        tensor_core::limits::check_tensor(&TensorType::new(DType::String, [rows.len(), width]))?;
         rows.iter_mut().for_each(|row| row.resize(width, String::new()));
         Ok(vec![Tensor::from_strings(rows.concat(), &[x.shape(), &[width]].concat())?.into(), counts.into()])
     })

@@ -63,6 +63,7 @@ fn non_max_suppression(node: &Node) -> Result<Expr> {
                 order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
                 let mut kept: Vec<&Extent> = Vec::new();
                 for at in order {
+                    tensor_core::limits::check()?;
                     let candidate = &boxes[image * count + at];
                     if kept.len() < most
                         && !kept.iter().any(|better| better.overlaps(candidate, overlap.unwrap_or(0.0)))

@@ -44,11 +44,15 @@ fn pool_regions<Bin>(
         let mut targets = y.raw_mut::<f64>()?.0.iter_mut();
         for (corners, image) in corners.chunks(4).zip(images.to_vec::<i64>()?) {
             ensure!((0..batch as i64).contains(&image), Index, "a region is in image {image} of {batch}");
+            tensor_core::limits::check_room(((counts[0] + counts[1]) * size_of::<Bin>()) as u64)?;
             let rows = bins([corners[1], corners[3]], counts[0], height)?;
             let columns = bins([corners[0], corners[2]], counts[1], width)?;
             for plane in x.as_slice::<f64>()?.chunks(height * width).skip(image as usize * channels).take(channels) {
                 let cells = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
-                cells.zip(&mut targets).for_each(|((row, column), target)| *target = pool(plane, width, row, column));
+                for ((row, column), target) in cells.zip(&mut targets) {
+                    tensor_core::limits::check()?;
+                    *target = pool(plane, width, row, column);
+                }
             }
         }
         Ok(y)

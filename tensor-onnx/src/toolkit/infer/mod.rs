@@ -12,14 +12,14 @@ pub(super) mod types;
 use std::collections::{HashMap, HashSet};
 
 use symbols::Symbols;
-use tensor_core::Expr;
+use tensor_core::{Expr, Limits, limits};
 
 use super::fault::{Fault, place_of};
 use super::inline::{Functions, bind_attributes};
 use super::schema::{self, Schema};
 use super::walk::{self, Opsets};
 use crate::data::Weights;
-use crate::ir::{MAX_EXPANDED_NODES, MAX_NESTING, canonical, prepare_node};
+use crate::ir::{canonical, check_expansion, prepare_node};
 use crate::lower::lower_alone;
 use crate::proto::{FunctionProto, GraphProto, NodeProto, ValueInfoProto};
 use crate::{Error, ModelFile, Size, ValueInfo, ValueType};
@@ -101,6 +101,7 @@ pub(super) fn analyse(file: &ModelFile, trust: Trust) -> Analysis {
         has_defaults: model.ir_version() >= 4 && trust != Trust::Everything,
         calls: Vec::new(),
         expanded: 0,
+        stop: None,
     };
     let graphs = walk::all_nodes(&graph.node).into_iter().flat_map(walk::subgraphs).chain([graph]);
     for value in graphs.flat_map(|graph| graph.input.iter().chain(&graph.output).chain(&graph.value_info)) {
@@ -113,7 +114,13 @@ pub(super) fn analyse(file: &ModelFile, trust: Trust) -> Analysis {
         });
     }
     let site = Site { opsets: &walk::model_opsets(model), scope: Scope::default(), place: "", depth: 0, loops: 0 };
-    Analysis { facts: analyser.graph(graph, &[], site).0, faults: analyser.faults }
+    // A function that calls itself is a fault of the node that does so, which the walk finds.
+    if let Err(error @ Error::Limit(_)) = check_expansion(model) {
+        analyser.may_go_on(Err(error), "");
+    }
+    let facts = Limits::default().enforce(|| analyser.graph(graph, &[], site).0);
+    analyser.faults.extend(analyser.stop.map(|fault| (Kind::Failing, fault)));
+    Analysis { facts, faults: analyser.faults }
 }
 
 struct Analyser<'a> {
@@ -129,6 +136,8 @@ struct Analyser<'a> {
     /// The functions being called.
     calls: Vec<&'a FunctionProto>,
     expanded: usize,
+    /// The limit that has ended the walk, if one has.
+    stop: Option<Fault>,
 }
 
 /// Where the walk is.
@@ -148,6 +157,17 @@ type Outcome = (Vec<Fact>, Vec<(usize, Facts)>);
 impl<'a> Analyser<'a> {
     fn fault(&mut self, kind: Kind, place: &str, message: String) {
         self.faults.push((kind, Fault { place: if place.is_empty() { "the graph" } else { place }.into(), message }));
+    }
+
+    /// Ends the walk, with one fault, the first time that a limit is passed.
+    fn may_go_on(&mut self, within_limits: crate::Result<()>, place: &str) -> bool {
+        if let (Err(error), None) = (within_limits, &self.stop) {
+            self.stop = Some(Fault {
+                place: if place.is_empty() { "the graph" } else { place }.into(),
+                message: error.to_string(),
+            });
+        }
+        self.stop.is_none()
     }
 
     fn unknown(&mut self) -> Fact {
@@ -275,8 +295,7 @@ impl<'a> Analyser<'a> {
         }
 
         let (mut outputs, inner) = match self.functions.called_by(node) {
-            _ if site.depth > MAX_NESTING => {
-                self.fault(Kind::Invalid, site.place, format!("functions or subgraphs nest over {MAX_NESTING} deep"));
+            _ if !self.may_go_on(limits::check_nesting(site.depth - 1).and(limits::check()), site.place) => {
                 Outcome::default()
             }
             Some(function) => (self.call(function, node, &inputs, site), Vec::new()),
@@ -368,17 +387,8 @@ impl<'a> Analyser<'a> {
         inputs: &[Option<Fact>],
         site: Site,
     ) -> Vec<Fact> {
-        if self.expanded > MAX_EXPANDED_NODES {
-            return Vec::new();
-        }
-        self.expanded += walk::all_nodes(&function.node).len();
-        let refusal = match () {
-            _ if self.expanded > MAX_EXPANDED_NODES => format!("functions expand to over {MAX_EXPANDED_NODES} nodes"),
-            _ if self.calls.iter().any(|outer| std::ptr::eq(*outer, function)) => "the function calls itself".into(),
-            _ => String::new(),
-        };
-        if !refusal.is_empty() {
-            self.fault(Kind::Invalid, site.place, refusal);
+        if self.calls.iter().any(|outer| std::ptr::eq(*outer, function)) {
+            self.fault(Kind::Invalid, site.place, "the function calls itself".into());
             return Vec::new();
         }
         let (mut body, mut facts, mut omitted) = (function.node.clone(), Facts::default(), HashSet::new());
@@ -390,6 +400,10 @@ impl<'a> Analyser<'a> {
         }
         super::names::rename_in_nodes(&mut body, &mut |name| omitted.contains(name).then(String::new));
         bind_attributes(&mut body, node, function);
+        self.expanded += walk::all_nodes(&body).len();
+        if !self.may_go_on(limits::check_expansion(self.expanded), site.place) {
+            return Vec::new();
+        }
         let mut opsets = site.opsets.clone();
         opsets.extend(walk::opsets(&function.opset_import));
         self.calls.push(function);

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
-use tensor_core::{Element, Error, Result, Tensor};
+use tensor_core::{Element, Error, Limits, Result, Tensor, limits};
 
 use super::{Layout, MatrixMarket, Symmetry};
 use crate::SparseTensor;
@@ -32,7 +32,7 @@ impl SparseTensor {
         let reader: Box<dyn BufRead> =
             if is_gzip { Box::new(BufReader::new(MultiGzDecoder::new(reader))) } else { Box::new(reader) };
         let mut lines = Lines { reader, line: Vec::new(), number: 0 };
-        lines.matrix().map_err(|error| error.at(format!("line {}", lines.number.max(1))))
+        Limits::default().enforce(|| lines.matrix()).map_err(|error| error.at(format!("line {}", lines.number.max(1))))
     }
 }
 
@@ -124,6 +124,7 @@ impl<R: BufRead> Lines<R> {
     /// The next line that is not blank, nor a comment if those are skipped. Comments may be in any encoding.
     fn next(&mut self, skips_comments: bool) -> Result<Option<&str>> {
         loop {
+            limits::check()?;
             self.line.clear();
             if (&mut self.reader).take(MAX_LINE as u64 + 1).read_until(b'\n', &mut self.line).map_err(unreadable)? == 0
             {
@@ -142,6 +143,9 @@ impl<R: BufRead> Lines<R> {
         const BANNER: &str = "\"%%MatrixMarket matrix FORMAT FIELD SYMMETRY\"";
         let line = self.next(false)?.unwrap_or("").trim_start_matches('\u{feff}').to_owned();
         ensure!(!line.contains('\r'), Format, "the lines end in a lone carriage return, not in LF or CRLF");
+        if let Some(error) = tensor_core::io::wrong_file(line.as_bytes()).filter(|_| !line.is_empty()) {
+            return Err(error);
+        }
         let [banner, object, format, field, symmetry] = words(&line, BANNER)?.map(str::to_ascii_lowercase);
         let is_banner = banner.starts_with('%') && banner.trim_start_matches('%') == "matrixmarket";
         ensure!(is_banner && object == "matrix", Format, "expected {BANNER}, but got {}", excerpt(&line));
@@ -219,6 +223,10 @@ impl<R: BufRead> Lines<R> {
                     }
                 }
             };
+            // A gzipped file may hold a thousand times its size.
+            if rows.len() + 2 > rows.capacity() {
+                limits::check_room(2 * size_of_val(rows.as_slice()) as u64)?;
+            }
             let mut push = |row: usize, column: usize, value: V| {
                 rows.push(row as i64);
                 columns.push(column as i64);
