@@ -165,6 +165,16 @@ impl Type {
         }
     }
 
+    /// Whether `other` has this tensor type's element type and rank, and no size that is another number.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        let Self::Tensor(own) = self else { return true };
+        let agree = |(a, b): (&Dim, &Dim)| a.known().zip(b.known()).is_none_or(|(a, b)| a == b);
+        other.as_tensor().is_ok_and(|other| {
+            (own.dtype, own.shape.len()) == (other.dtype, other.shape.len())
+                && own.shape.iter().zip(&other.shape).all(agree)
+        })
+    }
+
     /// Whether a tensor type fits `value` in element type, rank and known sizes. Other types fit anything.
     pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {

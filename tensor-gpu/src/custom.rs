@@ -75,7 +75,7 @@ impl Shader {
             return refuse(format!("{workgroups:?} workgroups are over the GPU's limit of {most} on each axis"));
         }
         let bytes = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
-        let output = Tensor::from_buffer(device.backend().allocate(bytes)?, dtype, shape, device)?;
+        let output = Tensor::from_buffer(device.allocate(bytes)?, dtype, shape, device)?;
         let mut views = Vec::new();
         for tensor in inputs.iter().copied().chain([&output]) {
             let view = View::of(&tensor.to(device)?)?;

@@ -69,8 +69,7 @@ impl Gpu {
 
     /// The GPU behind `device`, if it is one.
     pub fn of(device: &Device) -> Option<Self> {
-        let backend: &dyn std::any::Any = device.backend();
-        backend.downcast_ref().map(|GpuBackend(context)| Self { context: context.clone(), device: device.clone() })
+        device.downcast_ref().map(|GpuBackend(context)| Self { context: context.clone(), device: device.clone() })
     }
 
     /// The device to move tensors to and load models on.

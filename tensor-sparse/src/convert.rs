@@ -23,7 +23,7 @@ pub struct Compressed<T = Tensor> {
 fn integers(tensor: &Tensor, rank: usize, dtype: DType, what: &str) -> Result<Tensor> {
     ensure!(tensor.dtype().is_integer(), DType, "the {what} must be integers, but are {}", tensor.dtype());
     ensure!(tensor.rank() == rank, Shape, "the {what} must have rank {rank}, but have shape {:?}", tensor.shape());
-    let is_readable = tensor.device().backend().uses_host_memory();
+    let is_readable = tensor.device().uses_host_memory();
     (if is_readable { tensor.clone() } else { tensor.to(&Device::host())? }).cast(dtype)?.contiguous()
 }
 

@@ -37,7 +37,7 @@ impl Copies {
 
 /// The tensor's device if that computes in host memory, and else the host.
 fn host_side<T: Ops>(x: &SparseTensor<T>) -> Device {
-    Some(x.device()).filter(|device| device.backend().uses_host_memory()).unwrap_or_default()
+    Some(x.device()).filter(|device| device.uses_host_memory()).unwrap_or_default()
 }
 
 fn too_long(axis: usize) -> Error {

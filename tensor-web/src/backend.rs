@@ -36,5 +36,5 @@ pub fn device(name: &str) -> Result<Device> {
 }
 
 pub fn name(device: &Device) -> &'static str {
-    if device.backend().uses_host_memory() { "wasm" } else { "webgpu" }
+    if device.uses_host_memory() { "wasm" } else { "webgpu" }
 }

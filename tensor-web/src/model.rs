@@ -130,7 +130,7 @@ pub fn to_js(value: Value) -> Result<JsValue> {
         other => {
             // What core worked out for itself is on its scalar backend, where later ops would be slow.
             let tensor = other.into_tensor()?;
-            let is_on_host = tensor.device().backend().uses_host_memory();
+            let is_on_host = tensor.device().uses_host_memory();
             handle(if is_on_host { tensor.to(&backend::device("wasm")?)? } else { tensor })
         }
     })

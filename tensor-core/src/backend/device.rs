@@ -1,8 +1,11 @@
 //! The shared handle to a backend.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::{Backend, Buffer, Host};
+use crate::Result;
+use crate::error::ensure;
 
 /// Where tensors live and ops run. Cloning is cheap. The default is the scalar [`Host`] backend.
 ///
@@ -22,21 +25,53 @@ impl Device {
         Self(None)
     }
 
-    /// The backend.
+    /// Never public: whoever held it could run its kernels on operands that nobody has checked.
     #[inline]
-    pub fn backend(&self) -> &dyn Backend {
+    pub(crate) fn backend(&self) -> &dyn Backend {
         self.0.as_deref().unwrap_or(&Host)
+    }
+
+    /// The backend, if it has that type.
+    pub fn downcast_ref<B: Backend>(&self) -> Option<&B> {
+        (self.backend() as &dyn Any).downcast_ref()
+    }
+
+    /// Whether its tensors lie in host memory, and so can be read with no transfer.
+    #[inline]
+    pub fn uses_host_memory(&self) -> bool {
+        self.backend().uses_host_memory()
+    }
+
+    /// How many host threads it computes on.
+    pub fn threads(&self) -> usize {
+        self.backend().threads()
+    }
+
+    /// See [`Backend::parallel_for`].
+    #[doc(hidden)]
+    pub fn parallel_for(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        self.backend().parallel_for(count, task);
+    }
+
+    /// At least `bytes` of its memory, with arbitrary contents, for [`Tensor::from_buffer`](crate::Tensor::from_buffer).
+    #[inline]
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        let buffer = Buffer::within_limits(bytes, || self.backend().allocate(bytes))?;
+        self.check_capacity(&buffer, bytes)?;
+        Ok(buffer)
+    }
+
+    /// Other backends' unsafe code relies on every tensor lying within its buffer, whoever made that.
+    #[inline]
+    pub(crate) fn check_capacity(&self, buffer: &Buffer, bytes: usize) -> Result<()> {
+        let capacity = buffer.capacity();
+        ensure!(capacity >= bytes, Device, "{self:?} gave a buffer of {capacity} bytes for {bytes}");
+        Ok(())
     }
 
     /// The backend's name.
     pub fn name(&self) -> &str {
         self.backend().name()
-    }
-
-    /// Memory from the backend, within the limits in force.
-    #[inline]
-    pub(crate) fn allocate(&self, bytes: usize) -> crate::Result<Buffer> {
-        Buffer::within_limits(bytes, || self.backend().allocate(bytes))
     }
 
     #[inline]

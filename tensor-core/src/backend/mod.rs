@@ -32,6 +32,9 @@ pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
 /// Something that runs ops. One that computes in host memory needs only [`name`](Backend::name) and
 /// [`kernel`](Backend::kernel); one with memory of its own also overrides the four methods after them.
+///
+/// A [`Device`] lends its backend only to code that can name the backend's type. So if that type is private, core alone
+/// gets its kernels, and their unsafe code may rely on all that [`Kernel::run`] promises.
 pub trait Backend: std::any::Any + Send + Sync {
     /// A short name, such as `cpu`.
     fn name(&self) -> &str;
@@ -118,10 +121,11 @@ pub trait Backend: std::any::Any + Send + Sync {
 pub trait Kernel: Send + Sync {
     /// Computes the outputs.
     ///
-    /// Shapes and types have been checked, every [`Dim`](crate::Dim) in `op` is known, and some output has
-    /// elements. Inputs are on the backend's device, with any strides. Each output is the only view of its
-    /// buffer and holds arbitrary data. It starts at offset 0 and is dense in the order that [`Kernel::order`]
-    /// chose, except that a map's may have any offset and any strides that do not overlap.
+    /// The op and the operands are those that the kernel was made for. Shapes and types have been checked, every
+    /// [`Dim`](crate::Dim) in `op` is known, and some output has elements. Inputs are on the backend's device, with any
+    /// strides. Each output is the only view of its buffer and holds arbitrary data; write to it, and do not replace
+    /// it. It starts at offset 0 and is dense in the order that [`Kernel::order`] chose, except that a map's may have
+    /// any offset and any strides that do not overlap.
     fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()>;
 
     /// How the axes of an output of `shape` should lie in memory, outermost first. `None` means row-major,

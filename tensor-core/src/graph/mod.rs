@@ -79,7 +79,13 @@ impl Graph {
     /// always safe; [`Uses`] tells whether it is also free.
     pub fn rewrite(&self, mut rule: impl FnMut(&Expr, &Uses) -> Result<Option<Expr>>) -> Result<Self> {
         self.rewrite_nodes(|_, outputs, uses| match outputs {
-            [only] => Ok(rule(only, uses)?.map(|new| smallvec![new])),
+            [only] => {
+                let Some(new) = rule(only, uses)? else { return Ok(None) };
+                // Kernels are chosen by these types, and may rely on them.
+                let (before, after) = (only.ty(), new.checked()?.ty());
+                ensure!(before.agrees_with(after), Argument, "a rewrite cannot turn {before} into {after}");
+                Ok(Some(smallvec![new]))
+            }
             _ => Ok(None),
         })
     }

@@ -6,6 +6,7 @@ mod shared;
 use std::any::Any;
 
 pub use allocator::{Allocator, Block, Pool, allocator, set_allocator};
+#[doc(hidden)]
 pub use shared::SharedBytes;
 
 use crate::limits::{self, Charge};
@@ -62,7 +63,10 @@ impl Buffer {
             return Ok(Self::adopt(vec![0u8; bytes]));
         }
         let allocator = allocator();
-        Ok(Self::new(Memory::Allocated(allocator.allocate(bytes)?, allocator)))
+        let block = allocator.allocate(bytes)?;
+        let capacity = block.bytes().len();
+        crate::error::ensure!(capacity >= bytes, Device, "the allocator gave {capacity} bytes for {bytes}");
+        Ok(Self::new(Memory::Allocated(block, allocator)))
     }
 
     /// Wraps a backend's own handle to `bytes` of device memory.
@@ -144,6 +148,12 @@ impl Buffer {
     /// Whether it came from [`Backend::allocate`](crate::backend::Backend::allocate), and so suits any type.
     pub(crate) fn is_reusable(&self) -> bool {
         matches!(self.0, Memory::Allocated(..) | Memory::Foreign { is_writable: true, .. })
+    }
+}
+
+impl std::fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Buffer({} bytes)", self.capacity())
     }
 }
 

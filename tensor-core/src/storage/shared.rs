@@ -15,7 +15,8 @@ pub struct SharedBytes {
 
 enum Owner {
     File(memmap2::Mmap),
-    Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
+    /// It asks its owner for the bytes once, so they cannot move after their alignment was checked.
+    Memory(bytes::Bytes),
 }
 
 impl Owner {
@@ -23,7 +24,7 @@ impl Owner {
     fn bytes(&self) -> &[u8] {
         match self {
             Self::File(map) => map,
-            Self::Memory(memory) => (**memory).as_ref(),
+            Self::Memory(memory) => memory,
         }
     }
 }
@@ -31,7 +32,7 @@ impl Owner {
 impl SharedBytes {
     /// Shares a buffer without copying it.
     pub fn new(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self::whole(Owner::Memory(Box::new(bytes)))
+        Self::whole(Owner::Memory(bytes::Bytes::from_owner(bytes)))
     }
 
     /// Maps a file. It may be replaced or deleted afterwards, but must not be changed in place while in use.

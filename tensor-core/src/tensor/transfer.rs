@@ -20,7 +20,8 @@ impl Tensor {
         let source = self.compact()?;
         let (bytes, layout) = source.span();
         let mut buffer = device.allocate(bytes.len())?;
-        backend.write(&mut buffer, &source.raw::<u8>()?[bytes])?;
+        backend.write(&mut buffer, &source.raw::<u8>()?[bytes.clone()])?;
+        device.check_capacity(&buffer, bytes.len())?;
         Ok(Self { buffer: Arc::new(buffer), layout, dtype: self.dtype, device: device.clone() })
     }
 

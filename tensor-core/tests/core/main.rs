@@ -5,6 +5,7 @@ mod backends;
 mod control;
 mod dims;
 mod eager;
+mod faulty;
 mod formats;
 mod graphs;
 mod passes;

@@ -47,47 +47,44 @@ enum Kind {
     Stem,
 }
 
-/// The kind of each layer, if all are 2-D `f32` convolutions that a chain can hold. With `inner`, their epilogues
-/// must be the same at every pixel.
-fn kinds(expr: &Expr, stages: &[Stage], inner: bool) -> Option<Vec<Kind>> {
+/// Whether a chain can hold these stages: 2-D `f32` convolutions around a depthwise one, whose epilogues, but for the
+/// last, are the same at every pixel. Anyone can make a fused op, so the kernel asks too.
+fn holds(stages: &[Stage], operands: &[Operand]) -> Option<()> {
+    use Kind::{Depthwise, Pointwise, Stem};
     let (mut kinds, mut end) = (Vec::new(), 0);
-    let sizes = |operand: &Expr| operand.dims().ok()?.iter().map(|size| size.size().ok()).collect::<Option<Vec<_>>>();
-    for stage in stages {
+    let sizes = |operand: &Operand| (0..operand.rank()).map(|axis| operand.size(axis)).collect::<Option<Vec<_>>>();
+    for (index, stage) in stages.iter().enumerate() {
         end += stage.operands;
-        let operands = &expr.inputs()[end - stage.operands..end];
+        let operands = &operands[end - stage.operands..end];
         if let Op::Conv(conv) = &stage.op {
-            let weights = operands.last().filter(|w| w.is_constant() && w.element_type().ok() == Some(DType::F32))?;
-            kinds.push(match sizes(weights)?[..] {
+            kinds.push(match sizes(operands.last().filter(|weights| weights.dtype == DType::F32)?)?[..] {
                 [0, ..] | [_, 0, ..] => return None,
-                [outputs, 1, _, _] if outputs == conv.groups => Kind::Depthwise,
-                [_, _, 1, 1] if conv.groups == 1 => Kind::Pointwise,
-                [_, inputs, _, _] if conv.groups == 1 && inputs < FEW_CHANNELS => Kind::Stem,
+                [outputs, 1, _, _] if outputs == conv.groups => Depthwise,
+                [_, _, 1, 1] if conv.groups == 1 => Pointwise,
+                [_, inputs, _, _] if conv.groups == 1 && inputs < FEW_CHANNELS => Stem,
                 _ => return None,
             });
-        } else if inner {
+        } else if index + 1 < stages.len() {
             for operand in operands {
-                sizes(operand)?
-                    .iter()
-                    .rev()
-                    .enumerate()
-                    .all(|(from_end, &size)| from_end == 2 || size == 1)
-                    .then_some(())?;
+                let is_per_channel = |(from_end, &size): (usize, &usize)| from_end == 2 || size == 1;
+                sizes(operand)?.iter().rev().enumerate().all(is_per_channel).then_some(())?;
             }
         }
     }
-    Some(kinds)
+    matches!(kinds[..], [Pointwise | Stem, Depthwise] | [Depthwise, Pointwise] | [Pointwise | Stem, Depthwise, Pointwise])
+        .then_some(())
 }
 
 fn join(expr: &Expr, uses: &Uses) -> Option<Result<Expr>> {
-    use Kind::{Depthwise, Pointwise, Stem};
     let (mut later, source) = (stages(expr)?, expr.inputs().first()?);
     let earlier = stages(source).filter(|_| uses.is_single(source) && !source.is_constant())?;
-    match (&kinds(source, &earlier, true)?[..], &kinds(expr, &later, false)?[..]) {
-        ([Pointwise | Stem], [Depthwise]) | ([.., Depthwise], [Pointwise]) => later[0].operands -= 1,
-        _ => return None,
-    }
+    [source, expr].iter().all(|layer| layer.inputs()[1].is_constant()).then_some(())?;
+    later[0].operands -= 1;
+    let stages: Vec<Stage> = earlier.into_iter().chain(later).collect();
     let inputs: Vec<&Expr> = source.inputs().iter().chain(&expr.inputs()[1..]).collect();
-    Some(Expr::apply(Op::Fused(earlier.into_iter().chain(later).collect()), &inputs))
+    let operands = inputs.iter().map(|input| input.ty().as_tensor().ok().map(Operand::from));
+    holds(&stages, &operands.collect::<Option<Vec<_>>>()?)?;
+    Some(Expr::apply(Op::Fused(stages.into()), &inputs))
 }
 
 /// Joins the layers of each chain in a graph.
@@ -95,7 +92,7 @@ pub(super) fn rewrite(graph: &Graph) -> Result<Graph> {
     graph.rewrite(|expr, uses| join(expr, uses).transpose())
 }
 
-/// Whether these are the stages of a chain. Only [`rewrite`] makes those.
+/// Whether these are the stages of a chain, as [`rewrite`] makes them.
 pub(super) fn is_chain(stages: &[Stage]) -> bool {
     (2..=MAX_LAYERS).contains(&convolutions(stages).count())
 }
@@ -118,6 +115,7 @@ struct Layer {
 
 impl ChainKernel {
     pub fn new(machine: &Machine, stages: &[Stage], operands: &[Operand]) -> Result<Self> {
+        holds(stages, operands).ok_or_else(|| Error::Unsupported("these convolutions do not form a chain".into()))?;
         let (mut layers, mut end) = (Vec::<Layer>::new(), 0);
         for stage in stages {
             end += stage.operands;

@@ -20,9 +20,10 @@ pub(super) fn slope(program: &Program) -> Option<f32> {
     Epilogue::new(program.instrs(), &[DType::F32], DType::F32).as_leaky().filter(|&slope| 0.0 < slope && slope < 1.0)
 }
 
-/// Whether these stages start with a prologue. Only [`rewrite`] makes those.
+/// Whether these stages are a prologue and its convolution, with or without an epilogue.
 pub(super) fn has_prologue(stages: &[Stage]) -> bool {
-    matches!(stages, [Stage { op: Op::Map(_), operands: 1 }, Stage { op: Op::Conv(_), .. }, ..])
+    matches!(stages, [Stage { op: Op::Map(_), operands: 1 }, Stage { op: Op::Conv(_), .. }, rest @ ..]
+        if matches!(rest, [] | [Stage { op: Op::Map(_), .. }]))
 }
 
 fn fold(expr: &Expr, isa: Isa) -> Option<Result<Expr>> {

@@ -145,3 +145,27 @@ fn a_leaky_relu_joins_the_convolutions_that_read_it() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn hand_made_stages_reach_no_kernel_that_they_do_not_fit() -> Result<()> {
+    use tensor_core::op::{Op, Reduction, Stage};
+
+    let mut random = Random::new(0);
+    let stage = |op: Op, operands| Stage { op, operands };
+    let (x, w) = (random.tensor(&[1, 17, 61], DType::F32)?, random.tensor(&[17, 17, 3], DType::F32)?.lazy());
+    check_compiled(&x, 1e-4, |x| {
+        let activation = Expr::fuse([x], |[x]| x.leaky_relu(0.1))?.op().clone();
+        let total = Op::Reduce { op: Reduction::Sum, axes: [2].into_iter().collect() };
+        let stages = [stage(activation, 1), stage(Op::Conv(Conv::new(1)), 1), stage(total, 0)];
+        Expr::apply(Op::Fused(stages.into()), &[x, &w])
+    })?;
+
+    let x = Expr::input(tensor_core::TensorType::new(DType::F32, [1, 9, 8, 8]));
+    let w = random.tensor(&[9, 9, 3, 3], DType::F32)?.lazy();
+    let dense = [2, 1].map(|operands| stage(Op::Conv(Conv::new(2)), operands));
+    let graph = tensor_core::Graph::new(vec![x.clone()], vec![Expr::apply(Op::Fused(dense.into()), &[&x, &w, &w])?])?;
+    let input = random.tensor(&[1, 9, 8, 8], DType::F32)?;
+    let run = tensor_core::Compiler::new(&crate::device()).compile(&graph).and_then(|plan| plan.run(vec![input.into()]));
+    assert!(run.unwrap_err().to_string().contains("do not form a chain"));
+    Ok(())
+}

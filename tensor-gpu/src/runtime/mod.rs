@@ -89,7 +89,7 @@ impl Context {
         {
             return Err(Error::Device("the GPU's limits for compute shaders are below WebGPU's defaults".into()));
         }
-        if !options.helper.backend().uses_host_memory() {
+        if !options.helper.uses_host_memory() {
             return Err(Error::Argument(format!(
                 "the helper must compute in host memory, but is {:?}",
                 options.helper

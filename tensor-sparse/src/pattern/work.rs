@@ -13,13 +13,13 @@ const MIN_PART: usize = 1 << 14;
 
 /// How many parts to cut work on `len` entries into: one for each thread.
 pub(super) fn part_count(device: &Device, len: usize) -> usize {
-    (len / MIN_PART).clamp(1, device.backend().threads())
+    (len / MIN_PART).clamp(1, device.threads())
 }
 
 /// What `task` makes of each part, on the device's threads.
 pub(super) fn in_parallel<P: Send, R: Send>(device: &Device, parts: Vec<P>, task: impl Fn(P) -> R + Sync) -> Vec<R> {
     let slots: Vec<Mutex<(Option<P>, Option<R>)>> = parts.into_iter().map(|part| (Some(part), None).into()).collect();
-    device.backend().parallel_for(slots.len(), &|index| {
+    device.parallel_for(slots.len(), &|index| {
         let mut slot = slots[index].lock().unwrap_or_else(PoisonError::into_inner);
         slot.1 = slot.0.take().map(&task);
     });

@@ -37,11 +37,11 @@ fn direct_kernel(op: &Op, inputs: &[&Tensor], device: &Device) -> Result<Option<
 }
 
 #[inline]
-fn output_layout(op: &Op, kernel: &dyn super::Kernel, inputs: &[&Tensor], shape: &[usize]) -> Layout {
-    match output_order(op, kernel, inputs, shape) {
+fn output_layout(op: &Op, kernel: &dyn super::Kernel, inputs: &[&Tensor], shape: &[usize]) -> Result<Layout> {
+    Ok(match output_order(op, kernel, inputs, shape)? {
         Some(order) => Layout::ordered(shape, order.into_iter()),
         None => Layout::contiguous(shape),
-    }
+    })
 }
 
 /// Runs a checked op into a new tensor.
@@ -83,7 +83,7 @@ pub(crate) fn eager_single(op: &Op, inputs: &[&Tensor]) -> Result<Tensor> {
         // This comes first, as a backend may rely on the ranks being right when it chooses a kernel.
         let (dtype, shape) = check_single(op, inputs)?;
         if let Some(kernel) = direct_kernel(op, inputs, device)? {
-            return run_fresh(op, &*kernel, inputs, (dtype, output_layout(op, &*kernel, inputs, &shape)), device);
+            return run_fresh(op, &*kernel, inputs, (dtype, output_layout(op, &*kernel, inputs, &shape)?), device);
         }
     }
     crate::ops::only(op, eager(op, inputs)?)
@@ -155,7 +155,7 @@ pub(crate) fn eager_into(op: &Op, inputs: &[&Tensor], out: &mut Tensor) -> Resul
         }
         if let Some(kernel) = direct_kernel(op, inputs, device)?.filter(|_| !out.is_empty()) {
             // Nothing else sees this buffer, so it can be laid out afresh as the kernel likes.
-            out.layout = output_layout(op, &*kernel, inputs, &shape);
+            out.layout = output_layout(op, &*kernel, inputs, &shape)?;
             out.device = device.clone();
             return kernel.run(op, inputs, std::slice::from_mut(out));
         }

@@ -5,6 +5,7 @@ mod concat;
 mod eager;
 mod view;
 
+use std::mem::replace;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
@@ -15,6 +16,7 @@ pub(crate) use view::view;
 
 use super::memory::Memory;
 use super::{Device, Kernel, Operand};
+use crate::error::ensure;
 use crate::host::{self, HostKernel};
 use crate::op::infer::infer;
 use crate::op::{Axes, Op, Program};
@@ -99,15 +101,20 @@ fn inherited_order(inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
 }
 
 #[inline]
-fn output_order(op: &Op, kernel: &dyn Kernel, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
-    kernel.order(op, inputs, shape).or_else(|| matches!(op, Op::Map(_)).then(|| inherited_order(inputs, shape))?)
+fn output_order(op: &Op, kernel: &dyn Kernel, inputs: &[&Tensor], shape: &[usize]) -> Result<Option<Axes>> {
+    let Some(order) = kernel.order(op, inputs, shape) else {
+        return Ok(matches!(op, Op::Map(_)).then(|| inherited_order(inputs, shape)).flatten());
+    };
+    let is_permutation = order.len() == shape.len() && (0..shape.len()).all(|axis| order.contains(&axis));
+    ensure!(is_permutation, Device, "the kernel of {} orders the axes of {shape:?} as {order:?}", op.name());
+    Ok(Some(order))
 }
 
 /// Runs `op`, which has one output and is not a scatter, with `kernel`.
 #[inline]
 pub(crate) fn launch_single(op: &Op, kernel: &dyn Kernel, inputs: &[&Tensor], memory: &mut Memory) -> Result<Tensor> {
     let (dtype, shape) = check_single(op, inputs)?;
-    let mut output = memory.allocate(dtype, &shape, output_order(op, kernel, inputs, &shape).as_deref())?;
+    let mut output = memory.allocate(dtype, &shape, output_order(op, kernel, inputs, &shape)?.as_deref())?;
     if !output.is_empty() {
         kernel.run(op, inputs, std::slice::from_mut(&mut output))?;
     }
@@ -124,7 +131,7 @@ pub(crate) fn launch(op: &Op, kernel: &dyn Kernel, inputs: &[&Tensor], memory: &
     }
     let mut outputs = Outputs::new();
     for (dtype, shape) in check(op, inputs)? {
-        outputs.push(memory.allocate(dtype, &shape, output_order(op, kernel, inputs, &shape).as_deref())?);
+        outputs.push(memory.allocate(dtype, &shape, output_order(op, kernel, inputs, &shape)?.as_deref())?);
     }
     if !outputs.iter().all(Tensor::is_empty) {
         kernel.run(op, inputs, &mut outputs)?;
@@ -144,7 +151,7 @@ pub(crate) fn scatter(
     if updates.is_empty() {
         return Ok(data);
     }
-    crate::error::ensure!(!data.is_empty(), Index, "cannot scatter into the empty shape {:?}", data.shape());
+    ensure!(!data.is_empty(), Index, "cannot scatter into the empty shape {:?}", data.shape());
     if !(data.is_exclusive() && data.layout == Layout::contiguous(data.shape())) {
         data = copy(&data, memory)?;
     }
@@ -183,9 +190,13 @@ fn write(op: &Op, inputs: &[&Tensor], target: &mut Tensor, region: &mut Layout) 
         device.backend().fell_back(op);
         return write_through_host(op, inputs, target, region);
     }
-    std::mem::swap(&mut target.layout, region);
+    // A faulty kernel may put another tensor in the place of its output, which neither layout would fit. So the region
+    // is empty until the output is known to be the same.
+    let whole = replace(&mut target.layout, replace(region, Layout::contiguous(&[0])));
+    let before = (target.dtype, target.buffer.capacity());
     let result = kernel.as_deref().unwrap_or(&HostKernel).run(op, inputs, std::slice::from_mut(target));
-    std::mem::swap(&mut target.layout, region);
+    ensure!(before == (target.dtype, target.buffer.capacity()), Device, "a kernel of {device:?} replaced its output");
+    *region = replace(&mut target.layout, whole);
     result
 }
 
