@@ -88,19 +88,23 @@ impl Error {
 }
 
 /// Returns an error of the given variant, with a formatted text.
-macro_rules! bail {
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __bail {
     ($variant:ident, $($text:tt)+) => {
         return Err($crate::Error::$variant(format!($($text)+)))
     };
 }
 
 /// Returns an error of the given variant unless the condition holds.
-macro_rules! ensure {
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __ensure {
     ($condition:expr, $variant:ident, $($text:tt)+) => {
         if !$condition {
-            $crate::error::bail!($variant, $($text)+);
+            $crate::__bail!($variant, $($text)+);
         }
     };
 }
 
-pub(crate) use {bail, ensure};
+pub(crate) use {__bail as bail, __ensure as ensure};

@@ -1,20 +1,6 @@
-//! Strided tensors, lazy expressions, a graph compiler, and the trait that backends implement.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use tensor_core::prelude::*;
-//!
-//! let x = Tensor::from_slice(&[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
-//! let y = x.matmul(&x.t()?)?.sub(10.0)?.relu()?;
-//! assert_eq!(y.to_vec::<f32>()?, [0.0, 1.0, 1.0, 15.0]);
-//!
-//! // The same methods build a lazy expression, which runs as one pass.
-//! let z = (x.lazy() * 2.0 + y.lazy().sqrt()).eval()?;
-//! assert_eq!(z.get::<f32>(&[0, 1])?, 5.0);
-//! # Ok::<(), tensor_core::Error>(())
-//! ```
-//!
-//! New tensors are on [`Host`](backend::Host), a plain scalar backend. For speed, move them to another
-//! [`Device`], such as `tensor_cpu::device()`, with [`Tensor::to`].
+//! Start at [`Tensor`], whose methods are those of the traits in [`ops`]. To write a backend, start at [`backend`].
 
 pub mod backend;
 mod compiler;
@@ -38,14 +24,19 @@ pub mod storage;
 mod tensor;
 mod value;
 
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 
 pub use backend::Device;
 pub use compiler::Compiler;
-pub use dim::{Dim, DimForm, Dims};
+#[doc(hidden)]
+pub use dim::DimForm;
+pub use dim::{Dim, Dims};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
-pub use graph::{Constant, Expr, ExprId, Graph, TrainableGraph, Uses, Weight};
+#[doc(hidden)]
+pub use graph::Weight;
+pub use graph::{Constant, Expr, ExprId, Graph, TrainableGraph, Uses};
 pub use limits::Limits;
 pub use plan::{Plan, StepProfile};
 pub use random::Generator;

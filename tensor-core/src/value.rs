@@ -151,6 +151,7 @@ impl Type {
     }
 
     /// A type that fits whatever fits either, with a new unknown size wherever they do not agree on a number.
+    #[doc(hidden)]
     pub fn join(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Tensor(a), Self::Tensor(b)) if a.dtype == b.dtype && a.shape.len() == b.shape.len() => {
@@ -176,6 +177,7 @@ impl Type {
     }
 
     /// Whether a tensor type fits `value` in element type, rank and known sizes. Other types fit anything.
+    #[doc(hidden)]
     pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {
             (Self::Tensor(ty), Value::Tensor(tensor)) => {

@@ -1,16 +1,4 @@
-//! The CPU backend of `tensor`: vectorised, threaded kernels.
-//!
-//! ```
-//! use tensor_core::prelude::*;
-//!
-//! let x = Tensor::from_slice(&[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?.to(&tensor_cpu::device())?;
-//! assert_eq!(x.matmul(&x)?.to_vec::<f32>()?, [7.0, 10.0, 15.0, 22.0]);
-//! # Ok::<(), tensor_core::Error>(())
-//! ```
-//!
-//! The fastest instruction set that the processor has is chosen at run time, so no build flag is needed. Setting the
-//! environment variable `TENSOR_CPU_ISA` to `portable` or `avx2` caps it. Results are the same, bit for bit, at every
-//! thread count. Threads use no CPU once the work stops.
+#![doc = include_str!("../README.md")]
 
 mod attention;
 mod backend;
@@ -30,6 +18,8 @@ mod train;
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+#[doc(no_inline)]
+pub use tensor_core;
 use tensor_core::Device;
 
 use crate::backend::Cpu;

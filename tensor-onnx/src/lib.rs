@@ -1,16 +1,4 @@
-//! Loads ONNX models and runs them on any backend.
-//!
-//! ```no_run
-//! use tensor_core::prelude::*;
-//! use tensor_onnx::Model;
-//!
-//! // For speed, pass `tensor_cpu::device()`.
-//! let model = Model::load("resnet50.onnx", &Device::host())?;
-//! let image = Tensor::zeros(&[1, 3, 224, 224], DType::F32)?;
-//! let outputs = model.run([("image", image)])?;
-//! let class = outputs.tensor("logits")?.argmax(-1, false)?.item::<i64>()?;
-//! # Ok::<(), tensor_core::Error>(())
-//! ```
+#![doc = include_str!("../README.md")]
 //!
 //! A [`ModelFile`] is the parsed file. Making a [`Model`] of it resolves its operators and sorts its nodes. Each
 //! operator is then one function from a [`Node`] to [`Expr`](tensor_core::Expr)s, and core compiles the result.
@@ -38,4 +26,13 @@ pub use ir::{FromAttribute, Size, ValueInfo, ValueType};
 pub use lower::Node;
 pub use model::{Model, Options, Outputs};
 pub use ops::{Operator, operators};
-pub use tensor_core::{Error, Result};
+#[doc(no_inline)]
+pub use tensor_core::{self, Error, Result};
+
+/// [`Model`], and everything in core's prelude.
+pub mod prelude {
+    #[doc(no_inline)]
+    pub use tensor_core::prelude::*;
+
+    pub use crate::Model;
+}

@@ -4,9 +4,9 @@ use tensor_core::op::Csr;
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result, Scalar};
 
-use crate::SparseTensor;
 use crate::pattern::{Grouping, Pattern, check_sizes, compresses, count, position, unravel};
 use crate::tensor::{computed, device_of, pick, sizes};
+use crate::{SparseTensor, ensure};
 
 /// A matrix as compressed rows or columns: SciPy's `indptr`, `indices` and `data`.
 #[derive(Clone, Debug)]

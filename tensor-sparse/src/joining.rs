@@ -6,9 +6,9 @@ use tensor_core::ops::Axis;
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
-use crate::SparseTensor;
 use crate::pattern::{Grouping, count, entry_count, reserved, unravel};
 use crate::tensor::{pick, pick_or_zeros};
+use crate::{SparseTensor, ensure};
 
 /// New entries, each a copy of an old one.
 #[derive(Default)]

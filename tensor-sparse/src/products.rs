@@ -5,10 +5,10 @@ use tensor_core::op::{Csr, Op, SparseOp};
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
-use crate::SparseTensor;
 use crate::pattern::{Pattern, is_in_proportion, product};
 use crate::shape::broadcast;
 use crate::tensor::sizes;
+use crate::{SparseTensor, ensure};
 
 /// The shape of a product, whose operands may be vectors.
 fn product_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {

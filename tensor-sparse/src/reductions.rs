@@ -5,9 +5,9 @@ use tensor_core::op::{Axes, Reduction};
 use tensor_core::ops::{Axis, AxisList};
 use tensor_core::prelude::*;
 
-use crate::SparseTensor;
 use crate::pattern::{Grouping, count};
 use crate::tensor::{pick, sizes};
+use crate::{SparseTensor, ensure};
 
 /// What [`SparseTensor::reduce_stored`] computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use tensor_core::ops::{Axis, AxisList};
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
-use crate::SparseTensor;
 use crate::pattern::{Derived, Pattern, compresses, count, entry_count, reserved, unravel};
+use crate::{SparseTensor, ensure};
 
 /// The shape that two broadcast to.
 pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Error, Result};
 
+use crate::ensure;
 use crate::pattern::Pattern;
 
 /// A tensor that is zero except at its stored entries.

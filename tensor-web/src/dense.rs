@@ -162,8 +162,7 @@ fn layer(name: &str, x: &Var, args: &mut Arguments) -> Result<Var> {
         "attention" => {
             let (keys, values, mask): (Var, Var, Option<Var>) =
                 (args.take("the keys")?, args.take("the values")?, args.take("the mask")?);
-            let how =
-                Attention { scale: args.take("the scale")?, causal: args.take("causal")?, zero_masked_rows: false };
+            let how = Attention::new(args.take("the scale")?).causal(args.take("causal")?);
             x.attention(&keys, &values, mask.as_ref(), how)
         }
         _ => unknown(),

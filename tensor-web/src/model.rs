@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use js_sys::{Array, Map, Promise};
 use tensor_core::{Error, MapKey, Result, Value};
-use tensor_onnx::{Model, ModelFile, Options, Size, ValueInfo, ValueType};
+use tensor_onnx::{Model, ModelFile, Options, Size, ValueInfo};
 use wasm_bindgen::convert::TryFromJsValue;
 use wasm_bindgen::prelude::*;
 
@@ -76,17 +76,13 @@ fn describe(info: &ValueInfo) -> Array {
     let size = |size: &Size| match size {
         Size::Fixed(size) => JsValue::from(*size),
         Size::Named(name) => name.into(),
-        Size::Unknown => JsValue::NULL,
+        _ => JsValue::NULL,
     };
-    let (dtype, shape) = match &info.ty {
-        ValueType::Tensor { dtype, shape } => (*dtype, shape.as_ref()),
-        _ => (None, None),
-    };
-    let shape = shape.map(|shape| Array::from_iter(shape.iter().map(size)));
+    let shape = info.shape().map(|shape| Array::from_iter(shape.iter().map(size)));
     Array::of4(
         &(&info.name).into(),
         &info.ty.to_string().into(),
-        &dtype.map(|dtype| dtype.name()).into(),
+        &info.dtype().map(|dtype| dtype.name()).into(),
         &shape.into(),
     )
 }

@@ -79,7 +79,7 @@ impl MultiheadAttention {
             }
             self.dropout.forward(&scores.softmax(3)?)?.matmul(&v)?
         } else {
-            q.attention(&k, &v, mask.as_ref(), Attention { scale, causal: self.causal, zero_masked_rows: false })?
+            q.attention(&k, &v, mask.as_ref(), Attention::new(scale).causal(self.causal))?
         };
         self.out_proj.forward(&attended.transpose(1, 2)?.flatten(2, 3)?)
     }

@@ -8,6 +8,7 @@ use crate::module::visits;
 use crate::prelude::*;
 
 /// Runs a graph's ops on [`Var`]s, with the weights that the graph names as its parameters.
+#[derive(Debug)]
 pub struct GraphModule {
     graph: Graph,
     /// The names of the graph's last inputs.

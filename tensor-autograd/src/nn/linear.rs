@@ -9,6 +9,7 @@ use crate::{module, with_generator};
 
 /// `x * weight^T + bias` over the last axis.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Linear {
     /// `[outputs, inputs]`.
     pub weight: Var,
@@ -22,6 +23,11 @@ impl Linear {
     pub fn new(inputs: usize, outputs: usize) -> Result<Self> {
         let bound = default_bound(inputs);
         Ok(Self { weight: uniform(&[outputs, inputs], bound, &[1, 0])?, bias: Some(uniform(&[outputs], bound, &[0])?) })
+    }
+
+    /// A layer with these parameters, which it may share with another.
+    pub fn from_parameters(weight: Var, bias: Option<Var>) -> Self {
+        Self { weight, bias }
     }
 
     /// The layer without its bias.
@@ -45,6 +51,7 @@ pub(super) fn linear(x: &Var, weight: &Var, bias: Option<&Var>) -> Result<Var> {
 
 /// Replaces each integer by a row of a table.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Embedding {
     /// `[count, size]`.
     pub weight: Var,
@@ -56,6 +63,11 @@ impl Embedding {
     pub fn new(count: usize, size: usize) -> Result<Self> {
         let values = with_generator(|generator| generator.normal(&[count, size], 0.0, 1.0, DType::F32))?;
         Ok(Self { weight: Var::parameter(values) })
+    }
+
+    /// A layer with this table, such as a pretrained one.
+    pub fn from_weight(weight: Var) -> Self {
+        Self { weight }
     }
 }
 
@@ -77,6 +89,7 @@ impl Layer for Embedding {
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct SparseEmbedding {
     /// `[count, size]`.
     pub weight: Var,
@@ -87,6 +100,11 @@ impl SparseEmbedding {
     /// A table of standard normal values.
     pub fn new(count: usize, size: usize) -> Result<Self> {
         Embedding::new(count, size).map(|Embedding { weight }| Self { weight })
+    }
+
+    /// A layer with this table, such as a pretrained one.
+    pub fn from_weight(weight: Var) -> Self {
+        Self { weight }
     }
 }
 

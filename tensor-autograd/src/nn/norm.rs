@@ -11,6 +11,7 @@ fn filled(shape: &[usize], value: f64) -> Result<Var> {
 
 /// Normalises over the trailing axes.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct LayerNorm {
     /// The scale, with the shape of those axes.
     pub weight: Var,
@@ -36,6 +37,7 @@ impl Layer for LayerNorm {
 
 /// Scales the trailing axes to a mean square of one.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct RmsNorm {
     /// The scale, with the shape of those axes.
     pub weight: Var,

@@ -25,6 +25,12 @@ impl Sequential {
     }
 }
 
+impl std::fmt::Debug for Sequential {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Sequential({} layers)", self.0.len())
+    }
+}
+
 impl Layer for Sequential {
     fn forward(&self, x: &Var) -> Result<Var> {
         self.0.iter().try_fold(x.clone(), |x, layer| layer.forward(&x))

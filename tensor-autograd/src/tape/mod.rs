@@ -3,6 +3,7 @@
 mod backward;
 mod gradients;
 mod node;
+mod operators;
 mod rows;
 mod var;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 use tensor_core::grad::Rule;
-use tensor_core::op::{Binary, Op};
-use tensor_core::ops::{Arg, Outputs};
+use tensor_core::op::Op;
+use tensor_core::ops::Outputs;
 use tensor_core::prelude::*;
 use tensor_core::{Dims, Error, Graph, Result, TensorType};
 
@@ -65,6 +65,16 @@ impl Var {
             Data::Tensor(tensor) => Ok(tensor),
             Data::Traced(_) => Err(no_value()),
         }
+    }
+
+    /// The size of each axis. Inside [`trace`] use [`Ops::dims`], whose sizes may be symbolic.
+    pub fn shape(&self) -> Result<&[usize]> {
+        self.tensor().map(Tensor::shape)
+    }
+
+    /// The elements in row-major order.
+    pub fn to_vec<T: tensor_core::Element>(&self) -> Result<Vec<T>> {
+        self.tensor()?.to_vec()
     }
 
     /// The only element.
@@ -221,23 +231,12 @@ impl std::fmt::Debug for Var {
     }
 }
 
-macro_rules! operators {
-    ($($name:ident $method:ident),*) => {$(
-        impl<A: Arg<Var>> std::ops::$name<A> for &Var {
-            type Output = Result<Var>;
-
-            fn $method(self, other: A) -> Result<Var> {
-                self.binary(Binary::$name, other)
-            }
+/// Prints the elements, as a [`Tensor`] does.
+impl std::fmt::Display for Var {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.data {
+            Data::Tensor(tensor) => tensor.fmt(f),
+            Data::Traced(expr) => write!(f, "<{}>", expr.ty()),
         }
-
-        impl<A: Arg<Var>> std::ops::$name<A> for Var {
-            type Output = Result<Var>;
-
-            fn $method(self, other: A) -> Result<Var> {
-                self.binary(Binary::$name, other)
-            }
-        }
-    )*};
+    }
 }
-operators!(Add add, Sub sub, Mul mul, Div div);

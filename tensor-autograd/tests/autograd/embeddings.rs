@@ -21,7 +21,7 @@ fn rows(gradients: &Gradients, table: &Var) -> Result<(Vec<i64>, Vec<f64>)> {
 
 #[test]
 fn repeated_rows_are_summed_across_lookups_and_passes() -> Result<()> {
-    let layer = SparseEmbedding { weight: table()? };
+    let layer = SparseEmbedding::from_weight(table()?);
     let mut gradients = squares(&layer, &[4, 1, -1])?.add(squares(&layer, &[1]))?.backward()?;
     assert_eq!(rows(&gradients, &layer.weight)?, (vec![1, 4], vec![12.0, 16.0, 36.0, 40.0]));
     gradients.accumulate(squares(&layer, &[0, 4])?.backward()?)?;
@@ -34,7 +34,7 @@ fn repeated_rows_are_summed_across_lookups_and_passes() -> Result<()> {
 
 #[test]
 fn a_table_that_is_also_used_whole_gets_a_dense_gradient() -> Result<()> {
-    let layer = SparseEmbedding { weight: table()? };
+    let layer = SparseEmbedding::from_weight(table()?);
     let (part, whole) = (|| squares(&layer, &[1]), || layer.weight.sum(.., false));
     let mut found = vec![part()?.add(whole())?.backward()?, part()?.backward()?, whole()?.backward()?];
     found[1].accumulate(whole()?.backward()?)?;
@@ -53,7 +53,7 @@ fn a_table_that_is_also_used_whole_gets_a_dense_gradient() -> Result<()> {
 fn a_step_treats_the_rows_read_as_a_dense_one_does_and_leaves_the_others_in_place() -> Result<()> {
     let sgd = Sgd::new(0.1).weight_decay(0.1);
     for method in [Method::from(sgd), sgd.nesterov(0.9).into(), Adam::new(0.1).into(), Adam::adamw(0.1).into()] {
-        let (mut sparse, mut dense) = (SparseEmbedding { weight: table()? }, Embedding { weight: table()? });
+        let (mut sparse, mut dense) = (SparseEmbedding::from_weight(table()?), Embedding::from_weight(table()?));
         let mut optimizers = [(); 2].map(|()| Optimizer::new(method));
         let address = sparse.weight.tensor()?.as_slice::<f64>()?.as_ptr();
         let mut after_first = Vec::new();

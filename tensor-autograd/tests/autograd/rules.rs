@@ -171,7 +171,7 @@ fn modules_with_rules_of_their_own() {
         }
         norm.forward(&x[0])
     });
-    check(&[&[2, 3], &[2, 3], &[2]], |x| nn::Linear { weight: x[1].clone(), bias: Some(x[2].clone()) }.forward(&x[0]));
+    check(&[&[2, 3], &[2, 3], &[2]], |x| nn::Linear::from_parameters(x[1].clone(), Some(x[2].clone())).forward(&x[0]));
     check(&[&[3, 4]], |x| {
         manual_seed(1);
         nn::Dropout::new(0.4)?.forward(&x[0])

@@ -114,3 +114,13 @@ fn batches_cover_every_index_once() -> Result<()> {
     assert_eq!(all, (0..10).collect::<Vec<_>>());
     Ok(())
 }
+
+#[test]
+fn a_number_may_stand_on_either_side_of_an_operator() -> Result<()> {
+    let x = Var::parameter(Tensor::vector([1.0f32, 4.0]));
+    let y = (-((1.0 - &x)? + 8 / &x)?)?;
+    assert_eq!((y.shape()?, y.to_vec::<f32>()?, y.to_string()), (&[2][..], vec![-8.0, 1.0], "[-8.  1.]".into()));
+    let gradients = (2 * y)?.sum(.., false)?.backward()?;
+    assert_eq!(gradients.get(&x).unwrap().to_vec::<f32>()?, [18.0, 3.0]);
+    Ok(())
+}

@@ -42,7 +42,7 @@ pub fn fill_in(model: &Model, inputs: &mut Inputs, dims: &[(String, usize)]) -> 
     let size = |size: &Size| match size {
         Size::Fixed(size) => *size,
         Size::Named(name) => sizes.get(name.as_str()).copied().unwrap_or(1),
-        Size::Unknown => 1,
+        _ => 1,
     };
     let mut random = Generator::new(0);
     for input in model.inputs() {

@@ -52,6 +52,16 @@ impl<'a> Operand<'a> {
     }
 }
 
+impl std::fmt::Debug for Operand<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = if self.constant.is_some() { "constant " } else { "" };
+        match self.shape {
+            Shape::Known(shape) => write!(f, "{kind}{}{shape:?}", self.dtype),
+            Shape::Symbolic(shape) => write!(f, "{kind}{}{shape:?}", self.dtype),
+        }
+    }
+}
+
 impl<'a> From<&'a Tensor> for Operand<'a> {
     #[inline]
     fn from(tensor: &'a Tensor) -> Self {

@@ -64,6 +64,7 @@ impl Compiler {
 
     /// The graph with composites recognised and maps fused, but nothing decomposed: the form in which to run it op by
     /// op with [`Graph::apply`], as training does.
+    #[doc(hidden)]
     pub fn condense(&self, graph: &Graph) -> Result<Graph> {
         recognise::run(&simplify::run(graph)?, self.device.backend())?.fused()
     }
@@ -77,5 +78,11 @@ impl Compiler {
         let graph = narrow::run(&recognise::run(&simplify::run(graph)?, backend)?)?;
         let graph = simplify::run(&lower::run(&graph, backend)?)?;
         backend.rewrite(epilogues::run(&fuse_maps::run(&graph)?, backend)?)
+    }
+}
+
+impl std::fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Compiler({:?})", self.device)
     }
 }

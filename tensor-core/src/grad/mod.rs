@@ -20,9 +20,11 @@ use crate::prelude::*;
 use crate::{Dim, Graph, Result, TensorType};
 
 /// One gradient for each input of an op. `None` stands for zero, or for one that was not wanted.
+#[doc(hidden)]
 pub type InputGradients<T> = SmallVec<[Option<T>; 3]>;
 
 /// How to differentiate one application of an op that has one output, and which of its values that takes.
+#[doc(hidden)]
 pub struct Rule {
     op: Op,
     inputs: SmallVec<[TensorType; 2]>,

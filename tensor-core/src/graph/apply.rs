@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Graph, node};
+use super::{Graph, last_uses, node};
 use crate::Result;
 use crate::compiler::passes::{fuse_maps, simplify};
 use crate::dim::{Probe, Substitution};
@@ -31,10 +31,7 @@ impl Graph {
             values.insert(formal.key(), actual.clone());
         }
         let nodes = self.nodes();
-        let mut last_use: FxHashMap<Key, usize> = FxHashMap::default();
-        for (position, node) in nodes.iter().enumerate() {
-            last_use.extend(self.needs(node).iter().map(|need| (need.key(), position)));
-        }
+        let mut last_use = last_uses(&nodes, |node| self.needs(node));
         last_use.extend(self.outputs.iter().map(|output| (output.key(), usize::MAX)));
 
         for (position, node) in nodes.iter().enumerate().filter(|(_, node)| !matches!(node.op, Op::Input)) {

@@ -28,12 +28,14 @@ enum Source {
 
 impl Constant {
     /// Elements as [`Tensor::from_shared`] takes them. They are not touched until they are needed.
+    #[doc(hidden)]
     pub fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
         check_bytes(bytes.as_ref().len(), dtype, shape)?;
         Ok(Self::new(TensorType::new(dtype, shape), Source::Bytes(bytes)))
     }
 
     /// A tensor that `load` makes anew each time it is needed.
+    #[doc(hidden)]
     pub fn from_loader(
         dtype: DType,
         shape: &[usize],

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Expr, Graph, post_order};
+use super::{Expr, Graph, last_uses, post_order};
 use crate::backend::dispatch;
 use crate::compiler::passes::fuse_maps;
 use crate::error::ensure;
@@ -28,10 +28,7 @@ impl Expr {
         }
         let needs = |node: &super::Node| if node.value.get().is_some() { smallvec![] } else { node.inputs.clone() };
         let order = post_order(std::slice::from_ref(self), needs);
-        let mut last_use: FxHashMap<Key, usize> = FxHashMap::default();
-        for (position, node) in order.iter().enumerate() {
-            last_use.extend(node.inputs.iter().map(|input| (input.key(), position)));
-        }
+        let last_use = last_uses(&order, |node| node.inputs.clone());
         let mut values: FxHashMap<Key, Tensor> = FxHashMap::default();
         for (position, node) in order.iter().enumerate() {
             crate::limits::check()?;

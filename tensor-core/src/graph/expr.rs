@@ -111,6 +111,7 @@ impl Expr {
     }
 
     /// The shape as an `i64` vector.
+    #[doc(hidden)]
     pub fn shape_tensor(&self) -> Result<Self> {
         Self::from_dims(self.dims()?.iter().map(|size| size.max(0)))
     }

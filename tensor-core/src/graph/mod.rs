@@ -167,6 +167,12 @@ pub(crate) fn post_order(roots: &[Expr], needs: impl Fn(&Node) -> SmallVec<[Expr
     order
 }
 
+/// For each value that the nodes of `order` need, the position of the last that does.
+fn last_uses(order: &[Arc<Node>], needs: impl Fn(&Node) -> SmallVec<[Expr; 2]>) -> FxHashMap<Key, usize> {
+    let positions = order.iter().enumerate();
+    positions.flat_map(|(position, node)| needs(node).into_iter().map(move |need| (need.key(), position))).collect()
+}
+
 /// One line for each op.
 impl std::fmt::Display for Graph {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -180,5 +186,11 @@ impl std::fmt::Display for Graph {
             writeln!(f, "= {:?} ({})", node.op, inputs.join(", "))?;
         }
         Ok(())
+    }
+}
+
+impl std::fmt::Debug for Graph {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Graph").field("inputs", &self.inputs).field("outputs", &self.outputs).finish_non_exhaustive()
     }
 }

@@ -2,12 +2,15 @@
 
 use crate::{Graph, Tensor};
 
-/// A graph whose weights are inputs rather than constants.
-#[derive(Clone)]
+/// A model on its way from `tensor_onnx::Model::trainable` to `tensor_autograd::nn::GraphModule`: a graph whose weights
+/// are inputs rather than constants.
+#[derive(Clone, Debug)]
 pub struct TrainableGraph {
     /// It takes the data first, and then one input for each weight.
+    #[doc(hidden)]
     pub graph: Graph,
     /// The weights, in the order of their inputs.
+    #[doc(hidden)]
     pub weights: Vec<Weight>,
 }
 

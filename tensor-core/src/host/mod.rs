@@ -17,6 +17,7 @@ use crate::{DType, Layout, Result, Scalar, Tensor};
 
 /// The backend of [`Device::host`](crate::Device::host). It has the five primitives, running sums and sorting,
 /// for every element type, and reaches all other ops through their decompositions.
+#[derive(Clone, Copy, Debug)]
 pub struct Host;
 
 impl Backend for Host {

@@ -15,6 +15,7 @@ mod npy;
 mod safetensors;
 
 #[cfg(feature = "files")]
+#[doc(hidden)]
 pub use self::file::{write_file, write_file_with, wrong_file};
 #[cfg(feature = "image")]
 pub use self::image::{from_image, load_image, save_image, to_image};

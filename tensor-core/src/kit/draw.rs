@@ -8,7 +8,9 @@ use rand_chacha::ChaCha8Rng;
 use crate::prelude::*;
 use crate::{Result, Scalar};
 
-pub(super) struct Draw(ChaCha8Rng);
+/// The source of the kit's cases, and of those in the tests of this workspace's backends.
+#[doc(hidden)]
+pub struct Draw(ChaCha8Rng);
 
 impl Draw {
     pub fn new(seed: impl Hash) -> Self {
@@ -50,6 +52,12 @@ impl Draw {
     /// `shape` with some sizes set to 1.
     pub fn thinned(&mut self, shape: &[usize]) -> Vec<usize> {
         shape.iter().map(|&size| if self.one_in(3) { 1 } else { size }).collect()
+    }
+
+    /// As [`Draw::thinned`], at times without some leading axes.
+    pub fn broadcastable(&mut self, shape: &[usize]) -> Vec<usize> {
+        let dropped = if self.one_in(3) { self.below(shape.len() + 1) } else { 0 };
+        self.thinned(&shape[dropped..])
     }
 
     /// Mostly `f32`, and by turns each other common float type.

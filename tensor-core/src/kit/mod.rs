@@ -14,7 +14,8 @@ mod primitives;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use self::draw::Draw;
+#[doc(hidden)]
+pub use self::draw::Draw;
 use crate::op::Op;
 use crate::prelude::*;
 use crate::{Compiler, Error, Graph, Result, Scalar, TensorType};

@@ -50,6 +50,7 @@ impl<T: ?Sized> std::fmt::Debug for Shared<T> {
 /// `(iteration: i64, proceed: bool, carried.., fixed..)`, the first two of rank 0, and gives
 /// `(proceed, carried.., scanned..)`. The op gives the last carried values, then each scanned tensor stacked
 /// along a new first axis.
+#[derive(Clone, Debug)]
 pub struct Loop {
     /// One iteration.
     pub body: Graph,

@@ -174,6 +174,7 @@ impl Instr {
     }
 
     /// The instruction with each register that it reads passed through `rename`.
+    #[doc(hidden)]
     #[inline]
     pub fn renamed(self, mut rename: impl FnMut(Reg) -> Reg) -> Self {
         match self {

@@ -3,6 +3,9 @@
 //! Most users call the methods of the [`prelude`](crate::prelude) and never name an [`Op`]. Backends match
 //! on it. The documentation of each variant is the contract between the two; core checks shapes and types
 //! against it before a kernel runs.
+//!
+//! The parameters of an op, [`Instr`] among them, are closed: a kernel that takes an op must understand all of it. New
+//! behaviour comes as a new [`Op`], which a backend may decline, or as a new [`Unary`] or [`Binary`], which `eval` defines.
 
 mod control;
 pub(crate) mod infer;
@@ -16,9 +19,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub use control::{CustomOp, DeferredOp, Loop, Shared};
+#[doc(hidden)]
+pub use control::DeferredOp;
+pub use control::{CustomOp, Loop, Shared};
 pub use map::{Binary, Instr, Program, Reg, Unary};
-pub use sparse::{Csr, Sides, SparseOp};
+#[doc(hidden)]
+pub use sparse::Sides;
+pub use sparse::{Csr, SparseOp};
 pub use window::{Conv, Pool, PoolAxis, PoolKind, Sweep};
 
 use crate::{Constant, DType, Dim, Dims, Error, Graph};
@@ -48,6 +55,7 @@ pub enum Op {
     /// Its input, unchanged.
     Identity,
     /// An expression whose construction failed. Using it gives the error.
+    #[doc(hidden)]
     Invalid(Shared<Error>),
 
     /// Another view of the input's memory. Backends never see it.
@@ -167,6 +175,7 @@ pub enum Op {
     /// An operation that runs on the host. Backends never see it.
     Custom(Shared<dyn CustomOp>),
     /// An operation that is compiled once its inputs are at hand.
+    #[doc(hidden)]
     Deferred(Shared<dyn DeferredOp>),
 }
 
@@ -247,6 +256,18 @@ pub struct Attention {
     pub zero_masked_rows: bool,
 }
 
+impl Attention {
+    /// With this factor on the scores, usually `1 / sqrt(d)`, and every key seen.
+    pub fn new(scale: f64) -> Self {
+        Self { scale, causal: false, zero_masked_rows: false }
+    }
+
+    /// Sets whether a query sees only the keys up to its own position.
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+}
+
 impl Hash for Attention {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.scale.to_bits(), self.causal, self.zero_masked_rows).hash(state);
@@ -324,6 +345,7 @@ impl Op {
     }
 
     /// Calls `visit` on each integer parameter that may be symbolic. At run time a kernel sees them all known.
+    #[doc(hidden)]
     pub fn visit_dims(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
         match self {
             Self::Values { values: dims, .. } | Self::View(View::Reshape(dims) | View::Broadcast(dims)) => {

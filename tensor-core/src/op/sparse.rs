@@ -25,6 +25,7 @@ pub enum SparseOp {
     SpGemm([Csr; 3]),
     /// `(a [left, n], b [right, n])` give `[len, n]`: the sums or differences of two lists of rows, of which a missing
     /// one counts as zeros.
+    #[doc(hidden)]
     Merge {
         /// Which lists each row of the result draws on.
         sides: Sides,
@@ -146,6 +147,7 @@ impl Csr {
     }
 
     /// The `i32` row of each entry.
+    #[doc(hidden)]
     pub fn entry_rows(&self) -> Result<Tensor> {
         let mut tensor = Tensor::zeros(&[self.len()], DType::I32)?;
         let cells = tensor.as_mut_slice::<i32>()?;
@@ -162,6 +164,7 @@ impl Csr {
     }
 
     /// The transposed positions, which are worked out once, and `values` put in their order along its first axis.
+    #[doc(hidden)]
     pub fn transpose<T: Ops>(&self, values: &T) -> Result<(Self, T)> {
         let host = Device::host();
         let transposed = self.prepared(&host, || self.sort_by_column())?;

@@ -10,20 +10,26 @@ use crate::op::{Axes, Instr};
 use crate::tensor::layout::copied;
 use crate::{DType, Result, Scalar};
 
+mod sealed {
+    pub trait Sealed {}
+}
+
 /// An axis, as any integer. A negative one counts from the end.
-pub trait Axis: Copy {
+pub trait Axis: Copy + sealed::Sealed {
     /// The axis as a number below `rank`.
     fn resolve(self, rank: usize) -> Result<usize>;
 }
 
 /// Several axes: one [`Axis`], a list or range of them, or `..` for all.
-pub trait AxisList {
+pub trait AxisList: sealed::Sealed {
     /// The axes as distinct numbers below `rank`, in the order given.
     fn resolve_all(self, rank: usize) -> Result<Axes>;
 }
 
 macro_rules! axes {
     ($($integer:ty),*) => {$(
+        impl sealed::Sealed for $integer {}
+
         impl Axis for $integer {
             #[inline]
             fn resolve(self, rank: usize) -> Result<usize> {
@@ -55,6 +61,8 @@ fn distinct(axes: impl IntoIterator<Item: Axis>, rank: usize) -> Result<Axes> {
 
 macro_rules! axis_lists {
     ($([$($generics:tt)*] $list:ty;)*) => {$(
+        impl<$($generics)*> sealed::Sealed for $list {}
+
         impl<$($generics)*> AxisList for $list {
             fn resolve_all(self, rank: usize) -> Result<Axes> {
                 distinct(self.iter().copied(), rank)
@@ -72,11 +80,15 @@ axis_lists! {
     [] &Axes;
 }
 
+impl sealed::Sealed for Range<usize> {}
+
 impl AxisList for Range<usize> {
     fn resolve_all(self, rank: usize) -> Result<Axes> {
         distinct(self, rank)
     }
 }
+
+impl sealed::Sealed for RangeFull {}
 
 impl AxisList for RangeFull {
     fn resolve_all(self, rank: usize) -> Result<Axes> {

@@ -25,7 +25,9 @@ pub use indexing::Indexing;
 pub use joining::{Joining, PadMode};
 pub use layers::Layers;
 pub use reductions::Reductions;
-pub use resampling::{Filter, Resampling, Resize, Taps};
+#[doc(hidden)]
+pub use resampling::{Filter, Taps};
+pub use resampling::{Resampling, Resize};
 pub use views::Views;
 
 use crate::error::ensure;
@@ -64,6 +66,7 @@ pub trait Ops: Clone + 'static {
     }
 
     /// The value, for kinds that have computed one.
+    #[doc(hidden)]
     fn as_eager(&self) -> Option<&Tensor> {
         None
     }

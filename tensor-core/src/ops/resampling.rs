@@ -137,6 +137,7 @@ impl Resize {
 /// Interpolation.
 pub trait Resampling: Ops {
     /// `out[.., i, ..]` is the sum over `k` of `weights[i, k] * self[.., indices[i, k], ..]`.
+    #[doc(hidden)]
     fn resample(&self, axis: impl Axis, taps: &Taps<Self>) -> Result<Self> {
         let (axis, rank) = (self.axis(axis)?, self.ndim()?);
         let last = Self::from_dim(self.dim(axis)? - 1, taps.indices.element_type()?)?;

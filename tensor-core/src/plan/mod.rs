@@ -124,3 +124,9 @@ impl Plan {
         Ok((outputs, steps))
     }
 }
+
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Plan({} steps on {:?})", self.steps.len(), self.compiler.device())
+    }
+}

@@ -83,6 +83,7 @@ impl Tensor {
     }
 
     /// As [`Tensor::from_bytes`], but points into `bytes` if they are aligned for the type.
+    #[doc(hidden)]
     pub fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
         check_bytes(bytes.as_ref().len(), dtype, shape)?;
         if bytes.suits(dtype) {

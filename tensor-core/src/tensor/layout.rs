@@ -104,18 +104,6 @@ impl Layout {
         fits || expected == 0
     }
 
-    /// Whether the elements have no gaps and the axes lie in memory in `order`, outermost first.
-    #[inline]
-    pub fn is_dense_in(&self, order: impl DoubleEndedIterator<Item = usize>) -> bool {
-        let mut expected = 1;
-        self.is_empty()
-            || order.rev().filter(|&axis| self.shape[axis] != 1).all(|axis| {
-                let fits = self.strides[axis] == expected;
-                expected *= self.shape[axis] as isize;
-                fits
-            })
-    }
-
     /// The axes from the widest stride to the narrowest. Those that take no room keep their place.
     pub fn order(&self) -> Axes {
         let moves = |axis: &usize| self.shape[*axis] > 1 && self.strides[*axis] != 0;

@@ -21,6 +21,7 @@ use crate::{DType, Element, Layout, Result, Tensor};
 /// assert_eq!(x.to_vec::<i32>()?, [0, 7, 8, 1, 8, 9]);
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct TensorMut<'a> {
     whole: &'a mut Tensor,
     layout: Layout,

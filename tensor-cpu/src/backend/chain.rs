@@ -71,8 +71,11 @@ fn holds(stages: &[Stage], operands: &[Operand]) -> Option<()> {
             }
         }
     }
-    matches!(kinds[..], [Pointwise | Stem, Depthwise] | [Depthwise, Pointwise] | [Pointwise | Stem, Depthwise, Pointwise])
-        .then_some(())
+    matches!(
+        kinds[..],
+        [Pointwise | Stem, Depthwise] | [Depthwise, Pointwise] | [Pointwise | Stem, Depthwise, Pointwise]
+    )
+    .then_some(())
 }
 
 fn join(expr: &Expr, uses: &Uses) -> Option<Result<Expr>> {

@@ -165,7 +165,8 @@ fn hand_made_stages_reach_no_kernel_that_they_do_not_fit() -> Result<()> {
     let dense = [2, 1].map(|operands| stage(Op::Conv(Conv::new(2)), operands));
     let graph = tensor_core::Graph::new(vec![x.clone()], vec![Expr::apply(Op::Fused(dense.into()), &[&x, &w, &w])?])?;
     let input = random.tensor(&[1, 9, 8, 8], DType::F32)?;
-    let run = tensor_core::Compiler::new(&crate::device()).compile(&graph).and_then(|plan| plan.run(vec![input.into()]));
+    let run =
+        tensor_core::Compiler::new(&crate::device()).compile(&graph).and_then(|plan| plan.run(vec![input.into()]));
     assert!(run.unwrap_err().to_string().contains("do not form a chain"));
     Ok(())
 }

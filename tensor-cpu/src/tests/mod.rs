@@ -15,7 +15,8 @@ mod sparse;
 use std::sync::LazyLock;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRng};
+use proptest::test_runner::{Config, RngSeed};
+use tensor_core::kit::Draw as Random;
 use tensor_core::prelude::*;
 use tensor_core::{Compiler, Graph, Result, Scalar, TensorType};
 
@@ -33,70 +34,6 @@ static DEVICES: LazyLock<Vec<(Isa, [Device; 2])>> = LazyLock::new(|| {
 fn config(cases: u32) -> Config {
     let cases = if std::env::var_os("PROPTEST_CASES").is_some() { Config::default().cases } else { cases };
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
-}
-
-/// A source of values and layouts.
-struct Random(TestRng);
-
-impl Random {
-    fn new(seed: u64) -> Self {
-        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
-    }
-
-    fn below(&mut self, end: usize) -> usize {
-        self.0.next_u32() as usize % end
-    }
-
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
-    }
-
-    /// `shape` with some leading axes dropped and some sizes set to 1.
-    fn broadcastable(&mut self, shape: &[usize]) -> Vec<usize> {
-        let dropped = if self.below(3) == 0 { self.below(shape.len() + 1) } else { 0 };
-        shape[dropped..].iter().map(|&size| if self.below(3) == 0 { 1 } else { size }).collect()
-    }
-
-    /// Floats in -1..1, or small integers.
-    fn tensor(&mut self, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        self.tensor_of(shape, dtype, |random| match dtype.is_float() {
-            true => Scalar::Float(random.below(1 << 20) as f64 / f64::from(1 << 19) - 1.0),
-            false if dtype == DType::Bool => Scalar::Int(random.below(2) as i64),
-            false => Scalar::Int(random.below(19) as i64 - 9),
-        })
-    }
-
-    /// A view that is row-major, or has its axes permuted, and at times padded, stepped, flipped or broadcast.
-    fn tensor_of(
-        &mut self,
-        shape: &[usize],
-        dtype: DType,
-        mut value: impl FnMut(&mut Self) -> Scalar,
-    ) -> Result<Tensor> {
-        let (kind, mut order): (usize, Vec<usize>) = (self.below(5), (0..shape.len()).collect());
-        match kind {
-            0 => {}
-            1 if shape.len() > 2 => order[1..].rotate_left(1),
-            _ => (1..order.len()).for_each(|end| order.swap(end, self.below(end + 1))),
-        }
-        let changes: Vec<usize> = shape.iter().map(|_| if kind > 2 { self.below(8) } else { 7 }).collect();
-        let stored =
-            |&axis: &usize| [shape[axis] + 3, shape[axis] * 2, 1].get(changes[axis]).copied().unwrap_or(shape[axis]);
-        let stored: Vec<usize> = order.iter().map(stored).collect();
-        let values: Vec<Scalar> = (0..stored.iter().product()).map(|_| value(self)).collect();
-        let mut back: Vec<usize> = (0..shape.len()).collect();
-        back.sort_by_key(|&place| order[place]);
-        let mut tensor = Tensor::from_scalars(values, dtype, &stored)?.permute(&back[..])?;
-        for (axis, change) in changes.into_iter().enumerate() {
-            tensor = match change {
-                0 => tensor.narrow(axis, 1, shape[axis])?,
-                1 => tensor.slice(axis, 0, shape[axis] * 2, 2)?,
-                3 => tensor.flip(axis)?,
-                _ => tensor,
-            };
-        }
-        tensor.broadcast_to(shape)
-    }
 }
 
 /// Checks that `run` gives `expected` on every device, to within `tolerance` of the largest finite value or of 1, and

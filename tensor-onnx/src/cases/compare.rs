@@ -53,7 +53,7 @@ fn compare_elements<T: Debug>(got: &[T], expected: &[T], matches: impl Fn(&T, &T
 
 impl Tolerance {
     /// Reads a JSON object with `relative_error`, or with `rtol` and `atol`.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(super) fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read(path).map_err(|cause| Error::io(path, cause))?;
         let json: serde_json::Value =
             serde_json::from_slice(&text).map_err(|cause| Error::Format(format!("{}: {cause}", path.display())))?;

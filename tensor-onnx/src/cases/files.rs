@@ -41,7 +41,8 @@ pub fn encode(name: &str, value: &Value) -> Result<Vec<u8>> {
 }
 
 /// Reads each `input_N.pb` of a folder. It is bound by the name inside it or, with none, as `model.inputs()[N]`.
-pub fn read_inputs(model: &Model, folder: &Path) -> Result<Vec<(String, Value)>> {
+pub fn read_inputs(model: &Model, folder: impl AsRef<Path>) -> Result<Vec<(String, Value)>> {
+    let folder = folder.as_ref();
     let list = || folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
     let number = |path: &Path| path.file_name()?.to_str()?.strip_prefix("input_")?.strip_suffix(".pb")?.parse().ok();
     let paths = list().map_err(|cause| Error::io(folder, cause))?;

@@ -42,7 +42,7 @@ fn find(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Loads a case's model once, and runs every data set through it. The error says where the first difference is.
-pub fn check(case: &Path, device: &Device, options: &Options) -> Result<()> {
+fn check(case: &Path, device: &Device, options: &Options) -> Result<()> {
     let model = Model::new(&ModelFile::open(case.join("model.onnx"))?, device, options)?;
     let settings = [case.join("data.json"), case.join("../data.json")].into_iter().find(|path| path.exists());
     let tolerance = settings.map_or(Ok(Tolerance::default()), |path| Tolerance::read(&path))?;

@@ -19,7 +19,7 @@ use crate::{Error, Options, Result};
 /// assert!(report.is_success(), "{report}");
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Suite {
     cases: Vec<PathBuf>,
     expected_failures: HashMap<String, String>,

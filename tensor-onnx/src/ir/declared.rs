@@ -40,6 +40,7 @@ pub enum ValueType {
 
 /// The declared size of one axis.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Size {
     /// Always this.
     Fixed(usize),
@@ -47,6 +48,25 @@ pub enum Size {
     Named(String),
     /// Any size.
     Unknown,
+}
+
+impl Size {
+    /// The size, if it is always the same.
+    pub fn fixed(&self) -> Option<usize> {
+        if let Self::Fixed(size) = self { Some(*size) } else { None }
+    }
+}
+
+impl ValueInfo {
+    /// The element type, if this is a tensor that declares one.
+    pub fn dtype(&self) -> Option<DType> {
+        if let ValueType::Tensor { dtype, .. } = self.ty { dtype } else { None }
+    }
+
+    /// The sizes, if this is a tensor that declares its rank.
+    pub fn shape(&self) -> Option<&[Size]> {
+        if let ValueType::Tensor { shape, .. } = &self.ty { shape.as_deref() } else { None }
+    }
 }
 
 impl From<&ValueInfoProto> for ValueInfo {

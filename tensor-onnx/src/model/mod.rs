@@ -177,6 +177,11 @@ impl Model {
         self.limits.enforce(|| self.lower(inputs, outputs))
     }
 
+    /// The device that runs the model.
+    pub fn device(&self) -> &Device {
+        self.compiler.device()
+    }
+
     /// The compiler that makes the model's plans.
     pub fn compiler(&self) -> &Compiler {
         &self.compiler

@@ -2,6 +2,8 @@
 //!
 //! An absent field stays `None`, so a message encodes back to what was decoded. Byte fields are
 //! [`Bytes`]: decoding from a `Bytes` buffer shares it and does not copy the weights.
+//!
+//! A message gains fields when ONNX gives it some, so end a literal or a pattern of one with `..`.
 
 // Fields carry the names that the ONNX specification documents.
 #![allow(missing_docs)]
@@ -14,6 +16,6 @@ mod types;
 pub use data::*;
 pub use devices::*;
 pub use model::*;
-pub use prost::Message;
-pub use prost::bytes::Bytes;
+#[doc(no_inline)]
+pub use prost::{Message, bytes::Bytes};
 pub use types::*;

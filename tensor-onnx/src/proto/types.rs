@@ -79,6 +79,7 @@ pub struct Dimension {
 
 /// The kinds of [`TypeProto`].
 #[derive(Clone, PartialEq, Oneof)]
+#[non_exhaustive]
 pub enum TypeKind {
     #[prost(message, tag = "1")]
     Tensor(TensorType),

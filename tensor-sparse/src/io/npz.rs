@@ -9,6 +9,7 @@ use tensor_core::{Error, Result};
 
 use super::checked_shape;
 use crate::convert::{checked_offsets, expand};
+use crate::ensure;
 use crate::tensor::pick;
 use crate::{Compressed, SparseTensor};
 

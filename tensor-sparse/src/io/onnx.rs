@@ -5,8 +5,8 @@ use tensor_core::{Error, Result};
 use tensor_onnx::proto::{SparseTensorProto, TensorProto};
 
 use super::checked_shape;
-use crate::SparseTensor;
 use crate::pattern::count;
+use crate::{SparseTensor, ensure};
 
 impl SparseTensor {
     /// From a message whose indices are coordinates or row-major positions. All its axes are sparse.

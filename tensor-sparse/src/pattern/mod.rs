@@ -15,6 +15,7 @@ use tensor_core::{Error, Result, Tensor};
 pub(crate) use self::grouping::Grouping;
 pub(crate) use self::product::product;
 pub(crate) use self::work::reserved;
+use crate::ensure;
 
 /// Distinct positions within a shape, in row-major order.
 pub(crate) struct Pattern {

@@ -183,8 +183,7 @@ fn compare_gradients(
     };
     let expected = (total(STEP)? - total(-STEP)?) / (2.0 * STEP);
     for device in devices.iter().filter(|_| expected.is_finite()) {
-        let mut draw =
-            Draw::new(seed, device, if device.uses_host_memory() { DType::F64 } else { DType::F32 });
+        let mut draw = Draw::new(seed, device, if device.uses_host_memory() { DType::F64 } else { DType::F32 });
         let result = property(&mut draw)?.0;
         let value = result.tensor()?;
         let weights = Tensor::from_scalars((0..value.len()).map(weight), value.dtype(), value.shape())?;

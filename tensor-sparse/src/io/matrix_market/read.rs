@@ -8,8 +8,8 @@ use flate2::bufread::MultiGzDecoder;
 use tensor_core::{Element, Error, Limits, Result, Tensor, limits};
 
 use super::{Layout, MatrixMarket, Symmetry};
-use crate::SparseTensor;
 use crate::pattern::{check_sizes, entry_count};
+use crate::{SparseTensor, ensure};
 
 /// The format allows lines of 1,024 characters. Real comments run longer, but not this long.
 const MAX_LINE: usize = 1 << 20;

@@ -12,7 +12,7 @@ use tensor_core::prelude::*;
 use tensor_core::{Error, Result, Scalar};
 
 use super::{Layout, MatrixMarket, Symmetry};
-use crate::SparseTensor;
+use crate::{SparseTensor, ensure};
 
 impl SparseTensor {
     /// Writes a Matrix Market file atomically, gzipped if its name ends in `.gz`.
