@@ -4,23 +4,23 @@
 //! cargo run --release --example generate -- "The capital of France is"
 //! ```
 
+#[path = "decoding/cache.rs"]
+mod cache;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Error, Result, bail, ensure};
+use anyhow::{Error, Result, ensure};
 use clap::Parser;
 use tensor_cli::hub::Repository;
 use tensor_core::Value;
 use tensor_core::prelude::*;
-use tensor_onnx::{Model, Size, ValueInfo, ValueType};
+use tensor_onnx::{Model, ValueInfo};
 use tokenizers::Tokenizer;
 
 const REPOSITORY: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const END_TOKENS: [&str; 2] = ["<|endoftext|>", "<|im_end|>"];
-
-/// GPT-2's and SmolLM2's, for exports that leave it open.
-const HEAD_SIZE: usize = 64;
 
 /// Continue a text. The first run downloads a model of 540 MB
 #[derive(Parser)]
@@ -34,16 +34,6 @@ struct Args {
     model: Option<PathBuf>,
 }
 
-fn empty_cache(input: &ValueInfo) -> Result<Value> {
-    if let ValueType::Tensor { dtype: Some(dtype), shape: Some(shape) } = &input.ty
-        && let [_, Size::Fixed(heads), _, depth] = &shape[..]
-    {
-        let depth = if let Size::Fixed(depth) = depth { *depth } else { HEAD_SIZE };
-        return Ok(Tensor::zeros(&[1, *heads, 0, depth], *dtype)?.into());
-    }
-    bail!("the input {} is not a key/value cache", input.name)
-}
-
 /// The token after `new`, which follow `past` cached ones. Handed over by value, the cache grows in place.
 fn step(model: &Model, new: &[u32], past: usize, cache: &mut Vec<Value>) -> Result<u32> {
     let (total, mut old) = (past + new.len(), std::mem::take(cache).into_iter());
@@ -51,7 +41,7 @@ fn step(model: &Model, new: &[u32], past: usize, cache: &mut Vec<Value>) -> Resu
         "input_ids" => Ok(Tensor::from_scalars(new.iter().copied(), DType::I64, &[1, new.len()])?.into()),
         "attention_mask" => Ok(Tensor::ones(&[1, total], DType::I64)?.into()),
         "position_ids" => Ok(Tensor::from_scalars(past..total, DType::I64, &[1, new.len()])?.into()),
-        _ => old.next().map_or_else(|| empty_cache(input), Ok),
+        _ => old.next().map_or_else(|| cache::empty(input).map(Value::from), Ok),
     };
     let inputs: Vec<Value> = model.inputs().iter().map(input).collect::<Result<_>>()?;
     *cache = model.run(model.inputs().iter().map(|input| &input.name).zip(inputs))?.into_values();

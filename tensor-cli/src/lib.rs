@@ -1,3 +1,6 @@
-//! What the `tensor` command shares with its examples.
+#![doc = include_str!("../README.md")]
+//!
+//! This library is only what the command shares with its examples. Other crates should use `tensor-onnx`.
 
+#[doc(hidden)]
 pub mod hub;

@@ -6,16 +6,19 @@
 mod backend;
 mod commands;
 mod destination;
+mod difference;
 mod drawing;
 mod inputs;
 mod limits;
 mod profile;
+mod sample;
 mod source;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use commands::{
     batch, bench, check, compose, diff, graph, hub, info, operators, quantize, rewrite, run, shaders, test, text,
 };
@@ -78,6 +81,8 @@ enum Command {
     Shaders(shaders::Command),
     /// List the backends and GPUs that this machine can use
     Devices,
+    /// Print a script that completes this program's commands and options in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
@@ -103,6 +108,12 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Operators(args) => operators::main(args, out)?,
         Command::Shaders(command) => shaders::main(command, out)?,
         Command::Devices => backend::list(out)?,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "tensor", &mut script);
+            out.write_all(&script)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -116,4 +127,9 @@ fn main() -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+#[test]
+fn the_manuals_commands_parse() {
+    manual::check_commands("tensor", &Command::command());
 }

@@ -2,7 +2,8 @@
 
 import { Sparse } from "../wasm/tensor.js";
 import type { DType } from "./data.js";
-import type { Axes, Operand } from "./operations.js";
+import type { Operand } from "./elementwise.js";
+import type { Axes } from "./operations.js";
 import { Resource, lowerAll, scope } from "./resource.js";
 import { engine } from "./runtime.js";
 import { type Tensor, lift } from "./tensor.js";

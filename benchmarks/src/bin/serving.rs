@@ -1,21 +1,21 @@
 //! Times models as a server uses them. `xtask/python/bench/serving.py` has the same workloads on ONNX Runtime.
 
+#[path = "../../../tensor-cli/examples/decoding/cache.rs"]
+mod cache;
+
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use benchmarks::{median_ms, quantile, report, since, time};
 use clap::Parser;
 use tensor_core::Value;
 use tensor_core::prelude::*;
-use tensor_onnx::{Model, Size, ValueInfo, ValueType};
+use tensor_onnx::Model;
 
 const STEPS: usize = 16;
 const CALLERS: usize = 8;
 const CALLS: usize = 25;
-
-/// GPT-2's and SmolLM2's, for exports that leave it open.
-const HEAD_SIZE: usize = 64;
 
 /// Far more floats than any processor's cache holds.
 const STREAMED: usize = 1 << 27;
@@ -40,20 +40,11 @@ fn step(model: &Model, lengths: &[usize], cache: Vec<Tensor>) -> Result<Vec<Tens
             }
             "position_ids" => Tensor::from_fn(&[batch, longest], |at| (past + at[1]) as i64)?,
             "token_type_ids" => Tensor::zeros(&[batch, longest], DType::I64)?,
-            _ => cache.next().map_or_else(|| empty_cache(input), Ok)?,
+            _ => cache.next().map_or_else(|| cache::empty(input), Ok)?,
         };
         inputs.push((&input.name, tensor));
     }
     Ok(model.run(inputs)?.into_values().into_iter().skip(1).map(Value::into_tensor).collect::<Result<_, _>>()?)
-}
-
-fn empty_cache(input: &ValueInfo) -> Result<Tensor> {
-    if let ValueType::Tensor { shape: Some(shape), .. } = &input.ty
-        && let [_, Size::Fixed(heads), _, _] = shape[..]
-    {
-        return Ok(Tensor::zeros(&[1, heads, 0, HEAD_SIZE], DType::F32)?);
-    }
-    bail!("the input {} is not a key/value cache", input.name)
 }
 
 fn decoder(model: &Model, cpu: &Device) -> Result<()> {

@@ -8,8 +8,8 @@ use tensor_gpu::Gpu;
 use tensor_onnx::{Model, ModelFile};
 
 use crate::backend::BackendArgs;
-use crate::inputs::{InputArgs, fill_in, named};
 use crate::profile;
+use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
 
 /// Untimed runs after the first, for the allocator's pools and the caches to fill.
@@ -23,10 +23,7 @@ pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    inputs: InputArgs,
-    /// A named size of the inputs that are made up [default: 1]; may be repeated
-    #[arg(long, value_name = "NAME=SIZE", value_parser = named::<usize>)]
-    dim: Vec<(String, usize)>,
+    inputs: SampleArgs,
     /// The number of timed runs
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -50,8 +47,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     // The first run compiles, so that only the plan for these inputs is made.
     let model = Model::new(&ModelFile::open(path)?, &device, &args.backend.options().precompile(false))?;
     let opening = start.elapsed();
-    let mut inputs = args.inputs.read(&model)?;
-    fill_in(&model, &mut inputs, &args.dim)?;
+    let inputs = args.inputs.read(&model)?;
     let run = || -> Result<Duration> {
         let (inputs, start) = (inputs.clone(), Instant::now());
         pollster::block_on(model.run(inputs)?.to_host())?;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use tensor_onnx::toolkit;
 
 use crate::source::SourceArgs;
+use crate::terminal::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,8 +17,7 @@ pub struct Args {
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let faults = toolkit::check(&args.source.open()?);
     for fault in &faults {
-        // A model's names must not be able to drive the terminal.
-        writeln!(out, "{}", fault.to_string().replace(char::is_control, " "))?;
+        writeln!(out, "{}", printable(fault))?;
     }
     ensure!(faults.is_empty(), "the model has {} fault{}", faults.len(), if faults.len() == 1 { "" } else { "s" });
     Ok(writeln!(out, "the model is valid")?)

@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use tensor_core::Value;
 use tensor_core::prelude::*;
+use tensor_onnx::Model;
 use tensor_onnx::cases::Tolerance;
 use tensor_onnx::proto::NodeProto;
-use tensor_onnx::{Model, ModelFile};
 
 use crate::backend::{Backend, BackendArgs};
-use crate::inputs::{InputArgs, Inputs, fill_in, named};
+use crate::difference::Difference;
+use crate::inputs::Inputs;
+use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
@@ -20,10 +22,7 @@ pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    inputs: InputArgs,
-    /// A named size of the inputs that are made up [default: 1]; may be repeated
-    #[arg(long, value_name = "NAME=SIZE", value_parser = named::<usize>)]
-    dim: Vec<(String, usize)>,
+    inputs: SampleArgs,
     #[command(flatten)]
     backend: BackendArgs,
     /// The backend to compare with
@@ -47,7 +46,7 @@ impl Pair {
         let [ours, theirs] = self.models.each_ref().map(|model| {
             let outputs =
                 model.run_for(self.inputs.clone(), names).and_then(|outputs| pollster::block_on(outputs.to_host()));
-            outputs.with_context(|| format!("on {}", model.compiler().device().name()))
+            outputs.with_context(|| format!("on {}", model.device().name()))
         });
         for ((name, ours), theirs) in names.iter().zip(ours?.into_values()).zip(theirs?.into_values()) {
             if let Some(how) = self.difference(&ours, &theirs)? {
@@ -62,21 +61,11 @@ impl Pair {
             (Value::Tensor(a), Value::Tensor(b)) if a.dtype().is_real() && ours.ty() == theirs.ty() => (a, b),
             _ => return Ok(Tolerance::Norm(self.tolerance).compare(ours, theirs).err().map(|error| error.to_string())),
         };
-        let [left, right] = [a, b].map(|tensor| tensor.to(&tensor_cpu::device())?.cast(DType::F64)?.to_vec::<f64>());
-        let (left, right) = (left?, right?);
-        // Infinities and NaNs in the same places, as in a mask, are no difference.
-        let gap = |at: usize| {
-            if left[at] == right[at] || (left[at].is_nan() && right[at].is_nan()) {
-                0.0
-            } else {
-                (left[at] - right[at]).abs()
-            }
-        };
-        let norm = right.iter().filter(|value| value.is_finite()).map(|value| value * value).sum::<f64>().sqrt();
-        let error = (0..left.len()).map(|at| gap(at).powi(2)).sum::<f64>().sqrt() / norm.max(f64::MIN_POSITIVE);
-        let worst = (0..left.len()).max_by(|&i, &j| gap(i).total_cmp(&gap(j)));
-        let Some(at) = worst.filter(|_| error.is_nan() || error > self.tolerance) else { return Ok(None) };
-        let (index, left, right) = (a.layout().unravel(at)?, left[at], right[at]);
+        let Difference { relative: error, worst: (at, left, right), .. } = Difference::of(a, b)?;
+        if error <= self.tolerance || a.is_empty() {
+            return Ok(None);
+        }
+        let index = a.layout().unravel(at)?;
         Ok(Some(format!(
             "{} differs by {error:.1e} of its norm; at {index:?} it is {left:.7e} against {right:.7e}",
             ours.ty()
@@ -89,11 +78,10 @@ fn producer<'a>(nodes: &'a [NodeProto], value: &str) -> Option<&'a NodeProto> {
 }
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
-    let (file, options) = (ModelFile::open(args.source.path()?)?, args.backend.options().precompile(false));
+    let (file, options) = (args.source.open()?, args.backend.options().precompile(false));
     let devices = [args.backend.device()?, args.backend.open(args.against)?];
     let models = [Model::new(&file, &devices[0], &options)?, Model::new(&file, &devices[1], &options)?];
-    let mut inputs = args.inputs.read(&models[0])?;
-    fill_in(&models[0], &mut inputs, &args.dim)?;
+    let inputs = args.inputs.read(&models[0])?;
     let (pair, [ours, theirs]) =
         (Pair { models, inputs, tolerance: args.tolerance }, devices.each_ref().map(Device::name));
 

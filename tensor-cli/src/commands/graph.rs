@@ -9,6 +9,7 @@ use tensor_onnx::{ValueInfo, toolkit};
 
 use crate::drawing::{Block, Role, draw};
 use crate::source::SourceArgs;
+use crate::terminal::printable;
 
 /// Past this a picture is of no use, and its layout takes minutes.
 const MAX_BLOCKS: usize = 5000;
@@ -29,7 +30,7 @@ pub fn main(args: Args) -> Result<()> {
     let mut file = args.source.open()?;
     // A faulty model is the one that most needs looking at.
     if let Err(error) = toolkit::infer_shapes(&mut file) {
-        eprintln!("warning: only declared shapes are shown: {}", error.to_string().replace(char::is_control, " "));
+        eprintln!("warning: only declared shapes are shown: {}", printable(error));
     }
     let blocks = blocks(file.proto().graph.as_ref().context("the model has no graph")?);
     let count = blocks.len();

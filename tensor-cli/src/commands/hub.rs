@@ -10,6 +10,8 @@ use tensor_cli::hub::{self, Repository, Zoo};
 use tensor_core::io::write_file_with;
 use tensor_onnx::ModelFile;
 
+use crate::terminal::printable;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the models of a model zoo
@@ -68,7 +70,7 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
                     let size = model.bytes.map_or("?".into(), |bytes| DecimalBytes(bytes).to_string());
                     let line =
                         format!("{:40} opset {:<2} {size:>10}  {}", model.name, model.opset, model.tags.join(", "));
-                    writeln!(out, "{}", line.trim_end().replace(char::is_control, " "))?;
+                    writeln!(out, "{}", printable(line.trim_end()))?;
                 }
             }
         }

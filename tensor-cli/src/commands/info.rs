@@ -5,11 +5,12 @@ use std::io::Write;
 
 use anyhow::Result;
 use tensor_onnx::proto::ModelProto;
-use tensor_onnx::{Model, ModelFile, Size, ValueInfo, ValueType, toolkit};
+use tensor_onnx::{Model, ModelFile, Size, ValueInfo, toolkit};
 
 use crate::backend::BackendArgs;
 use crate::inputs::named;
 use crate::source::SourceArgs;
+use crate::terminal::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +27,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
-    let file = ModelFile::open(args.source.path()?)?;
+    let file = args.source.open()?;
     if !args.graph {
         describe(file.proto(), out)?;
         count(&file, &args.dim, out)?;
@@ -42,8 +43,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
 
 fn section(out: &mut dyn Write, title: &str, lines: impl Iterator<Item = String>) -> Result<()> {
     for (index, line) in lines.enumerate() {
-        // A model's names must not be able to drive the terminal.
-        writeln!(out, "{:12}{}", if index == 0 { title } else { "" }, line.trim().replace(char::is_control, " "))?;
+        writeln!(out, "{:12}{}", if index == 0 { title } else { "" }, printable(line.trim()))?;
     }
     Ok(())
 }
@@ -70,8 +70,10 @@ fn describe(model: &ModelProto, out: &mut dyn Write) -> Result<()> {
 fn count(file: &ModelFile, given: &[(String, usize)], out: &mut dyn Write) -> Result<()> {
     let mut sizes = given.to_vec();
     for input in file.proto().graph.iter().flat_map(|graph| &graph.input) {
-        let ValueType::Tensor { shape: Some(shape), .. } = ValueInfo::from(input).ty else { continue };
-        for name in shape.iter().filter(|size| matches!(size, Size::Named(_))).map(Size::to_string) {
+        let input = ValueInfo::from(input);
+        for name in
+            input.shape().into_iter().flatten().filter(|size| matches!(size, Size::Named(_))).map(Size::to_string)
+        {
             sizes.extend(sizes.iter().all(|(known, _)| *known != name).then_some((name, 1)));
         }
     }

@@ -4,13 +4,13 @@ use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::DecimalBytes;
-use tensor_core::prelude::*;
 use tensor_onnx::toolkit::{self, QuantizeOptions};
 use tensor_onnx::{Model, ModelFile};
 
 use crate::backend::BackendArgs;
 use crate::destination::DestinationArgs;
-use crate::inputs::{InputArgs, fill_in, named};
+use crate::difference::Difference;
+use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
@@ -35,10 +35,7 @@ pub struct Args {
     #[arg(long)]
     no_compare: bool,
     #[command(flatten)]
-    inputs: InputArgs,
-    /// The value of a named size in the inputs that are made up; may be repeated [default: 1]
-    #[arg(long, value_name = "NAME=N", value_parser = named::<usize>)]
-    dim: Vec<(String, usize)>,
+    inputs: SampleArgs,
     #[command(flatten)]
     backend: BackendArgs,
 }
@@ -68,8 +65,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
 fn compare(args: &Args, [original, quantised]: [&ModelFile; 2]) -> Result<Vec<String>> {
     let (device, options) = (args.backend.device()?, args.backend.options());
     let model = Model::new(original, &device, &options)?;
-    let mut inputs = args.inputs.read(&model)?;
-    fill_in(&model, &mut inputs, &args.dim)?;
+    let inputs = args.inputs.read(&model)?;
     let exact = model.run(inputs.clone())?;
     drop(model);
     let rough = Model::new(quantised, &device, &options)?.run(inputs)?;
@@ -79,12 +75,7 @@ fn compare(args: &Args, [original, quantised]: [&ModelFile; 2]) -> Result<Vec<St
         if exact.shape() != rough.shape() {
             lines.push(format!("{name:?}: the shape {:?} became {:?}", exact.shape(), rough.shape()));
         } else if exact.dtype().is_real() {
-            let (exact, rough) = (exact.cast(DType::F64)?.to_vec::<f64>()?, rough.cast(DType::F64)?.to_vec::<f64>()?);
-            let errors = exact.iter().zip(&rough).map(|(a, b)| if a == b { 0.0 } else { (a - b).abs() });
-            let norm = exact.iter().filter(|value| value.is_finite()).map(|value| value * value).sum::<f64>().sqrt();
-            let relative =
-                errors.clone().fold(0.0, |sum, error| sum + error * error).sqrt() / norm.max(f64::MIN_POSITIVE);
-            let largest = errors.max_by(f64::total_cmp).unwrap_or(0.0);
+            let Difference { relative, largest, .. } = Difference::of(rough, exact)?;
             lines.push(format!("{name:?}: relative error {relative:.4}, largest difference {largest:.4}"));
         }
     }

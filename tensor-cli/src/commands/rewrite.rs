@@ -8,6 +8,7 @@ use tensor_onnx::{ModelFile, toolkit};
 use crate::destination::DestinationArgs;
 use crate::inputs::named;
 use crate::source::SourceArgs;
+use crate::terminal::printable;
 
 #[derive(clap::Args)]
 #[group(id = "files")]
@@ -41,7 +42,7 @@ impl Args {
 
 pub fn shapes(args: Args) -> Result<()> {
     for fault in args.rewrite(toolkit::infer_shapes)? {
-        eprintln!("warning: {}", fault.to_string().replace(char::is_control, " "));
+        eprintln!("warning: {}", printable(fault));
     }
     Ok(())
 }

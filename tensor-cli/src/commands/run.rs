@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tensor_core::{MapKey, Value};
-use tensor_onnx::{Model, ModelFile, cases};
+use tensor_onnx::{Model, cases};
 
 use crate::backend::BackendArgs;
 use crate::inputs::InputArgs;
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let options = args.backend.options().precompile(false);
-    let model = Model::new(&ModelFile::open(args.source.path()?)?, &args.backend.device()?, &options)?;
+    let model = Model::new(&args.source.open()?, &args.backend.device()?, &options)?;
     let inputs = args.inputs.read(&model)?;
     if args.profile {
         profile::show(&model, &inputs, 2)?;

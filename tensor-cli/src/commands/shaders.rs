@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tensor_gpu::Gpu;
-use tensor_onnx::{Model, ModelFile};
+use tensor_onnx::Model;
 
 use crate::backend::BackendArgs;
-use crate::inputs::{InputArgs, fill_in, named};
+use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -31,10 +31,7 @@ pub struct CompileArgs {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    inputs: InputArgs,
-    /// A named size of the inputs that are made up [default: 1]; may be repeated
-    #[arg(long, value_name = "NAME=SIZE", value_parser = named::<usize>)]
-    dim: Vec<(String, usize)>,
+    inputs: SampleArgs,
     #[command(flatten)]
     backend: BackendArgs,
 }
@@ -45,9 +42,8 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
         Command::Compile(args) => {
             let gpu = Gpu::of(&args.backend.device()?).context("only the GPU has shaders")?;
             let options = args.backend.options().precompile(false);
-            let model = Model::new(&ModelFile::open(args.source.path()?)?, gpu.device(), &options)?;
-            let mut inputs = args.inputs.read(&model)?;
-            fill_in(&model, &mut inputs, &args.dim)?;
+            let model = Model::new(&args.source.open()?, gpu.device(), &options)?;
+            let inputs = args.inputs.read(&model)?;
             pollster::block_on(model.run(inputs)?.to_host())?;
             let stats = gpu.stats();
             writeln!(

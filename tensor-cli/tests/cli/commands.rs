@@ -104,3 +104,12 @@ fn test_holds_cases_to_their_outputs_and_to_the_expected_failures() {
     assert_eq!(totals("test . su"), (0, pass.into()));
     folder.run("test . nothing").fails(1, "no case");
 }
+
+#[test]
+fn completions_know_the_commands_and_their_options() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let script = Folder::new().run(&format!("completions {shell}")).succeeds().stdout;
+        assert!(script.contains("simplify") && script.contains("expected-failures"), "{shell}");
+    }
+    Folder::new().run("completions sh").fails(2, "possible values");
+}
