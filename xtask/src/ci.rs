@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::python::python;
 use crate::workspace::{self, cargo, run};
-use crate::{arm, differential, docs, gpu, sparse, toolkit, web};
+use crate::{api, arm, differential, docs, gpu, sparse, toolkit, web};
 
 /// Enough random graphs to meet every kind of step several times, in about twenty seconds.
 const RANDOM_GRAPHS: u32 = 300;
@@ -49,6 +49,7 @@ const TESTS: &[Step] = &[
     ("random graph", || {
         differential::main(differential::Args { count: RANDOM_GRAPHS, seed: 0, backend: "cpu".into() })
     }),
+    ("API listing", api::ci),
     ("sparse files and graph", sparse::check),
     ("example", || run(&mut cargo("test --quiet --workspace --all-features --example rank -- --ignored"))),
 ];

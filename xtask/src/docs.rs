@@ -1,5 +1,6 @@
 //! `cargo xtask docs`: generates docs/operators.md.
 
+use std::collections::HashSet;
 use std::fs;
 
 use anyhow::{Result, ensure};
@@ -31,7 +32,16 @@ pub fn publish(name: &str, text: &str, check: bool, task: &str) -> Result<()> {
     let path = root().join(name);
     if check {
         let current = fs::read_to_string(path).unwrap_or_default();
-        ensure!(current.lines().eq(text.lines()), "{name} is stale: run `cargo xtask {task}`");
+        let absent = |lines: &str, from: &str| {
+            let known: HashSet<&str> = from.lines().collect();
+            lines.lines().find(|line| !known.contains(line)).unwrap_or("nothing").to_owned()
+        };
+        ensure!(
+            current.lines().eq(text.lines()),
+            "{name} is stale: run `cargo xtask {task}`\n  first lost: {}\n  first gained: {}",
+            absent(&current, text),
+            absent(text, &current)
+        );
         return Ok(());
     }
     let draft = path.with_extension("tmp");

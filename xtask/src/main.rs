@@ -2,14 +2,17 @@
 //!
 //! This crate only starts other programs, so that it compiles in seconds.
 
+mod api;
 mod arm;
 mod bench;
 mod ci;
 mod conformance;
 mod differential;
 mod docs;
+mod example;
 mod gpu;
 mod python;
+mod release;
 mod sparse;
 mod system;
 mod toolkit;
@@ -50,6 +53,10 @@ enum Task {
     JudgeToolkit(toolkit::Args),
     /// Run the kit, the conformance suite, MiniLM and training on the example backend
     TestExampleBackend,
+    /// Generate the listings of the public API
+    Api(api::Args),
+    /// Check each feature, the packages, installing from git and the oldest Rust
+    ReleaseCheck(release::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -67,6 +74,13 @@ fn main() -> anyhow::Result<()> {
         Task::Docs(args) => docs::main(args),
         Task::Schemas(args) => toolkit::schemas(args),
         Task::JudgeToolkit(args) => toolkit::judge(args),
-        Task::TestExampleBackend => toolkit::test_example(true),
+        Task::TestExampleBackend => example::test(true),
+        Task::Api(args) => api::main(args),
+        Task::ReleaseCheck(args) => release::main(args),
     }
+}
+
+#[test]
+fn the_manuals_commands_parse() {
+    manual::check_commands("cargo xtask", &<Task as clap::CommandFactory>::command());
 }

@@ -1,4 +1,4 @@
-//! What the checks need from outside Cargo: Debian's packages, and Rust's standard library for other targets.
+//! What the checks need from outside Cargo: Debian's packages, and Rust for other targets and in its oldest version.
 
 use std::env;
 use std::process::{Command, Stdio};
@@ -7,6 +7,9 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 
 use crate::workspace::{cargo, command, generate, run, target};
+
+/// The minimum version of Rust.
+const OLDEST: &str = env!("CARGO_PKG_RUST_VERSION");
 
 /// Neither apt nor rustup can run twice at once.
 static INSTALLING: Mutex<()> = Mutex::new(());
@@ -40,19 +43,36 @@ pub fn cross_cargo(triple: &str, arguments: &str) -> Result<Command> {
     if is_added {
         return Ok(cargo(&format!("{arguments} --target {triple}")));
     }
-    let (folder, version) = (target(&format!("rust-{triple}")), env!("CARGO_PKG_RUST_VERSION"));
-    generate(&folder, version, || {
-        eprintln!("Installing Rust {version} into {}", folder.display());
+    let mut cargo = conda_cargo(&format!("rust-{triple}"), &[format!("rust-std-{triple}={OLDEST}")])?;
+    cargo.args(arguments.split(' ')).args(["--target", triple]);
+    Ok(cargo)
+}
+
+/// Cargo of the oldest Rust that the project supports, with arguments separated by spaces.
+pub fn oldest_cargo(arguments: &str) -> Result<Command> {
+    let mut cargo = command("rustup");
+    if succeeds(command("rustup").args(["toolchain", "install", "--profile", "minimal", "--no-self-update", OLDEST])) {
+        cargo.args(["run", OLDEST, "cargo"]);
+    } else {
+        cargo = conda_cargo("rust-oldest", &[])?;
+    }
+    cargo.args(arguments.split(' '));
+    Ok(cargo)
+}
+
+/// Cargo of conda-forge's build of that Rust, which is kept in `target/NAME` with some `extras`.
+fn conda_cargo(name: &str, extras: &[String]) -> Result<Command> {
+    let folder = target(name);
+    generate(&folder, OLDEST, || {
+        eprintln!("Installing Rust {OLDEST} into {}", folder.display());
         let mut create = command("micromamba");
         create.args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"]).arg(&folder);
-        run(create.args([format!("rust={version}"), format!("rust-std-{triple}={version}")]))
-            .with_context(|| format!("neither rustup nor micromamba could install Rust for {triple}"))
+        run(create.arg(format!("rust={OLDEST}")).args(extras))
+            .with_context(|| format!("neither rustup nor micromamba could install {name}"))
     })?;
-    let mut cargo = command(folder.join("bin/cargo"));
-    let path = [folder.join("bin")]
-        .into_iter()
-        .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
-    cargo.env("PATH", env::join_paths(path)?).env("RUSTC", folder.join("bin/rustc"));
-    cargo.args(arguments.split(' ')).args(["--target", triple]);
+    let (bin, outer) = (folder.join("bin"), env::var_os("PATH").unwrap_or_default());
+    let mut cargo = command(bin.join("cargo"));
+    cargo.env("RUSTC", bin.join("rustc")).env("RUSTDOC", bin.join("rustdoc"));
+    cargo.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&outer)))?);
     Ok(cargo)
 }

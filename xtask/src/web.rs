@@ -6,13 +6,14 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::api;
 use crate::conformance::suite;
 use crate::python::script;
 use crate::system::{cross_cargo, packages};
-use crate::workspace::{cargo, command, generate, root, run, target, tensor};
+use crate::toolkit::MINILM;
+use crate::workspace::{built, cargo, command, generate, root, run, target, tensor};
 
 const TRIPLE: &str = "wasm32-unknown-unknown";
-const MINILM: &str = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx";
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -46,14 +47,14 @@ fn node(line: &str) -> Command {
 }
 
 /// Writes `tensor-web/wasm` and `tensor-web/dist`.
-fn build(args: &Args) -> Result<()> {
+pub fn build(args: &Args) -> Result<()> {
     let lock = fs::read_to_string(root().join("tensor-web/package-lock.json"))?;
     generate(&root().join("tensor-web/node_modules"), &lock, || run(&mut node("npm ci --silent")))?;
     let mut wasm = cross_cargo(TRIPLE, "build --quiet --package tensor-web --profile web")?;
     wasm.args(args.features.iter().flat_map(|list| ["--features", list]));
     wasm.args((args.all_features || args.serve).then_some("--all-features"));
     run(wasm.args(args.no_default_features.then_some("--no-default-features")))?;
-    let built = target(&format!("{TRIPLE}/web/tensor_web.wasm"));
+    let built = built(&format!("{TRIPLE}/web/tensor_web.wasm"));
     run(cargo("run --quiet --package bindgen --target-dir target/bindgen --").arg(built).arg("tensor-web/wasm"))?;
     run(&mut node("npx tsc"))
 }
@@ -71,13 +72,25 @@ pub fn main(args: Args) -> Result<()> {
     run(node("npm pack --silent --pack-destination").arg(target("web")))
 }
 
+/// The types that the last build declares, without their comments.
+pub fn declarations() -> Result<String> {
+    let folder = target("web/declarations");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    run(node("npx tsc --emitDeclarationOnly --removeComments --newLine lf --outDir").arg(&folder))?;
+    let mut names = fs::read_dir(&folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
+    names.sort();
+    names.iter().map(|name| Ok(format!("// {}\n{}", name.display(), fs::read_to_string(folder.join(name))?))).collect()
+}
+
 /// Small models, and MiniLM with what the native command makes of a sentence.
 fn write_fixtures() -> Result<()> {
     let folder = target("web/fixtures");
     generate(&folder, include_str!("../python/web_fixtures.py"), || {
         let minilm = folder.join("minilm.onnx");
         run(script("web_fixtures.py")?.arg(&folder))?;
-        run(tensor(false).args(["hub", "fetch", MINILM, "--output"]).arg(&minilm))?;
+        run(tensor(false).args(["hub", "fetch", MINILM[0].1, "--output"]).arg(&minilm))?;
         run(tensor(false).arg("run").arg(&minilm).arg("--inputs").arg(&folder).arg("--outputs").arg(&folder))?;
         run(script("web_fixtures.py")?.arg(&folder).arg("result"))
     })
@@ -96,10 +109,11 @@ pub fn conformance(cases: Option<&Path>) -> Result<()> {
 /// Lints and tests the default build.
 pub fn test_package() -> Result<()> {
     main(Args::default())?;
+    api::publish_listing("tensor-web", &declarations()?, true)?;
     packages(&["chromium"])?;
     write_fixtures()?;
     let checks = ["npx prettier --check .", "npx eslint", "npx tsc --project demo"];
-    let tests = ["node --test --test-reporter=spec tests/node.test.js", "npx playwright test"];
+    let tests = ["node --test --test-reporter=spec tests/node.test.js tests/snippets.test.js", "npx playwright test"];
     checks.into_iter().chain(tests).try_for_each(|line| run(&mut node(line)))
 }
 

@@ -18,6 +18,11 @@ pub fn target(name: &str) -> PathBuf {
     root().join("target").join(name)
 }
 
+/// A path in Cargo's build folder.
+pub fn built(name: &str) -> PathBuf {
+    env::var_os("CARGO_TARGET_DIR").map_or_else(|| target(name), |folder| root().join(folder).join(name))
+}
+
 /// A command that runs in the workspace's root.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -43,12 +48,16 @@ pub fn keep_tested_binary() {
 /// The `tensor` binary, built first if need be. A debug build also checks for overflow.
 pub fn tensor(release: bool) -> Command {
     if IS_BUILT.load(Ordering::Relaxed) && !release {
-        let built = env::var_os("CARGO_TARGET_DIR").map_or_else(|| target(""), |folder| root().join(folder));
-        return command(built.join("debug/tensor"));
+        return command(built("debug/tensor"));
     }
     let mut cargo = cargo("run --quiet --package tensor-cli --bin tensor");
     cargo.args(release.then_some("--release")).arg("--");
     cargo
+}
+
+/// The path of the debug build of `tensor`, for scripts. It is built first if need be.
+pub fn tensor_path() -> Result<PathBuf> {
+    output(tensor(false).arg("--version")).map(|_| built("debug/tensor"))
 }
 
 /// Runs a command to its end, and fails if it does.

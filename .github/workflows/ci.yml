@@ -1,0 +1,65 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+env:
+  CARGO_INCREMENTAL: 0
+  CARGO_PROFILE_DEV_DEBUG: "false"
+
+jobs:
+  checks:
+    runs-on: ubuntu-latest
+    # The checks install Debian's packages, and Ubuntu's Chromium is only a snap.
+    container: rust:1-bookworm
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: apt-get update && apt-get install --yes python3-venv
+      - run: rustup component add clippy rustfmt
+      - run: cargo xtask ci
+
+  binaries:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          # A binary needs the C library that it was built on, or a newer one.
+          - { os: ubuntu-22.04, name: linux-x86_64 }
+          - { os: ubuntu-22.04-arm, name: linux-aarch64 }
+          - { os: macos-latest, name: macos-aarch64 }
+          - { os: windows-latest, name: windows-x86_64 }
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install stable --profile minimal --no-self-update
+      - run: cargo +stable build --release --locked --package tensor-cli
+      - run: target/release/tensor bench tensor-onnx/examples/affine.onnx
+      # An archive keeps the binary executable, which an artifact would not.
+      - name: Pack
+        run: |
+          mkdir tensor
+          cp target/release/tensor${{ runner.os == 'Windows' && '.exe' || '' }} tensor-cli/README.md LICENSE-* tensor
+          tar -czf tensor-${{ matrix.name }}.tar.gz tensor
+      - uses: actions/upload-artifact@v4
+        with:
+          name: tensor-${{ matrix.name }}
+          path: tensor-${{ matrix.name }}.tar.gz
+          if-no-files-found: error

@@ -1,0 +1,25 @@
+"""Prints every command and option of a program, from its help."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+
+OPTION = re.compile(r"^ +((?:-\w, )?--[\w-]+(?: <.*?>|\[=<.*?>\])?)(.*?)(?=^ +(?:-\w, )?--|\Z)", re.MULTILINE | re.DOTALL)
+
+
+def listing(program: str, words: list[str]) -> Iterator[str]:
+    text = subprocess.run([program, *words, "-h"], capture_output=True, check=True, text=True).stdout
+    name = " ".join(["tensor", *words])
+    yield name + re.findall(r"^Usage: \S+(?: [a-z-]+\b)*(.*)", text, re.MULTILINE)[0]
+    for option, about in OPTION.findall(text):
+        if "--help" not in option:
+            yield " ".join([name, option, *re.findall(r"\[(?:default|possible values): .*?\]", about)])
+    commands = text.partition("Commands:")[2].partition("Options:")[0]
+    for command in re.findall(r"^  ([a-z-]+)", commands, re.MULTILINE):
+        if command != "help":
+            yield from listing(program, [*words, command])
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(listing(sys.argv[1], []))))
