@@ -111,7 +111,7 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "tensor", &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), "tensor", &mut script);
             out.write_all(&script)?;
         }
     }
@@ -131,5 +131,5 @@ fn main() -> ExitCode {
 
 #[test]
 fn the_manuals_commands_parse() {
-    manual::check_commands("tensor", &Command::command());
+    manual::check_commands("tensor", Cli::command());
 }

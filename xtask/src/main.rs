@@ -82,5 +82,5 @@ fn main() -> anyhow::Result<()> {
 
 #[test]
 fn the_manuals_commands_parse() {
-    manual::check_commands("cargo xtask", &<Task as clap::CommandFactory>::command());
+    manual::check_commands("cargo xtask", <Task as clap::CommandFactory>::command());
 }

@@ -10,7 +10,9 @@ use crate::pages;
 ///
 /// # Panics
 /// If one is wrong, or there is none.
-pub fn check_commands(program: &str, parser: &Command) {
+pub fn check_commands(program: &str, mut parser: Command) {
+    // This hands global options down to the subcommands.
+    parser.build();
     let (prefix, mut count) = (format!("{program} "), 0);
     for page in pages::all() {
         for block in page.blocks.iter().filter(|block| block.language == "sh") {
@@ -25,7 +27,7 @@ pub fn check_commands(program: &str, parser: &Command) {
             }
         }
         for synopsis in page.spans.iter().filter_map(|span| span.strip_prefix(&prefix)) {
-            if let Some(word) = unknown_word(synopsis, parser) {
+            if let Some(word) = unknown_word(synopsis, &parser) {
                 panic!("{}: `{prefix}{synopsis}` has the unknown {word}", page.name);
             }
         }

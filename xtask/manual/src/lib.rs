@@ -29,6 +29,7 @@ doctested! {
     readme "README.md"
     backends "docs/backends.md"
     gpu "docs/gpu.md"
+    limits "docs/limits.md"
     migrating "docs/migrating.md"
     models "docs/models.md"
     sparse "docs/sparse.md"
@@ -53,7 +54,7 @@ mod tests {
         for page in pages::all() {
             for Block { language, code, source } in &page.blocks {
                 match language.as_str() {
-                    "rust" => assert!(
+                    "rust" | "rust,no_run" => assert!(
                         DOCTESTED.contains(&page.name.as_str()) || page.name.starts_with("tensor-"),
                         "add {} to the doctests",
                         page.name
