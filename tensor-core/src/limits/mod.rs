@@ -129,6 +129,7 @@ pub fn check_room(bytes: u64) -> Result<()> {
 }
 
 /// Fails if subgraphs or function calls may not nest `depth` deep.
+#[doc(hidden)]
 pub fn check_nesting(depth: usize) -> Result<()> {
     let most = bounds().nesting;
     ensure!(
@@ -140,6 +141,7 @@ pub fn check_nesting(depth: usize) -> Result<()> {
 }
 
 /// Fails if function calls may not expand to so many nodes.
+#[doc(hidden)]
 pub fn check_expansion(nodes: usize) -> Result<()> {
     let most = bounds().expansion;
     ensure!(nodes <= most, Limit, "functions expand to over the limit of {most} nodes");
