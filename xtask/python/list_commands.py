@@ -5,7 +5,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-OPTION = re.compile(r"^ +((?:-\w, )?--[\w-]+(?: <.*?>|\[=<.*?>\])?)(.*?)(?=^ +(?:-\w, )?--|\Z)", re.MULTILINE | re.DOTALL)
+OPTION = re.compile(
+    r"^ +((?:-\w, )?--[\w-]+(?: <.*?>|\[=<.*?>\])?)(.*?)(?=^ +(?:-\w, )?--|\Z)", re.MULTILINE | re.DOTALL
+)
 
 
 def listing(program: str, words: list[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 //! `cargo xtask release-check`: the product as its users get it. Each step builds much afresh, so CI leaves them out.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs, process};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -104,15 +104,17 @@ fn oldest() -> Result<()> {
 pub fn main(args: Args) -> Result<()> {
     for &step in if args.steps.is_empty() { Step::value_variants() } else { &args.steps } {
         eprintln!("== {step:?}");
-        // Outside the checkout, nothing inherits its workspace or its Cargo settings.
-        let scratch = tempfile::tempdir()?;
+        // Outside the checkout, nothing inherits its workspace or its Cargo settings. A failed step leaves it to look at.
+        let scratch = env::temp_dir().join(format!("tensor-release-{}", process::id()));
+        fs::create_dir(&scratch)?;
         match step {
             Step::Features => features(),
             Step::Package => run(&mut cargo("package --workspace --locked")),
-            Step::Projects => projects(scratch.path()),
-            Step::Install => install(scratch.path()),
+            Step::Projects => projects(&scratch),
+            Step::Install => install(&scratch),
             Step::Oldest => oldest(),
         }?;
+        fs::remove_dir_all(scratch)?;
         eprintln!("== {step:?}: passed");
     }
     Ok(())
