@@ -10,18 +10,19 @@ OPTION = re.compile(
 )
 
 
-def listing(program: str, words: list[str]) -> Iterator[str]:
+def listing(program: str, words: list[str], inherited: set[str]) -> Iterator[str]:
     text = subprocess.run([program, *words, "-h"], capture_output=True, check=True, text=True).stdout
     name = " ".join(["tensor", *words])
     yield name + re.findall(r"^Usage: \S+(?: [a-z-]+\b)*(.*)", text, re.MULTILINE)[0]
-    for option, about in OPTION.findall(text):
-        if "--help" not in option:
+    options = dict(OPTION.findall(text))
+    for option, about in options.items():
+        if option not in inherited:
             yield " ".join([name, option, *re.findall(r"\[(?:default|possible values): .*?\]", about)])
     commands = text.partition("Commands:")[2].partition("Options:")[0]
     for command in re.findall(r"^  ([a-z-]+)", commands, re.MULTILINE):
         if command != "help":
-            yield from listing(program, [*words, command])
+            yield from listing(program, [*words, command], set(options))
 
 
 if __name__ == "__main__":
-    print("\n".join(sorted(listing(sys.argv[1], []))))
+    print("\n".join(sorted(listing(sys.argv[1], [], set()))))
