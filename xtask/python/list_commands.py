@@ -13,7 +13,7 @@ OPTION = re.compile(
 def listing(program: str, words: list[str], inherited: set[str]) -> Iterator[str]:
     text = subprocess.run([program, *words, "-h"], capture_output=True, check=True, text=True).stdout
     name = " ".join(["tensor", *words])
-    yield name + re.findall(r"^Usage: \S+(?: [a-z-]+\b)*(.*)", text, re.MULTILINE)[0]
+    yield name + re.findall(r"^Usage: \S+(?: [a-z][a-z-]*)*(.*)", text, re.MULTILINE)[0]
     options = dict(OPTION.findall(text))
     for option, about in options.items():
         if option not in inherited:
