@@ -1,6 +1,7 @@
 //! `cargo xtask diff-onnx`: single operators and random graphs, run with and without optimisation against ONNX Runtime's outputs.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
@@ -28,13 +29,19 @@ fn generator_source(package: &str) -> Result<String> {
     paths.iter().filter(|path| path.is_file()).map(|path| Ok(fs::read_to_string(path)?)).collect()
 }
 
-/// Writes the cases of a Python package unless they are up to date, and says whether they all pass.
-fn agrees(package: &str, flags: &[String], backend: &str) -> Result<bool> {
+/// The folder of a Python package's cases, which are written unless they are up to date.
+pub fn write_cases(package: &str, flags: &[String]) -> Result<PathBuf> {
     let folder = target(&package.replace('_', "-"));
     generate(&folder, &[REQUIREMENTS, &flags.concat(), &generator_source(package)?].concat(), || {
         eprintln!("Writing cases into {}", folder.display());
         run(python()?.env("PYTHONPATH", "xtask/python").args(["-m", package]).arg(&folder).args(flags))
     })?;
+    Ok(folder)
+}
+
+/// Whether the cases of a Python package all pass.
+fn agrees(package: &str, flags: &[String], backend: &str) -> Result<bool> {
+    let folder = write_cases(package, flags)?;
     let mut agreed = true;
     for (title, flag) in [("unoptimised", Some("--no-optimise")), ("optimised", None)] {
         eprintln!("{}, {title}:", folder.display());

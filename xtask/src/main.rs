@@ -10,6 +10,7 @@ mod conformance;
 mod differential;
 mod docs;
 mod example;
+mod fuzz;
 mod gpu;
 mod python;
 mod release;
@@ -33,6 +34,10 @@ enum Task {
     DiffOnnx(differential::Args),
     /// Run the CPU backend's tests on AArch64, under QEMU
     TestArm,
+    /// Run the CPU backend's tests under AddressSanitizer, on buffers of exact size
+    TestAsan,
+    /// Fuzz the readers and parsers
+    Fuzz(fuzz::Args),
     /// Build the npm package, or serve its demo
     Web(web::Args),
     /// Test the npm package, in Node and in Chromium
@@ -65,6 +70,8 @@ fn main() -> anyhow::Result<()> {
         Task::TestOnnx(args) => conformance::main(args),
         Task::DiffOnnx(args) => differential::main(args),
         Task::TestArm => arm::main(),
+        Task::TestAsan => fuzz::test_asan(),
+        Task::Fuzz(args) => fuzz::fuzz(args),
         Task::Web(args) => web::main(args),
         Task::TestWeb(args) => web::test(args),
         Task::Shaders => gpu::shaders("--package tensor-gpu"),
