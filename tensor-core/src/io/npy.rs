@@ -77,8 +77,30 @@ pub fn save_npz<'a>(
     })
 }
 
-fn read(reader: impl Read) -> Result<Tensor> {
-    let file = NpyFile::new(reader).map_err(malformed)?;
+/// The bytes up to the end of the header, if it is simple. The parser's time is exponential in how deeply brackets nest.
+fn header(reader: &mut impl Read) -> Result<Vec<u8>> {
+    /// NumPy's own limit.
+    const MAX_BYTES: u64 = 10_000;
+    /// A plain array's header has two, or three with a unit of time.
+    const MAX_BRACKETS: usize = 3;
+
+    let mut bytes = Vec::new();
+    reader.take(12).read_to_end(&mut bytes).map_err(malformed)?;
+    let len = match *bytes.strip_prefix(b"\x93NUMPY").unwrap_or_default() {
+        [1, _, a, b, _, _] => u64::from(u16::from_le_bytes([a, b])) + 10,
+        [_, _, a, b, c, d] => u64::from(u32::from_le_bytes([a, b, c, d])) + 12,
+        _ => bail!(Format, "this is not a .npy file, or it is cut off"),
+    };
+    ensure!(len <= MAX_BYTES, Format, "the header has {len} bytes, over the limit of {MAX_BYTES}");
+    reader.take(len.saturating_sub(12)).read_to_end(&mut bytes).map_err(malformed)?;
+    let text = &bytes[if bytes[6] == 1 { 10 } else { 12 }..];
+    let is_plain = text.iter().filter(|byte| b"{[(".contains(byte)).count() <= MAX_BRACKETS;
+    ensure!(is_plain, Unsupported, "the header is malformed, or is that of an array of records, which is not a tensor");
+    Ok(bytes)
+}
+
+fn read(mut reader: impl Read) -> Result<Tensor> {
+    let file = NpyFile::new(Cursor::new(header(&mut reader)?).chain(reader)).map_err(malformed)?;
     let npyz::DType::Plain(code) = file.dtype() else { bail!(Unsupported, "an array of records is not a tensor") };
     let mut shape: Vec<usize> = file.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
     crate::limits::check_tensor(&crate::TensorType::new(DType::U8, &shape))?;

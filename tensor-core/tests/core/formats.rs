@@ -27,6 +27,8 @@ mod npy {
         assert_fails(load("<f4", "False", "(1000000000000,)", &[0; 4]), "over the limit");
         assert_fails(load("<f4", "False", &format!("({})", "1,".repeat(65)), &[0; 4]), "rank 65");
         assert_fails(load("|O", "False", "(1,)", &[0; 8]), "|O");
+        assert_fails(load("<f4", "False", &"[".repeat(100), &[0; 4]), "the header is malformed");
+        assert_fails(load("<f4", "False", &format!("(1,){}", " ".repeat(10_000)), &[0; 4]), "over the limit of 10000");
         assert!(load("<f4", "False", "(4294967296, 4294967296, 4)", &[0; 4]).is_err());
         assert!(load("<U9999999999999", "False", "(1,)", &[0; 4]).is_err());
         assert_fails(io::load_npy("no such file.npy"), "no such file.npy");
