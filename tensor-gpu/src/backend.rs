@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tensor_core::backend::{Backend, BoxFuture, Buffer, Kernel, Operand};
 use tensor_core::op::{Axes, Op};
-use tensor_core::{Device, Error, Result, Tensor};
+use tensor_core::{Device, Error, Graph, Result, Tensor};
 
 use crate::kernels::{self, product, sparse};
 use crate::runtime::{Context, Slab, View};
@@ -27,6 +27,10 @@ impl Backend for GpuBackend {
         }
         let weights = product::pack(&self.0, op, operands)?;
         Ok(Some(Arc::new(GpuKernel { context: self.0.clone(), weights })))
+    }
+
+    fn rewrite(&self, graph: Graph) -> Result<Graph> {
+        crate::factors::rewrite(&graph, &self.0.abilities)
     }
 
     fn uses_host_memory(&self) -> bool {

@@ -6,6 +6,7 @@
 mod adapter;
 mod backend;
 mod custom;
+mod factors;
 mod gpu;
 mod kernels;
 mod options;

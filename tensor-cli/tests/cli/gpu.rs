@@ -41,6 +41,23 @@ fn what_falls_back_to_the_host_is_reported() {
 }
 
 #[test]
+fn a_transform_whose_axis_is_an_input_stays_on_the_device() {
+    let folder = Folder::new();
+    folder.write(
+        "m.txt",
+        r#"<ir_version: 9, opset_import: ["" : 20]>
+        m (float[1, 2, 1] x, int64 axis) => (float[1, 2, 2] y) { y = DFT(x, , axis) }"#,
+    );
+    let tensor = |values: &[f32], shape| Tensor::from_slice(values, shape).unwrap();
+    folder.write_tensor("case/test_data_set_0/input_0.pb", "x", tensor(&[3.0, 1.0], &[1, 2, 1]));
+    folder.write_tensor("case/test_data_set_0/input_1.pb", "axis", Tensor::from_slice(&[1i64], &[]).unwrap());
+    folder.write_tensor("case/test_data_set_0/output_0.pb", "y", tensor(&[4.0, 0.0, 2.0, 0.0], &[1, 2, 2]));
+    folder.run("parse m.txt -o case/model.onnx").succeeds();
+    let totals = run(&folder, "test case --backend gpu").succeeds().stdout;
+    assert_eq!(totals, "0 cases used the host\n1 passed, 0 failed, 0 skipped\n");
+}
+
+#[test]
 fn diff_names_the_first_node_that_parts() {
     let folder = case();
     let diff = |flags: &str| run(&folder, &format!("diff case/model.onnx --inputs case/test_data_set_0 {flags}"));

@@ -35,7 +35,9 @@ pub(super) fn reduce(
     let is_packed = Team::is_packed(lead, is_reduced);
     let team = if is_packed || rows < 32 { Team::new(rows, len, is_packed) } else { Team { members: 1 } };
     let steps = len.div_ceil(team.members);
-    let room = if steps > FEW_STEPS { (BUSY_THREADS / (rows * team.members)).min(steps / 16) } else { 1 };
+    // Along packed rows a thread takes four elements at a time.
+    let turns = if is_packed && len.is_multiple_of(4) { steps / 4 } else { steps };
+    let room = if turns > FEW_STEPS { (BUSY_THREADS / (rows * team.members)).min(steps / 16) } else { 1 };
     let share = len.div_ceil(room.max(steps.div_ceil(MAX_STEPS)).max(1)).next_multiple_of(4 * team.members);
     let parts = len.div_ceil(share.max(1)).max(1);
 

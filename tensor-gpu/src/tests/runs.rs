@@ -42,6 +42,21 @@ fn a_decoding_step_keeps_its_cache_on_the_device_and_reads_back_once() -> Result
 }
 
 #[test]
+fn a_product_of_scales_takes_no_dispatch_of_its_own() -> Result<()> {
+    let (gpu, host) = (open(options()), &Device::host());
+    let [x, scale] = [&[5, 8][..], &[]].map(|shape| Expr::input(TensorType::new(DType::F32, shape.iter().copied())));
+    let (w, columns, bias) = (noise(&[8, 6], host)?, noise(&[6], host)?, noise(&[1, 6], host)?);
+    let y = x.matmul(&w.lazy())?.mul(scale.mul(columns.lazy()))?.add(bias.lazy())?;
+    let plan = Compiler::new(gpu.device()).compile(&Graph::new(vec![x, scale], vec![y])?)?;
+
+    let (x, scale, before) = (noise(&[5, 8], host)?, noise(&[], host)?, gpu.stats());
+    let got = plan.run(vec![x.clone().into(), scale.clone().into()])?.remove(0).into_tensor()?;
+    assert_eq!((gpu.stats() - before).dispatches, 1);
+    assert!(error(&got, &x.matmul(&w)?.mul(scale.mul(columns))?.add(bias)?) < 1e-6);
+    Ok(())
+}
+
+#[test]
 fn new_sizes_and_constants_compile_nothing() -> Result<()> {
     let gpu = open(options());
     for size in [8, 20, 36] {
