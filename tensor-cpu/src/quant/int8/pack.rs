@@ -67,9 +67,11 @@ impl Packed {
             unsafe {
                 let (bytes, panel) = (shared.get().0.add(index * size), &mut *shared.get().1.add(index));
                 bytes.write_bytes(0, size);
-                let bytes = std::slice::from_raw_parts_mut(bytes, size);
-                interleave(source, index / panels_per_matrix, index % panels_per_matrix * width, width, bytes);
-                *panel = dispatch!(machine.isa, V => prepare(bytes, width, unit.narrow));
+                let (matrix, first) = (index / panels_per_matrix, index % panels_per_matrix * width);
+                *panel = dispatch!(machine.isa, V => {
+                    interleave(source, matrix, first, width, std::slice::from_raw_parts_mut(bytes.cast(), size / 4));
+                    prepare(std::slice::from_raw_parts_mut(bytes, size), width, unit.narrow)
+                });
             }
         });
         Self { memory, panels, width, panels_per_matrix, depth }
@@ -84,44 +86,63 @@ impl Packed {
     }
 }
 
-unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize, panel: &mut [i8]) {
+/// Fills a zeroed panel, as a little-endian word for each column of each quad, from the columns that start at `first`.
+#[inline(always)]
+unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize, panel: &mut [u32]) {
     let (flip, cols) = (if source.unsigned { 0x80 } else { 0 }, width.min(source.cols - first));
-    for segment in 0..source.segments {
-        let start = (source.offset)(matrix, segment) + first as isize * source.col_stride;
-        let mut at = 0;
-        while at < source.len {
-            let row = segment * source.len + at;
-            let from = source.ptr.wrapping_offset(start + at as isize * source.row_stride);
-            // SAFETY: the callers ask for rows of this segment and for columns that exist.
-            let get = |row: isize, col: usize| unsafe {
-                *from.offset(row * source.row_stride + col as isize * source.col_stride)
-            };
-            let quads = panel[row / 4 * 4 * width..][..4 * cols].as_chunks_mut::<4>().0.iter_mut().enumerate();
-            let is_whole = row.is_multiple_of(4) && at + 4 <= source.len;
-            if is_whole && source.col_stride == 1 {
-                // SAFETY: as above. With the stride known, the compiler vectorises this.
-                let rows = [0, 1, 2, 3]
-                    .map(|row| unsafe { std::slice::from_raw_parts(from.offset(row * source.row_stride), cols) });
-                quads.for_each(|(col, quad)| *quad = rows.map(|row| (row[col] ^ flip) as i8));
-                at += 4;
-            } else if is_whole && source.row_stride == 1 {
-                // SAFETY: as above.
-                let word = |col: usize| unsafe {
-                    from.offset(col as isize * source.col_stride).cast::<u32>().read_unaligned()
-                };
-                quads.for_each(|(col, quad)| {
-                    *quad = (word(col) ^ u32::from_ne_bytes([flip; 4])).to_ne_bytes().map(|byte| byte as i8)
-                });
-                at += 4;
-            } else if is_whole {
-                quads.for_each(|(col, quad)| *quad = [0, 1, 2, 3].map(|row| (get(row, col) ^ flip) as i8));
-                at += 4;
-            } else {
-                quads.for_each(|(col, quad)| quad[row % 4] = (get(0, col) ^ flip) as i8);
-                at += 1;
+    let segment = |index| {
+        let start = (source.offset)(matrix, index) + first as isize * source.col_stride;
+        (0..source.len as isize).map(move |at| start + at * source.row_stride)
+    };
+    let rows: Vec<isize> = (0..source.segments).flat_map(segment).collect();
+    let (Some(&low), Some(&high)) = (rows.iter().min(), rows.iter().max()) else { return };
+    let span = high.abs_diff(low) + 1;
+    // A filter keeps each column together, so its bytes are first brought side by side, four at a time.
+    let words = (source.col_stride != 1 && span <= rows.len()).then(|| {
+        // SAFETY: `low` and `high` are offsets of the source, so each column has the bytes between them.
+        unsafe { transposed_words(source.ptr.offset(low), source.col_stride, span, cols) }
+    });
+    for (row, &offset) in rows.iter().enumerate() {
+        let line = &mut panel[row / 4 * width..][..cols];
+        let placed = |byte: u8| u32::from(byte ^ flip) << (row % 4 * 8);
+        if let Some(words) = &words {
+            let at = offset.abs_diff(low);
+            for (quad, word) in line.iter_mut().zip(&words[at / 4 * cols..]) {
+                *quad |= placed((word >> (at % 4 * 8)) as u8);
+            }
+        } else if source.col_stride == 1 {
+            // SAFETY: the row has these columns.
+            let bytes = unsafe { std::slice::from_raw_parts(source.ptr.offset(offset), cols) };
+            line.iter_mut().zip(bytes).for_each(|(quad, &byte)| *quad |= placed(byte));
+        } else {
+            for (col, quad) in line.iter_mut().enumerate() {
+                // SAFETY: the row and the column exist.
+                *quad |= placed(unsafe { *source.ptr.offset(offset + col as isize * source.col_stride) });
             }
         }
     }
+}
+
+/// The first word of each of `cols` runs of `len` bytes, then the second of each, and so on.
+#[inline(always)]
+unsafe fn transposed_words(first: *const u8, stride: isize, len: usize, cols: usize) -> Vec<u32> {
+    /// A cache line of one run is read at a time, as the runs may all fall in one set of the cache.
+    const BLOCK: usize = 64;
+    let mut words = vec![0; len.div_ceil(4) * cols];
+    for (index, block) in words.chunks_mut(BLOCK / 4 * cols).enumerate() {
+        for col in 0..cols {
+            // SAFETY: the caller vouches for the runs.
+            let run = unsafe { std::slice::from_raw_parts(first.offset(col as isize * stride), len) };
+            let (whole, rest) = run[index * BLOCK..len.min((index + 1) * BLOCK)].as_chunks();
+            for (at, &bytes) in whole.iter().enumerate() {
+                block[at * cols + col] = u32::from_le_bytes(bytes);
+            }
+            if !rest.is_empty() {
+                block[whole.len() * cols + col] = rest.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
+            }
+        }
+    }
+    words
 }
 
 /// Whether, in each pair of bytes of `quads` taken together, the weights of each sign sum to no more than the limit.
