@@ -134,6 +134,7 @@ proptest! {
         m in size(9), k in size(150), n in size(80),
         bits in prop::sample::select(vec![2usize, 4, 4, 8]),
         block in prop::sample::select(vec![16usize, 32, 128]),
+        precision in prop::sample::select(vec![DType::F32, DType::F16, DType::BF16]),
         int8_activations: bool, has_zeros: bool, seed: u64,
     ) {
         let (random, blocks) = (&mut Random::new(seed), k.div_ceil(block));
@@ -143,7 +144,7 @@ proptest! {
         // Whole steps of a peak that every block has, so that rounding to 8 bits loses nothing.
         let step = |index: &[usize], random: &mut Random| if extreme || index[2].is_multiple_of(16) { 127.0 } else { random.below(255) as f32 - 127.0 };
         let a = Tensor::from_fn(&[2, m, k], |index| step(index, random) / 64.0)?;
-        let mut inputs = vec![a, codes, random.tensor(&[n, blocks], DType::F32)?];
+        let mut inputs = vec![a, codes, random.tensor(&[n, blocks], precision)?.cast(DType::F32)?];
         if has_zeros {
             inputs.push(random.tensor_of(&[n, blocks], DType::F32, |random| Scalar::Int(random.below(1 << bits) as i64))?);
         }

@@ -3,12 +3,14 @@
 //!
 //! A panel is a run of blocks, each of which is a row of scales, perhaps a row of zeros, and then its rows of codes.
 
+use half::{bf16, f16};
+use tensor_core::DType;
 use tensor_core::op::BlockFormat;
 
 use crate::gemm::pack_panel;
 use crate::layout::View;
 use crate::runtime::{Machine, Scratch, Shared, Weights};
-use crate::simd::{Strided, copy_matrix, dispatch};
+use crate::simd::{Strided, Vector, copy_matrix, dispatch};
 
 pub(crate) struct Packed {
     memory: Weights,
@@ -19,6 +21,9 @@ pub(crate) struct Packed {
     pub(super) blocks: usize,
     /// The zero of every block, unless each has its own.
     pub(super) zero: Option<f32>,
+    scales: DType,
+    /// The words before the codes of a block. Its zeros, if it has any, are the last row of them.
+    pub(super) head: usize,
 }
 
 impl Packed {
@@ -28,7 +33,11 @@ impl Packed {
         let (width, cols, blocks) = (machine.isa.panel(), codes.shape[0], codes.shape[1]);
         let (bits, zero) = (format.bits.max(4), (tables.len() == 1).then_some((1 << (format.bits - 1)) as f32));
         let (panels, words) = (cols.div_ceil(width), format.block * bits / 32);
-        let block_size = (tables.len() + words) * width;
+        // SAFETY: the caller's contract.
+        let scales = unsafe { narrowest(&tables[0]) };
+        let scale_words = width * scales.size() / 4;
+        let head = scale_words + (tables.len() - 1) * width;
+        let block_size = head + words * width;
         let memory = Weights::new::<u32>(panels * blocks * block_size);
         let start = Shared::new(memory.ptr::<u32>());
         machine.parallel_for(panels, cols * blocks * words * 2, &|panel| {
@@ -40,37 +49,40 @@ impl Packed {
                 }
                 let count = width.min(cols - first);
                 let is_plain = format.bits > 2 && codes.strides[1..] == [words as isize * 4, 1];
-                if is_plain && codes.strides[0] % 4 == 0 && codes.ptr.cast::<u32>().is_aligned() {
-                    // Whole words are only transposed, which is done on the bits of floats.
-                    let turned = Scratch::<f32>::new(blocks * words * width);
-                    let words_of = |view: &View, row_stride, col_stride| {
-                        Strided { ptr: view.at(first as isize * view.strides[0]).cast_const().cast(), row_stride, col_stride }
-                    };
-                    return dispatch!(machine.isa, V => {
-                        for (row, table) in tables.iter().enumerate() {
-                            let from = words_of(table, table.strides[1], table.strides[0]);
-                            copy_matrix::<V, f32>(from, blocks, count, to.add(row * width).cast(), block_size as isize);
-                        }
-                        pack_panel::<V, f32>(words_of(&codes, 1, codes.strides[0] / 4), blocks * words, count, width, turned.ptr());
+                let is_plain = is_plain && codes.strides[0] % 4 == 0 && codes.ptr.cast::<u32>().is_aligned();
+                // Whole words are only transposed, which is done on the bits of floats.
+                let turned = Scratch::<f32>::new(blocks * words * width);
+                let words_of = |view: &View, row_stride, col_stride| {
+                    let ptr = view.at(first as isize * view.strides[0]).cast_const().cast();
+                    Strided { ptr, row_stride, col_stride }
+                };
+                dispatch!(machine.isa, V => {
+                    for (index, table) in tables.iter().enumerate() {
+                        let from = words_of(table, table.strides[1], table.strides[0]);
+                        copy_matrix::<V, f32>(from, blocks, count, turned.ptr(), width as isize);
+                        let (dtype, at) = if index == 0 { (scales, 0) } else { (DType::F32, scale_words) };
                         for block in 0..blocks {
-                            let from = turned.ptr().add(block * words * width).cast();
-                            to.add(block * block_size + tables.len() * width).copy_from_nonoverlapping(from, words * width);
+                            let row = std::slice::from_raw_parts(turned.ptr().add(block * width), count);
+                            store(row, dtype, to.add(block * block_size + at));
                         }
-                    });
-                }
+                    }
+                    if is_plain {
+                        let from = words_of(&codes, 1, codes.strides[0] / 4);
+                        pack_panel::<V, f32>(from, blocks * words, count, width, turned.ptr());
+                    }
+                });
                 for block in 0..blocks {
-                    for col in first..cols.min(first + width) {
-                        let at =
-                            |view: &View| view.at(col as isize * view.strides[0] + block as isize * view.strides[1]);
-                        let to = to.add(block * block_size + col - first);
-                        tables
-                            .iter()
-                            .enumerate()
-                            .for_each(|(row, table)| to.add(row * width).write(*at(table).cast::<u32>()));
-                        let (from, step) = (at(&codes), codes.strides[2]);
+                    let to = to.add(block * block_size + head);
+                    if is_plain {
+                        to.copy_from_nonoverlapping(turned.ptr().add(block * words * width).cast(), words * width);
+                        continue;
+                    }
+                    for col in first..first + count {
+                        let from = codes.at(col as isize * codes.strides[0] + block as isize * codes.strides[1]);
+                        let step = codes.strides[2];
                         let byte = |index: usize| *from.offset(index as isize * step);
                         for word in 0..words {
-                            to.add((tables.len() + word) * width).write(match format.bits {
+                            to.add(word * width + col - first).write(match format.bits {
                                 2 => (0..8)
                                     .map(|code| {
                                         u32::from(byte(word * 2 + code / 4) >> (code % 4 * 2) & 3) << (code * 4)
@@ -84,13 +96,20 @@ impl Packed {
                 }
             }
         });
-        Self { memory, width, bits, block: format.block, blocks, zero }
+        Self { memory, width, bits, block: format.block, blocks, zero, scales, head }
     }
 
-    /// The rows before the codes of a block.
+    /// A vector of the scales of the block at `block`, from column `col` of its panel.
     #[inline(always)]
-    pub(super) fn tables(&self) -> usize {
-        if self.zero.is_some() { 1 } else { 2 }
+    pub(super) unsafe fn scales<V: Vector>(&self, block: *const i32, col: usize) -> V {
+        // SAFETY: the caller vouches for the block and the columns.
+        unsafe {
+            match self.scales {
+                DType::BF16 => V::load_bf16(block.cast::<bf16>().add(col)),
+                DType::F16 => V::load_f16(block.cast::<f16>().add(col)),
+                _ => V::load(block.cast::<f32>().add(col)),
+            }
+        }
     }
 
     /// The rows of codes in a block.
@@ -102,8 +121,39 @@ impl Packed {
     /// The panel that starts at column `col`.
     #[inline(always)]
     pub(super) fn panel(&self, col: usize) -> *const i32 {
-        self.memory
-            .ptr::<i32>()
-            .wrapping_add(col / self.width * self.blocks * (self.tables() + self.words()) * self.width)
+        self.memory.ptr::<i32>().wrapping_add(col / self.width * self.blocks * (self.head + self.words() * self.width))
+    }
+}
+
+/// The smallest type that holds each `f32` of a matrix exactly. Scales that come from 16-bit weights fit in 16 bits,
+/// which takes a tenth off what a decoding step reads.
+unsafe fn narrowest(table: &View) -> DType {
+    let all = |fits: fn(f32) -> bool| {
+        (0..table.shape[0] as isize).all(|row| {
+            // SAFETY: the caller vouches for the view.
+            let at = |col| unsafe { *table.at(row * table.strides[0] + col * table.strides[1]).cast::<f32>() };
+            (0..table.shape[1] as isize).map(at).all(fits)
+        })
+    };
+    if all(|scale| scale.to_bits() & 0xffff == 0) {
+        DType::BF16
+    } else if all(|scale| f16::from_f32(scale).to_f32() == scale) {
+        DType::F16
+    } else {
+        DType::F32
+    }
+}
+
+/// Writes values that `dtype` holds exactly.
+#[inline(always)]
+unsafe fn store(values: &[f32], dtype: DType, to: *mut u32) {
+    let halves = values.iter().enumerate().map(|(at, &value)| (to.cast::<u16>().wrapping_add(at), value));
+    // SAFETY: the caller has room for them.
+    unsafe {
+        match dtype {
+            DType::BF16 => halves.for_each(|(to, value)| to.write((value.to_bits() >> 16) as u16)),
+            DType::F16 => halves.for_each(|(to, value)| to.write(f16::from_f32(value).to_bits())),
+            _ => to.copy_from_nonoverlapping(values.as_ptr().cast(), values.len()),
+        }
     }
 }

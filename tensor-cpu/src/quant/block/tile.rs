@@ -70,10 +70,9 @@ unsafe fn tile<L: Lanes, const M: usize, const N: usize>(
     // SAFETY: the panel and the rows hold `blocks` blocks.
     unsafe {
         for block in 0..packed.blocks {
-            let (values, codes) =
-                (rows.values.add(row * stride + block * per_block), panel.add(packed.tables() * width));
+            let (values, codes) = (rows.values.add(row * stride + block * per_block), panel.add(packed.head));
             if M == 1 {
-                (0..(words + 1) * width)
+                (0..packed.head + words * width)
                     .step_by(16)
                     .for_each(|at| prefetch(panel.wrapping_add(at).wrapping_byte_add(PREFETCH)));
             }
@@ -83,15 +82,15 @@ unsafe fn tile<L: Lanes, const M: usize, const N: usize>(
                 (false, _) => float_sums::<L, M, N, 8>(values.cast(), stride, codes, words),
             };
             for j in 0..N {
-                let table = |index: usize| panel.add(index * width + j * lanes).cast::<f32>();
+                let scales = packed.scales::<L::Float>(panel, j * lanes);
                 let zeros = match packed.zero {
                     Some(zero) => L::Float::splat(zero),
-                    None => L::Float::load(table(1)),
+                    None => L::Float::load(codes.sub(width).add(j * lanes).cast()),
                 };
                 for i in 0..M {
                     let [scale, negated_sum] = *rows.summaries.add((row + i) * packed.blocks + block);
                     sums[i][j] = zeros.mul_add(L::Float::splat(negated_sum), sums[i][j]);
-                    totals[i][j] = sums[i][j].mul_add(L::Float::load(table(0)) * L::Float::splat(scale), totals[i][j]);
+                    totals[i][j] = sums[i][j].mul_add(scales * L::Float::splat(scale), totals[i][j]);
                 }
             }
             panel = codes.add(words * width);
