@@ -83,6 +83,13 @@ pub trait Backend: std::any::Any + Send + Sync {
         Ok(graph)
     }
 
+    /// A short cut for an eager call on a few values: writes one instruction of the operands, which are its registers,
+    /// to `out`, with the bits that the map's kernel would give. It says whether it did.
+    #[doc(hidden)]
+    fn map_few(&self, _instr: crate::op::Instr, _operands: [&[f32]; 2], _out: &mut [f32]) -> bool {
+        false
+    }
+
     /// How many host threads [`Backend::parallel_for`] uses.
     fn threads(&self) -> usize {
         1

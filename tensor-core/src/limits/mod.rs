@@ -164,6 +164,12 @@ pub(crate) fn check_copy(dtype: DType, shape: &[usize]) -> Result<()> {
     if bounds().is_enforced { check_room(bytes_of(&TensorType::new(dtype, shape))) } else { Ok(()) }
 }
 
+/// Whether the calling thread is within [`Limits::enforce`].
+#[inline]
+pub(crate) fn are_enforced() -> bool {
+    bounds().is_enforced
+}
+
 /// The product of the sizes, with 1 for each that is empty or unknown.
 fn elements(shape: &[Dim]) -> u64 {
     shape.iter().fold(1, |count, size| count.saturating_mul(size.known().unwrap_or(1).max(1) as u64))

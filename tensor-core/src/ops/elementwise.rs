@@ -9,9 +9,12 @@ use crate::{DType, Result, Scalar};
 /// Applies `op`, with its operands swapped if `reversed`.
 #[inline]
 pub(super) fn binary<T: Ops>(op: Binary, x: &T, other: Argument<T>, reversed: bool) -> Result<T> {
+    let instr = if reversed { Instr::Binary(op, 1, 0) } else { Instr::Binary(op, 0, 1) };
+    if let Some(result) = x.at_once(instr, Some(&other)) {
+        return Ok(result);
+    }
     let mut inputs: Inputs<T> = smallvec![x];
     let second = other.instr(x.element_type()?, &mut inputs)?;
-    let instr = if reversed { Instr::Binary(op, 1, 0) } else { Instr::Binary(op, 0, 1) };
     T::apply(Op::Map([Instr::Input(0), second, instr].into()), &inputs)
 }
 
@@ -38,7 +41,8 @@ pub trait Elementwise: Ops {
     /// Applies a function of one value.
     #[inline]
     fn unary(&self, op: Unary) -> Result<Self> {
-        Self::apply(Op::Map([Instr::Input(0), Instr::Unary(op, 0)].into()), &[self])
+        let instr = Instr::Unary(op, 0);
+        self.at_once(instr, None).map_or_else(|| Self::apply(Op::Map([Instr::Input(0), instr].into()), &[self]), Ok)
     }
 
     /// Applies a function of two values.

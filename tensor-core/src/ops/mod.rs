@@ -31,7 +31,7 @@ pub use resampling::{Resampling, Resize};
 pub use views::Views;
 
 use crate::error::ensure;
-use crate::op::Op;
+use crate::op::{Instr, Op};
 use crate::{DType, Dim, Dims, Result, Scalar, Tensor, TensorType};
 
 /// The outputs of an op.
@@ -63,6 +63,13 @@ pub trait Ops: Clone + 'static {
     /// Applies an op that has one output.
     fn apply(op: Op, inputs: &[&Self]) -> Result<Self> {
         only(&op, Self::apply_many(op.clone(), inputs)?)
+    }
+
+    /// One instruction of this value and `other`, for kinds that have a quicker way to it than [`Ops::apply`].
+    #[doc(hidden)]
+    #[inline]
+    fn at_once(&self, _instr: Instr, _other: Option<&Argument<Self>>) -> Option<Self> {
+        None
     }
 
     /// The value, for kinds that have computed one.

@@ -103,9 +103,9 @@ pub trait Views: Ops {
 
     /// Swaps two axes.
     fn transpose(&self, a: impl Axis, b: impl Axis) -> Result<Self> {
-        let mut axes: Axes = (0..self.ndim()?).collect();
-        axes.swap(self.axis(a)?, self.axis(b)?);
-        self.permute(axes)
+        let (a, b, mut axes) = (self.axis(a)?, self.axis(b)?, (0..self.ndim()?).collect::<Axes>());
+        axes.swap(a, b);
+        if a == b { Ok(self.clone()) } else { view(self, View::Permute(axes)) }
     }
 
     /// Swaps the last two axes.

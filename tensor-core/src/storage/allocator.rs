@@ -10,6 +10,12 @@ use crate::{Error, Result};
 /// A cache line, and the widest vector register.
 const ALIGNMENT: usize = 64;
 
+/// From this size blocks start on a page, as mapped ones do. Equal blocks would otherwise lie a cache line or two apart
+/// within their pages, and x86 stalls a load behind a store to the same place in another page: on Zen 4 that made adding
+/// two tensors up to four times as slow.
+const MEDIUM: usize = 16 << 10;
+const PAGE: usize = 4096;
+
 /// From this size blocks are mapped and pooled. glibc maps from the same size.
 const LARGE: usize = 128 << 10;
 
@@ -47,7 +53,7 @@ impl Block {
             let _ = map.advise(memmap2::Advice::HugePage);
             return Ok(Self(Pages::Mapped(map)));
         }
-        let padded = bytes.checked_add(ALIGNMENT).ok_or_else(refused)?;
+        let padded = bytes.checked_add(alignment(bytes)).ok_or_else(refused)?;
         let mut heap = Vec::new();
         heap.try_reserve_exact(padded).map_err(|_| refused())?;
         heap.resize(padded, 0);
@@ -81,9 +87,16 @@ impl Block {
 }
 
 #[inline]
+fn alignment(bytes: usize) -> usize {
+    if bytes >= MEDIUM { PAGE } else { ALIGNMENT }
+}
+
+/// The block within `heap`, which is longer than that by its alignment.
+#[inline]
 fn aligned(heap: &[u8]) -> std::ops::Range<usize> {
-    let start = heap.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-    start..start + heap.len() - ALIGNMENT
+    let alignment = alignment(heap.len().saturating_sub(PAGE));
+    let start = heap.as_ptr().addr().wrapping_neg() & (alignment - 1);
+    start..start + heap.len() - alignment
 }
 
 /// A source of host memory for tensors. Install one with [`set_allocator`].
@@ -141,8 +154,7 @@ impl Allocator for Pool {
     fn allocate(&self, bytes: usize) -> Result<Block> {
         if bytes < LARGE {
             let take = |recent: &RefCell<([Block; RECENT_BLOCKS], usize)>| {
-                let fits =
-                    |block: &&mut Block| matches!(&block.0, Pages::Heap(heap) if heap.len() == bytes + ALIGNMENT);
+                let fits = |block: &&mut Block| matches!(&block.0, Pages::Heap(heap) if heap.len() == bytes + alignment(bytes));
                 recent.borrow_mut().0.iter_mut().find(fits).map(std::mem::take)
             };
             return RECENT.try_with(take).ok().flatten().map_or_else(|| Block::new(bytes), Ok);

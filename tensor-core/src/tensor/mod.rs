@@ -16,8 +16,8 @@ pub use write::TensorMut;
 
 use crate::backend::{Buffer, dispatch};
 use crate::error::{bail, ensure};
-use crate::op::Op;
-use crate::ops::{Ops, Outputs};
+use crate::op::{Instr, Op};
+use crate::ops::{Argument, Ops, Outputs};
 use crate::{Constant, DType, Device, Dims, Expr, Result, TensorType};
 
 /// An N-dimensional array whose element type, rank and device are run-time values.
@@ -153,6 +153,10 @@ impl Ops for Tensor {
     #[inline]
     fn apply(op: Op, inputs: &[&Self]) -> Result<Self> {
         dispatch::eager_single(&op, inputs)
+    }
+
+    fn at_once(&self, instr: Instr, other: Option<&Argument<Self>>) -> Option<Self> {
+        dispatch::map_few(instr, self, other)
     }
 
     fn lift(tensor: Tensor) -> Self {

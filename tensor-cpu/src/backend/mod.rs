@@ -94,6 +94,10 @@ impl Backend for Cpu {
         }))
     }
 
+    fn map_few(&self, instr: Instr, operands: [&[f32]; 2], out: &mut [f32]) -> bool {
+        map::single::try_floats(self.machine.isa, instr, operands, out)
+    }
+
     fn threads(&self) -> usize {
         self.machine.threads()
     }
@@ -150,6 +154,7 @@ impl Kernel for Plain {
             match op {
                 Op::Map(program) => map::single::try_run(&self.0, program.instrs(), inputs, &mut outputs[0])?,
                 Op::Reduce { op, axes } => ops::reduce::try_matrix(&self.0, *op, axes, inputs[0], &mut outputs[0])?,
+                Op::MatMul => ops::matmul::try_small(&self.0, inputs[0], inputs[1], &mut outputs[0])?,
                 _ => false,
             }
         };

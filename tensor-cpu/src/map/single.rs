@@ -1,12 +1,13 @@
 //! One instruction on small, plainly laid out tensors: the usual eager call, which compiling would take longer than.
 
-use tensor_core::op::Instr;
+use tensor_core::op::{Binary, Instr};
 use tensor_core::{DType, Result, Tensor};
 
 use super::functions::{Call, Signature, Span, by_size, choose};
 use super::interpret::{Operand, gather};
 use crate::layout::View;
 use crate::runtime::{Machine, Scratch};
+use crate::simd::Isa;
 
 /// The most elements of an operand that is first copied into rows: 16 KiB of `f32`, which stays in L1.
 const MAX_COPIED: usize = 4096;
@@ -23,6 +24,26 @@ fn as_matrix(input: &Tensor, shape: &[usize], cols: usize) -> Result<Option<Oper
     Ok(Some(Operand { ptr: view.ptr, row_stride, col_stride }))
 }
 
+/// Applies a function from `f32` to `f32` to operands as long as `out`, and says whether it could.
+pub(crate) fn try_floats(isa: Isa, instr: Instr, operands: [&[f32]; 2], out: &mut [f32]) -> bool {
+    const F32: DType = DType::F32;
+    let (result, registers) = match instr {
+        Instr::Unary(op, a) => (op.result(F32), [a, a]),
+        Instr::Binary(op, a, b) if op != Binary::Pow => (op.result(F32, F32), [a, b]),
+        _ => return false,
+    };
+    let [Some(a), Some(b)] = registers.map(|register| operands.get(register)?.get(..out.len())) else { return false };
+    if !matches!(result, Ok(F32)) {
+        return false;
+    }
+    let span = |ptr: *mut f32| Span { ptr: ptr.cast(), stride: 0 };
+    let (signature, to) = (&Signature { instr, operand: F32, result: F32 }, span(out.as_mut_ptr()));
+    let from = [span(a.as_ptr().cast_mut()), span(b.as_ptr().cast_mut()), to];
+    // SAFETY: every span has these elements, and only `to` is written.
+    unsafe { choose(signature).0(&Call { isa, rows: 1, cols: out.len(), from, to, signature }) };
+    true
+}
+
 /// Runs a program that loads up to two operands and applies one function, and says whether it could.
 ///
 /// # Safety
@@ -36,7 +57,7 @@ pub(crate) unsafe fn try_run(
 ) -> Result<bool> {
     let (loads, instr) = match instrs {
         [_, last @ Instr::Unary(_, 0)] => (&instrs[..1], *last),
-        [_, _, last @ Instr::Binary(op, 0, 1)] if *op != tensor_core::op::Binary::Pow => (&instrs[..2], *last),
+        [_, _, last @ Instr::Binary(op, 0, 1)] if *op != Binary::Pow => (&instrs[..2], *last),
         _ => return Ok(false),
     };
     let Instr::Input(first) = loads[0] else { return Ok(false) };
@@ -48,8 +69,20 @@ pub(crate) unsafe fn try_run(
         return Ok(false);
     }
     let out = View::output(out)?;
-    let (size, mut cols) = (operand.size(), out.shape.last().copied().unwrap_or(1));
-    let mut rows = len / cols;
+    // Operands that all lie as the output does are one long row.
+    let is_flat = |load: &Instr| match *load {
+        Instr::Input(index) => inputs[index].len() == len && inputs[index].layout().is_contiguous(),
+        _ => false,
+    };
+    if let (true, Instr::Input(last)) = (loads.iter().all(is_flat), loads[loads.len() - 1]) {
+        let span = |ptr| Span { ptr, stride: 0 };
+        let from = [span(View::input(inputs[first])?.ptr), span(View::input(inputs[last])?.ptr), span(out.ptr)];
+        // SAFETY: every span has these elements.
+        unsafe { function(&Call { isa: machine.isa, rows: 1, cols: len, from, to: span(out.ptr), signature }) };
+        return Ok(true);
+    }
+    let (size, cols) = (operand.size(), out.shape.last().copied().unwrap_or(1));
+    let rows = len / cols;
     let (mut from, mut copies) = ([Span { ptr: out.ptr, stride: 0 }; 3], [None, None]);
     for ((load, span), copy) in loads.iter().zip(&mut from).zip(&mut copies) {
         // SAFETY: each copy holds the rows that are written to it, and an input is valid at the output's size.
@@ -76,9 +109,7 @@ pub(crate) unsafe fn try_run(
         }
     }
     let to = Span { ptr: out.ptr, stride: (cols * out.dtype.size()) as isize };
-    if from[..loads.len()].iter().all(|span| span.stride == (cols * size) as isize) {
-        (rows, cols) = (1, len);
-    } else if cols < super::MIN_ROW && rows > 4 * super::MIN_ROW {
+    if cols < super::MIN_ROW && rows > 4 * super::MIN_ROW {
         return Ok(false);
     }
     // SAFETY: every span has these rows and columns.

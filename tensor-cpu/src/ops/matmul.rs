@@ -1,12 +1,12 @@
 //! Batched matrix products of tensors.
 
-use tensor_core::DType;
+use tensor_core::{DType, Result, Tensor};
 
 use super::float;
 use crate::gemm::{Packed, Place, Product, Right, Sink, THIN, Unpacked, locate_rows};
 use crate::layout::{Floats, Space, View, innermost};
 use crate::runtime::Machine;
-use crate::simd::{MAX_LANES, Strided};
+use crate::simd::{MAX_LANES, Strided, Vector, dispatch};
 
 /// Whether a right operand of this size is better used as a few vectors than packed.
 pub(crate) fn is_thin(depth: usize, cols: usize) -> bool {
@@ -32,6 +32,35 @@ pub(crate) unsafe fn pack(machine: &Machine, b: View, keep: bool) -> Packed {
     };
     // SAFETY: the source is the view.
     unsafe { Packed::new(machine, &source, keep) }
+}
+
+/// Multiplies two small row-major matrices, which planning would take longer than, and says whether it could.
+///
+/// # Safety
+/// The tensors must be checked operands of a product, and `out` row-major.
+#[inline]
+pub(crate) unsafe fn try_small(machine: &Machine, a: &Tensor, b: &Tensor, out: &mut Tensor) -> Result<bool> {
+    /// The longest side. The whole of `b` then stays in L1 as it is.
+    const SMALL: usize = 16;
+    let (DType::F32, &[rows, depth], &[_, cols]) = (a.dtype(), a.shape(), b.shape()) else { return Ok(false) };
+    let (a, b) = (View::input(a)?.matrix(0), View::input(b)?.matrix(0));
+    if rows.max(depth).max(cols) > SMALL || b.col_stride != 1 {
+        return Ok(false);
+    }
+    let to = View::output(out)?.floats();
+    dispatch!(machine.isa, V => for row in 0..rows {
+        for col in (0..cols).step_by(V::LANES) {
+            // SAFETY: every access stops at the last column.
+            unsafe {
+                let mut sum = V::zero();
+                for k in 0..depth {
+                    sum = V::splat(*a.at(row, k).ptr).mul_add(V::load_upto(b.at(k, col).ptr, cols - col), sum);
+                }
+                sum.store_upto(to.add(row * cols + col), cols - col);
+            }
+        }
+    });
+    Ok(true)
 }
 
 /// Writes `a * b`, of `shape`, to the sink in row-major order. If `b` is `packed`, only its shape is used.

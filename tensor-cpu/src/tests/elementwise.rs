@@ -44,25 +44,51 @@ fn check_instr(instr: Instr, inputs: &[Tensor]) -> Result<()> {
     Ok(())
 }
 
+const UNARY: [Unary; 22] = {
+    use Unary::*;
+    [
+        Neg, Abs, Sign, Not, Floor, Ceil, Round, Trunc, Sqrt, Exp, Log, Sin, Cos, Tan, Tanh, Erf, Sigmoid, Silu, Gelu,
+        GeluTanh, IsNan, IsInf,
+    ]
+};
+
+const BINARY: [Binary; 18] = {
+    use Binary::*;
+    [Add, Sub, Mul, Div, Rem, Mod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le]
+};
+
+#[test]
+fn a_call_on_a_few_floats_gives_what_its_program_does() -> Result<()> {
+    let shown = |result: Result<Tensor>| result.map(|y| format!("{:?} {:?}", y.shape(), y.to_scalars())).ok();
+    let apply = |instrs: [Instr; 3], inputs: &[&Tensor]| shown(Tensor::apply(Op::Map(instrs.into()), inputs));
+    for (_, [device, _]) in &*DEVICES {
+        let all = edges(DType::F32)?.to(device)?;
+        let x = all.narrow(0, 3, 16)?.reshape([4, 4])?;
+        let (row, column) = (all.narrow(0, 15, 4)?, all.narrow(0, 1, 4)?.unsqueeze(1)?);
+        for op in UNARY {
+            assert_eq!(shown(x.unary(op)), apply([Instr::Input(0), Instr::Input(0), Instr::Unary(op, 0)], &[&x]));
+        }
+        for op in BINARY {
+            for y in [&x, &x.t()?, &x.flip([0, 1])?, &row, &column, &all.select(0, 9)?, &all] {
+                let program = [Instr::Input(0), Instr::Input(1), Instr::Binary(op, 0, 1)];
+                assert_eq!(shown(x.binary(op, y)), apply(program, &[&x, y]), "{op:?} with {y:?}");
+            }
+        }
+        let tenth = Instr::Const(DType::F32, 0.1f32.into());
+        assert_eq!(shown(&x - 0.1), apply([Instr::Input(0), tenth, Instr::Binary(Binary::Sub, 0, 1)], &[&x]));
+        assert_eq!(shown(0.1 - &x), apply([Instr::Input(0), tenth, Instr::Binary(Binary::Sub, 1, 0)], &[&x]));
+    }
+    Ok(())
+}
+
 #[test]
 fn every_function_matches_the_host_at_the_edges() -> Result<()> {
-    let unary = {
-        use Unary::*;
-        [
-            Neg, Abs, Sign, Not, Floor, Ceil, Round, Trunc, Sqrt, Exp, Log, Sin, Cos, Tan, Tanh, Erf, Sigmoid, Silu,
-            Gelu, GeluTanh, IsNan, IsInf,
-        ]
-    };
-    let binary = {
-        use Binary::*;
-        [Add, Sub, Mul, Div, Rem, Mod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le]
-    };
     for dtype in TYPES {
         let (row, column) = (edges(dtype)?, edges(dtype)?.unsqueeze(1)?);
         let alone = std::slice::from_ref(&row);
-        unary.iter().try_for_each(|&op| check_instr(Instr::Unary(op, 0), alone))?;
+        UNARY.iter().try_for_each(|&op| check_instr(Instr::Unary(op, 0), alone))?;
         TYPES.iter().try_for_each(|&to| check_instr(Instr::Cast(to, 0), alone))?;
-        binary.iter().try_for_each(|&op| check_instr(Instr::Binary(op, 0, 1), &[row.clone(), column.clone()]))?;
+        BINARY.iter().try_for_each(|&op| check_instr(Instr::Binary(op, 0, 1), &[row.clone(), column.clone()]))?;
         check_instr(Instr::Select(0, 1, 2), &[Random::new(0).tensor(&[23], DType::Bool)?, row, column])?;
     }
     Ok(())

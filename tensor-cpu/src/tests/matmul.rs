@@ -19,6 +19,13 @@ proptest! {
     }
 
     #[test]
+    fn small_products_match_the_host(m in size(17), k in size(17), n in size(17), seed: u64) {
+        let mut random = Random::new(seed);
+        let inputs = [random.tensor(&[m, k], DType::F32)?, random.tensor(&[k, n], DType::F32)?];
+        check_eager(&inputs, tolerance(DType::F32), |x| x[0].matmul(&x[1]))?;
+    }
+
+    #[test]
     fn packed_products_with_epilogues_match_the_host(
         batch in prop::collection::vec(size(3), 0..2), m in size(20), k in size(70), n in size(90), dtype in float(),
         seed: u64,

@@ -3,6 +3,7 @@
 
 mod concat;
 mod eager;
+mod few;
 mod view;
 
 use std::mem::replace;
@@ -12,6 +13,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub(crate) use concat::concat;
 pub(crate) use eager::{common_device, eager, eager_into, eager_single, generate, map_into, scatter_into};
+pub(crate) use few::map_few;
 pub(crate) use view::view;
 
 use super::memory::Memory;
@@ -37,7 +39,7 @@ fn check(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Output>> {
     infer(op, &types)?.iter().map(concrete).collect()
 }
 
-/// As [`check`] for an op with one output, with short cuts for the usual maps and reductions.
+/// As [`check`] for an op with one output, with short cuts for the usual maps, reductions and products.
 #[inline]
 fn check_single(op: &Op, inputs: &[&Tensor]) -> Result<Output> {
     if let Op::Map(program) = op
@@ -53,6 +55,14 @@ fn check_single(op: &Op, inputs: &[&Tensor]) -> Result<Output> {
         let mut shape = copied(x.shape());
         shape[axis] = 1;
         return Ok((x.dtype, shape));
+    }
+    if let (Op::MatMul, [a, b]) = (op, inputs)
+        && let (DType::F32, DType::F32, &[rows, inner], &[depth, cols]) = (a.dtype, b.dtype, a.shape(), b.shape())
+        && inner == depth
+        && !crate::limits::are_enforced()
+    {
+        element_count(&[rows, cols])?;
+        return Ok((DType::F32, copied(&[rows, cols])));
     }
     Ok(check(op, inputs)?.swap_remove(0))
 }
