@@ -49,7 +49,17 @@ fn errors_give_the_line_and_the_column() {
     assert_fails(toolkit::parse("g () => (y)\n<int64 é"), "line 2, column 8: expected a name");
     assert_fails(toolkit::parse("g () => () <float a = {1e99}> {}"), "line 1, column 24: `1e99` is not a valid f32");
     assert_fails(toolkit::parse("\"g () => () {}"), "line 1, column 1: this string never ends");
+    assert_fails(toolkit::parse("g () => () {y = A <a = @\"\"> ()}"), "line 1, column 24: a reference needs the name");
     assert_fails(toolkit::parse(format!("g ({}", "seq(".repeat(100_000))), "nest over 30 deep");
+}
+
+#[test]
+fn an_empty_list_of_each_type_prints_as_it_was_written() {
+    for kind in ["floats", "ints", "strings", "tensors", "graphs", "sparse_tensors", "type_protos"] {
+        let node = format!("y = A <a: {kind} = []> ()");
+        let text = printed(&toolkit::parse(format!("g () => () {{{node}}}")).unwrap());
+        assert!(String::from_utf8(text).unwrap().contains(&node), "{kind}");
+    }
 }
 
 #[test]

@@ -222,7 +222,10 @@ impl Parser<'_> {
         self.cursor.expect("=")?;
         let mut start = self.cursor;
         let value = if self.cursor.eat("@") {
-            AttributeProto { ref_attr_name: Some(self.cursor.name()?), r#type: stated, ..AttributeProto::default() }
+            // In a message, an empty name means that there is no reference.
+            let referent = Some(self.cursor.name()?).filter(|referent| !referent.is_empty());
+            let referent = referent.ok_or_else(|| start.error("a reference needs the name of an attribute"))?;
+            AttributeProto { ref_attr_name: Some(referent), r#type: stated, ..AttributeProto::default() }
         } else if self.cursor.eat("[") {
             self.attribute_list(stated, start)?
         } else {

@@ -226,6 +226,7 @@ impl<W: Write> Printer<W> {
             (TENSORS, ..) => self.list(brackets, &a.tensors, |this, tensor| this.tensor(tensor, false)),
             (GRAPHS, ..) => self.list(brackets, &a.graphs, Self::graph),
             (TYPE_PROTOS, ..) => self.list(brackets, &a.type_protos, Self::ty),
+            (SPARSE_TENSORS, ..) if a.sparse_tensors.is_empty() => self.put("[]"),
             (kind, ..) => {
                 Err(unprintable(format_args!("the attribute {:?}, of type {}", a.name(), attribute_type_name(kind))))
             }
