@@ -22,8 +22,8 @@ pub(super) const MAX_DEPTH: usize = if cfg!(test) { 48 } else { 1024 };
 const MAX_PANEL: usize = 32 << 10;
 /// The block of an unpacked row-major operand that is packed at a time. It is wide, since memory delivers a long row
 /// several times faster than the same bytes down a column.
-const ROW_MAJOR_DEPTH: usize = if cfg!(test) { 24 } else { 256 };
-const ROW_MAJOR_COLS: usize = if cfg!(test) { 64 } else { 256 };
+const ROW_MAJOR_DEPTH: usize = if cfg!(test) { 24 } else { 384 };
+const ROW_MAJOR_COLS: usize = if cfg!(test) { 64 } else { 192 };
 
 /// `target[.., cols] = rows * right[.., cols]`, where `cols` starts at a panel and ends at one or at the last column.
 ///

@@ -74,8 +74,15 @@ impl Product<'_> {
         let region_cols = REGION / rows.div_ceil(row_blocks);
         let mut col_blocks = cols.div_ceil(region_cols.max(col_unit));
         if threads > 1 {
+            // Each cut of the columns shortens the runs in which a row-major operand is read: by a quarter of the speed
+            // at eight cuts on Zen 3, when memory is the limit.
+            let tasks = match (self.right)(0) {
+                Right::Strided(right) if right.col_stride == 1 && rows <= THIN => 1,
+                Right::Strided(right) if right.col_stride == 1 && rows <= cols && row_blocks == 1 => 2,
+                _ => TASKS_PER_THREAD,
+            };
             // Cutting rows has each thread read all of the right operand, and cutting columns all of the left.
-            let wanted = (threads * TASKS_PER_THREAD).div_ceil(batch);
+            let wanted = (threads * tasks).div_ceil(batch);
             if rows > cols || col_units < threads {
                 let most = (rows / (4 * TILE_ROWS)).max(threads).min(row_units);
                 row_blocks = row_blocks.max(wanted.div_ceil(col_blocks).min(most));

@@ -143,7 +143,18 @@ unsafe fn add_rows<V: Vector, const ROWS: usize>(weights: *const f32, right: Str
     // SAFETY: the caller vouches for `ROWS` x `cols` elements.
     unsafe {
         let weights = *weights.cast::<[f32; ROWS]>();
-        for col in (0..cols).step_by(V::LANES) {
+        let whole = cols - cols % (2 * V::LANES);
+        for col in (0..whole).step_by(2 * V::LANES) {
+            let (mut low, mut high) = (V::load(to.add(col)), V::load(to.add(col + V::LANES)));
+            for (k, weight) in weights.into_iter().enumerate() {
+                let from = right.at(k, 0).ptr.add(col);
+                low = V::splat(weight).mul_add(V::load(from), low);
+                high = V::splat(weight).mul_add(V::load(from.add(V::LANES)), high);
+            }
+            low.store(to.add(col));
+            high.store(to.add(col + V::LANES));
+        }
+        for col in (whole..cols).step_by(V::LANES) {
             let mut sum = V::load_upto(to.add(col), cols - col);
             for (k, weight) in weights.into_iter().enumerate() {
                 sum = V::splat(weight).mul_add(V::load_upto(right.at(k, 0).ptr.add(col), cols - col), sum);

@@ -102,6 +102,16 @@ unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize,
         // SAFETY: `low` and `high` are offsets of the source, so each column has the bytes between them.
         unsafe { transposed_words(source.ptr.offset(low), source.col_stride, span, cols) }
     });
+    if let Some(words) = &words
+        && source.segments == 1
+        && source.row_stride == 1
+        && source.len.is_multiple_of(4)
+    {
+        for (line, words) in panel.chunks_exact_mut(width).zip(words.chunks_exact(cols)) {
+            line.iter_mut().zip(words).for_each(|(quad, word)| *quad = word ^ u32::from_le_bytes([flip; 4]));
+        }
+        return;
+    }
     for (row, &offset) in rows.iter().enumerate() {
         let line = &mut panel[row / 4 * width..][..cols];
         let placed = |byte: u8| u32::from(byte ^ flip) << (row % 4 * 8);
@@ -148,19 +158,22 @@ unsafe fn transposed_words(first: *const u8, stride: isize, len: usize, cols: us
 /// Whether, in each pair of bytes of `quads` taken together, the weights of each sign sum to no more than the limit.
 #[inline(always)]
 fn is_safe<const N: usize>(quads: [&[i8]; N]) -> bool {
-    let pairs = quads.map(|quad| quad.as_chunks::<2>().0);
-    let mut peak = 0;
-    for index in 0..pairs[0].len() {
-        let (mut above, mut below) = (0, 0);
-        for quad in pairs {
-            let both = i16::from_le_bytes(quad[index].map(|weight| weight as u8));
-            for weight in [both << 8 >> 8, both >> 8] {
-                (above, below) = (above + weight.max(0), below - weight.min(0));
+    /// The pairs in a quad of the narrowest panel. A fixed count is what lets the compiler vectorise this.
+    const PAIRS: usize = 16;
+    let mut spare = [0; PAIRS];
+    for at in (0..quads[0].len()).step_by(2 * PAIRS) {
+        let (mut above, mut below) = ([0i16; PAIRS], [0i16; PAIRS]);
+        for quad in quads {
+            for (pair, bytes) in quad[at..at + 2 * PAIRS].as_chunks::<2>().0.iter().enumerate() {
+                let both = i16::from_le_bytes(bytes.map(|weight| weight as u8));
+                let (low, high) = (both << 8 >> 8, both >> 8);
+                above[pair] += low.max(0) + high.max(0);
+                below[pair] += low.min(0) + high.min(0);
             }
         }
-        peak = peak.max(above).max(below);
+        (0..PAIRS).for_each(|pair| spare[pair] |= (MAX_SUM - above[pair]) | (MAX_SUM + below[pair]));
     }
-    peak <= MAX_SUM
+    spare.into_iter().fold(0, |all, spare| all | spare) >= 0
 }
 
 #[inline(always)]
