@@ -93,7 +93,8 @@ def dense_files() -> Iterator[tuple[int, bytes]]:
             yield NPY, out.getvalue()
     weights = {"weight": np.ones((2, 2), np.float32), "bias": np.ones(2, np.float32)}
     yield SAFETENSORS, safetensors(weights | {"steps": matrix}, {"by": "me"})
-    state = {"training/steps": np.array(3, np.uint64), "training/random": np.array([1, 2], np.uint64)}
+    state: dict[str, np.ndarray] = {"training/steps": np.array(3, np.uint64)}
+    state["training/random"] = np.array([1, 2], np.uint64)
     for name, value in weights.items():
         state[f"training/state/{name}/step"] = np.array(3, np.uint64)
         state |= {f"training/state/{name}/{kind}": value for kind in ("exp_avg", "exp_avg_sq")}
@@ -114,7 +115,7 @@ def main() -> None:
     cases = sorted(path.parent for folder in args.cases for path in folder.rglob("model.onnx"))
     models = [model for model in map(with_inputs, cases) if model.ByteSize() <= MAX_BYTES] + list(unusual_models())
     seeds: dict[str, list[bytes]] = {"model": [], "text": [], "files": []}
-    tensors = {}
+    tensors: dict[int, tuple[int, bytes]] = {}
     for index, model in enumerate(models):
         model.model_version = MODES[index % len(MODES)]
         seeds["model"].append(model.SerializeToString())
