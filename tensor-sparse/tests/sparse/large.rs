@@ -154,6 +154,25 @@ fn regular_rows_give_the_same_entries_as_any_others() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn rows_of_any_two_lengths_add_up() -> Result<()> {
+    const SHAPE: [usize; 2] = [900, 700];
+    let draw = &mut Draw::new(3, &DEVICES[1], DType::F32);
+    for lengths in [&[0, 1, 2, 5, 60, 127, 128, 600][..], &[0, 0, 0, 0, 0, 1], &[0, 1, 126, 127]] {
+        let [first, second] = [1.0, 2.0].map(|value| {
+            let mut entries = Vec::new();
+            for row in 0..SHAPE[0] {
+                let (start, len) = (draw.below(100), draw.pick(lengths));
+                entries.extend((start..start + len).map(|column| (vec![row as i64, column as i64], value)));
+            }
+            entries
+        });
+        let (a, b) = (build(&first, &SHAPE, &DEVICES[1])?, build(&second, &SHAPE, &DEVICES[1])?);
+        holds(a.add(&b), summed([first, second].concat()));
+    }
+    Ok(())
+}
+
 /// A dense form of this matrix, or of its gradient, would take 160 GB.
 #[test]
 fn gradients_stay_sparse_and_can_be_differentiated_again() -> Result<()> {
