@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::api::{self, LIBRARIES};
+use crate::gpu::install_driver;
 use crate::system::oldest_cargo;
 use crate::workspace::{built, cargo, command, output, root, run};
 
@@ -55,6 +56,7 @@ fn block<'a>(page: &'a str, language: &str) -> Result<&'a str> {
 }
 
 fn projects(scratch: &Path) -> Result<()> {
+    install_driver()?;
     let mut patches = String::from("[patch.crates-io]\n");
     for name in LIBRARIES {
         let package = built(&format!("package/{name}-{VERSION}.crate"));
