@@ -6,6 +6,7 @@ use std::{env, process};
 use anyhow::Result;
 
 use crate::python::python;
+use crate::system::packages;
 use crate::workspace::root;
 
 #[derive(clap::Args)]
@@ -17,6 +18,9 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<()> {
+    if args.arguments.iter().any(|argument| argument == "web") {
+        packages(&["chromium"])?;
+    }
     let mut bench = python()?;
     bench.current_dir(env::current_dir()?).env("PYTHONPATH", root().join("xtask/python"));
     process::exit(bench.args(["-m", "bench"]).args(args.arguments).status()?.code().unwrap_or(1))
