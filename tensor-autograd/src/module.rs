@@ -119,7 +119,7 @@ fn set_training(module: &mut (impl Module + ?Sized), is_training: bool) {
 fn tensors_mut(module: &mut (impl Module + ?Sized)) -> Result<BTreeMap<String, &mut Tensor>> {
     let mut found = Vec::new();
     module.visit_mut("", &mut |name, leaf| match leaf {
-        LeafMut::Parameter(parameter) => found.push(parameter.tensor_mut().map(|tensor| (name.to_owned(), tensor))),
+        LeafMut::Parameter(parameter) => found.push(parameter.own_tensor().map(|tensor| (name.to_owned(), tensor))),
         LeafMut::Buffer(tensor) => found.push(Ok((name.to_owned(), tensor))),
         LeafMut::Training(_) => {}
     });
@@ -159,7 +159,8 @@ pub struct Buffer(Mutex<Tensor>);
 impl Buffer {
     /// A buffer with this first value.
     pub fn new(tensor: Tensor) -> Self {
-        Self(Mutex::new(tensor))
+        // A clone is a value of its own, which can be written even if `tensor` is a view.
+        Self(Mutex::new(tensor.clone()))
     }
 
     /// The value.

@@ -52,7 +52,7 @@ macro_rules! stored_methods {
     ($($(#[$doc:meta])* $name:ident $op:ident;)*) => {$(
         $(#[$doc])*
         pub fn $name(&self, other: impl Operand<T>) -> Result<Self> {
-            self.at_stored(Binary::$op, other.other())
+            self.at_stored(other.other(), |x, number| x.$op(number), |x, y| x.$op(y))
         }
     )*};
 }
@@ -148,13 +148,13 @@ impl<T: Ops> SparseTensor<T> {
 
     stored_methods! {
         /// `self + other` at the positions that `self` stores, and zero elsewhere.
-        add_stored Add;
+        add_stored add;
         /// `self - other` at the positions that `self` stores, and zero elsewhere.
-        sub_stored Sub;
+        sub_stored sub;
         /// `self * other` at the positions that `self` stores, which all stay stored.
-        mul_stored Mul;
+        mul_stored mul;
         /// `self / other` at the positions that `self` stores, and zero elsewhere.
-        div_stored Div;
+        div_stored div;
     }
 
     /// The shape that two tensors broadcast to, and both with its rank and with the same axes sparse.
@@ -182,9 +182,14 @@ impl<T: Ops> SparseTensor<T> {
         Self::new(pattern, values)
     }
 
-    fn at_stored(&self, op: Binary, other: Other<T>) -> Result<Self> {
+    fn at_stored(
+        &self,
+        other: Other<T>,
+        with_number: fn(&T, Scalar) -> Result<T>,
+        with_values: fn(&T, T) -> Result<T>,
+    ) -> Result<Self> {
         let (own, theirs) = match other {
-            Other::Number(number) => return self.with_values(self.values.binary(op, number)?),
+            Other::Number(number) => return self.with_values(with_number(&self.values, number)?),
             Other::Dense(dense) => {
                 let own = self.broadcast_to(&broadcast(self.shape(), &sizes(dense)?)?)?;
                 let theirs = own.sample(dense)?;
@@ -198,7 +203,7 @@ impl<T: Ops> SparseTensor<T> {
                 (own, theirs)
             }
         };
-        own.with_values(own.values.binary(op, theirs)?)
+        own.with_values(with_values(&own.values, theirs)?)
     }
 
     /// The blocks of a tensor that broadcasts to this one, at each entry. They broadcast to the values.

@@ -5,7 +5,7 @@ use tensor_core::op::{Axes, Reduction};
 use tensor_core::ops::{Axis, AxisList};
 use tensor_core::prelude::*;
 
-use crate::pattern::{Grouping, count};
+use crate::pattern::Grouping;
 use crate::tensor::{pick, sizes};
 use crate::{SparseTensor, ensure};
 
@@ -15,7 +15,7 @@ use crate::{SparseTensor, ensure};
 pub enum Statistic {
     /// The sum.
     Sum,
-    /// The mean. That of integers is truncated to an integer.
+    /// The mean of floats.
     Mean,
     /// The product.
     Product,
@@ -44,7 +44,7 @@ macro_rules! reductions {
 
 /// Reductions over any axes, sparse or dense; `..` stands for all. With `keep`, those stay with size 1.
 ///
-/// The elements that are not stored count as the zeros they are, so each result equals the dense one.
+/// The elements that are not stored count as the zeros they are, so each result equals the dense one, in type too.
 /// [`SparseTensor::reduce_stored`] leaves them out.
 ///
 /// ```
@@ -60,7 +60,7 @@ impl<T: Ops> SparseTensor<T> {
     reductions! {
         /// The sum.
         sum Sum;
-        /// The mean. That of integers is truncated to an integer.
+        /// The mean of floats.
         mean Mean;
         /// The product.
         prod Product;
@@ -134,11 +134,10 @@ impl<T: Ops> SparseTensor<T> {
         let groups = self.pattern.project(kept.filter(|axis| keep || axis.is_some()), &self.device())?;
         let within: Vec<usize> = dense.iter().filter_map(|&axis| self.value_axis(axis)).collect();
 
-        let (dtype, is_mean) = (self.dtype(), matches!(statistic, Mean | MeanSquare));
-        let needs_floats = matches!(statistic, LogSum | LogSumExp);
-        ensure!(dtype.is_float() || !needs_floats, DType, "{statistic:?} needs floats, but got {dtype}");
-        ensure!(dtype != DType::Bool || matches!(statistic, Min | Max), DType, "{statistic:?} is not defined for bool");
-        let wide = if is_mean && dtype.is_integer() && dtype.bits() < 64 { DType::I64 } else { dtype.accumulator() };
+        let dtype = if matches!(statistic, Min | Max) { self.dtype() } else { self.dtype().total() };
+        let needs_floats = matches!(statistic, Mean | MeanSquare | LogSum | LogSumExp);
+        ensure!(dtype.is_float() || !needs_floats, DType, "{statistic:?} needs floats, but got {}", self.dtype());
+        let wide = dtype.accumulator();
         let x = self.values.cast(wide)?;
         let x = if matches!(statistic, SumSquare | MeanSquare) { x.square()? } else { x };
 
@@ -158,14 +157,7 @@ impl<T: Ops> SparseTensor<T> {
             Sum | SumSquare => sum(&x)?,
             LogSum => sum(&x)?.log()?,
             Mean | MeanSquare if !counts_zeros => sum(&x)?.div(per_group(wide, &|stored| stored as f64 * block))?,
-            Mean | MeanSquare if wide.is_float() => sum(&x)?.div(lane * block)?,
-            Mean | MeanSquare => {
-                let total = count(&axes.iter().map(|&axis| self.shape()[axis]).collect::<Vec<_>>());
-                match total.and_then(|total| i64::try_from(total).ok()) {
-                    Some(total) => sum(&x)?.div(total)?,
-                    None => sum(&x)?.mul(0)?,
-                }
-            }
+            Mean | MeanSquare => sum(&x)?.div(lane * block)?,
             Product => combined(Reduction::Product)?,
             Min => combined(Reduction::Min)?,
             Max => combined(Reduction::Max)?,

@@ -203,9 +203,19 @@ export abstract class Elementwise extends Resource<Dense> {
     return this.apply("mul", other);
   }
 
-  /** The quotient, which for integers is rounded towards zero. */
+  /** The quotient of floats. For integers see `divFloor` and `divTrunc`. */
   div(other: Operand): Tensor {
     return this.apply("div", other);
+  }
+
+  /** The quotient, rounded down. */
+  divFloor(other: Operand): Tensor {
+    return this.apply("div_floor", other);
+  }
+
+  /** The quotient, rounded towards zero. */
+  divTrunc(other: Operand): Tensor {
+    return this.apply("div_trunc", other);
   }
 
   /** The remainder, with the sign of `other`. */

@@ -21,12 +21,12 @@ export function geometry({ stride = 1, padding = 0, dilation = 1, groups = 1 }: 
 
 /** The methods of {@link Tensor} that compute new tensors. They have NumPy's and PyTorch's meanings. */
 export abstract class Operations extends Elementwise {
-  /** The sum along some axes, which `keep` leaves in place with size 1. */
+  /** The sum along some axes, which `keep` leaves in place with size 1. That of integers or bools has 64 bits. */
   sum(axes?: Axes, keep = false): Tensor {
     return this.apply("sum", axes, keep);
   }
 
-  /** The mean along some axes. */
+  /** The mean of floats along some axes. */
   mean(axes?: Axes, keep = false): Tensor {
     return this.apply("mean", axes, keep);
   }

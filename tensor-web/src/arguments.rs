@@ -100,6 +100,12 @@ impl Read for Operand {
 
     fn read(argument: Argument) -> Option<Self> {
         match argument {
+            // JavaScript has one kind of number, so a whole one is an integer. Only a float has a negative zero.
+            Argument::Number(Scalar::Float(x))
+                if x.fract() == 0.0 && x.abs() <= MAX_SAFE_INTEGER && x.to_bits() != (-0f64).to_bits() =>
+            {
+                Some(Self::Number(Scalar::Int(x as i64)))
+            }
             Argument::Number(number) => Some(Self::Number(number)),
             other => Var::read(other).map(Self::Dense),
         }

@@ -24,11 +24,13 @@ fn on_host(name: &str, dtype: DType, args: &mut Arguments) -> Result<Tensor> {
         "from" => {
             let (Bytes(bytes), shape) = (args.take("the data")?, args.shape()?);
             let stored = Tensor::from_bytes(&bytes, args.take("the data's type")?, &shape)?;
-            stored.to(&tensor_cpu::device_with_threads(1))?.cast(dtype)
+            converted(&stored, dtype)
         }
         "full" => Tensor::full(&args.shape()?, args.take::<Scalar>("the value")?, dtype),
         "eye" => Tensor::eye(args.take("the size")?, dtype),
-        "arange" => Tensor::arange::<f64>(args.take("start")?, args.take("end")?, args.take("step")?)?.cast(dtype),
+        "arange" => {
+            converted(&Tensor::arange::<f64>(args.take("start")?, args.take("end")?, args.take("step")?)?, dtype)
+        }
         "linspace" => Tensor::linspace(args.take("start")?, args.take("end")?, args.take("count")?, dtype),
         "rand" => with_generator(|random| random.uniform(&args.shape()?, 0.0, 1.0, dtype)),
         "randn" => with_generator(|random| random.normal(&args.shape()?, 0.0, 1.0, dtype)),
@@ -37,6 +39,17 @@ fn on_host(name: &str, dtype: DType, args: &mut Arguments) -> Result<Tensor> {
         }
         _ => unknown(),
     }
+}
+
+/// `numbers` as `dtype`, which must hold them if it is an integer type.
+fn converted(numbers: &Tensor, dtype: DType) -> Result<Tensor> {
+    let numbers = numbers.to(&tensor_cpu::device_with_threads(1))?;
+    if dtype.is_integer() && dtype != numbers.dtype() && !numbers.is_empty() {
+        for extreme in [numbers.min(.., false)?, numbers.max(.., false)?] {
+            Tensor::full(&[], extreme.to_scalars()?[0], dtype)?;
+        }
+    }
+    numbers.cast(dtype)
 }
 
 /// Restarts the stream of random numbers.

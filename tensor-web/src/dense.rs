@@ -61,7 +61,7 @@ fn elementwise(name: &str, x: &Var, args: &mut Arguments) -> Result<Var> {
     }
     unary!(neg abs sign not floor ceil round trunc sqrt rsqrt square recip exp expm1 log log1p log2 log10);
     unary!(sin cos tan asin acos atan sinh cosh tanh erf sigmoid silu gelu relu softplus is_nan is_inf t);
-    binary!(add sub mul div remainder pow minimum maximum atan2 and or xor eq ne lt le gt ge leaky_relu);
+    binary!(add sub mul div div_floor div_trunc remainder pow minimum maximum atan2 and or xor eq ne lt le gt ge leaky_relu);
     match name {
         "cast" => x.cast(args.take("the dtype")?),
         "clamp" => with_operand!(args, |low| with_operand!(args, |high| x.clamp(low, high))),

@@ -135,7 +135,7 @@ fn add_to_slice(node: &Node, record: &Record, grad: &Var, pending: &mut Pending)
         && *step == 1
         && let Some((_, total)) = pending.get_mut(&parent.id)
     {
-        total.tensor_mut()?.view_mut()?.narrow(*axis, start.size()?, len.size()?)?.add_assign(grad.tensor()?)?;
+        total.own_tensor()?.view_mut()?.narrow(*axis, start.size()?, len.size()?)?.add_assign(grad.tensor()?)?;
         return Ok(true);
     }
     Ok(false)

@@ -63,7 +63,7 @@ impl Gradients {
                     *total = added_to(&part, &(self.rows.remove(&id).unwrap_or_default(), total.clone()))?;
                 }
                 Some(total) if total.requires_grad() || part.requires_grad() => *total = total.add(part)?,
-                Some(total) => total.tensor_mut()?.add_assign(part.tensor()?)?,
+                Some(total) => total.own_tensor()?.add_assign(part.tensor()?)?,
                 None => drop(self.values.insert(id, part)),
             }
         }
@@ -103,7 +103,7 @@ impl Gradients {
     fn change(&mut self, change: impl Fn(&mut Tensor) -> Result<()>) -> Result<()> {
         self.values.values_mut().try_for_each(|grad| {
             grad.node = None;
-            change(grad.tensor_mut()?)
+            change(grad.own_tensor()?)
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use tensor_core::Result;
-use tensor_core::op::{Binary, Unary};
+use tensor_core::op::Unary;
 use tensor_core::ops::{Arg, Elementwise};
 
 use super::Var;
@@ -14,7 +14,7 @@ macro_rules! operator {
             type Output = Result<Var>;
 
             fn $method(self, other: A) -> Result<Var> {
-                self.binary(Binary::$name, other)
+                <Var as Elementwise>::$method(&self, other)
             }
         }
         operator!($name $method $reversed for $var, after f64 i32);

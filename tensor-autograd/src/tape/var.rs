@@ -47,7 +47,8 @@ pub fn trace(inputs: &[TensorType], body: impl FnOnce(&[Var]) -> Result<Vec<Var>
 impl Var {
     /// A value to find gradients for.
     pub fn parameter(tensor: Tensor) -> Self {
-        Self { data: Data::Tensor(tensor), node: Some(Node::new(smallvec![], None)) }
+        // A clone is a value of its own, which can be written even if `tensor` is a view.
+        Self { data: Data::Tensor(tensor.clone()), node: Some(Node::new(smallvec![], None)) }
     }
 
     /// The value. There is none inside [`trace`].
@@ -65,6 +66,13 @@ impl Var {
             Data::Tensor(tensor) => Ok(tensor),
             Data::Traced(_) => Err(no_value()),
         }
+    }
+
+    /// As [`Var::tensor_mut`], to change this value alone even if it is a view of another.
+    pub(crate) fn own_tensor(&mut self) -> Result<&mut Tensor> {
+        let tensor = self.tensor_mut()?;
+        *tensor = tensor.clone();
+        Ok(tensor)
     }
 
     /// The size of each axis. Inside [`trace`] use [`Ops::dims`], whose sizes may be symbolic.
@@ -191,6 +199,13 @@ impl Ops for Var {
         match &self.data {
             Data::Tensor(tensor) => tensor.to_dims(),
             Data::Traced(expr) => expr.to_dims(),
+        }
+    }
+
+    fn marked_as_view(self) -> Self {
+        match self.data {
+            Data::Tensor(tensor) => Self { data: Data::Tensor(tensor.marked_as_view()), ..self },
+            Data::Traced(_) => self,
         }
     }
 

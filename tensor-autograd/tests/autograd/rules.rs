@@ -64,6 +64,7 @@ fn indices(values: &[i64], shape: &[usize]) -> Var {
 
 #[test]
 fn functions_of_one_value() {
+    check(&[&[4]], |x| x[0].add(2)?.log2()?.add(x[0].add(3)?.log10()));
     use Unary::*;
     for op in [
         Neg, Abs, Exp, Expm1, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Atanh, Erf, Sigmoid,

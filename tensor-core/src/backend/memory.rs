@@ -52,7 +52,7 @@ impl Memory {
         if buffer.is_foreign() {
             self.device.backend().discard(&buffer);
         }
-        Ok(Tensor { buffer, layout, dtype, device: self.device.clone() })
+        Ok(Tensor { buffer, layout, dtype, device: self.device.clone(), is_new_view: false.into() })
     }
 
     /// The smallest buffer that is large enough and, of those, the one most likely to be in cache.

@@ -8,7 +8,7 @@ use crate::{Dim, Result};
 pub(super) fn conv_weights<T: Ops>(conv: &Conv, size: &[Dim], x: &T, grad: &T) -> Result<T> {
     let (groups, outputs) = (Dim::from(conv.groups), grad.dim(1)?);
     let grad = grad.flatten(2, -1)?.reshape_axes(1..2, [&groups, &outputs.div_floor(&groups)])?;
-    let products = grad.matmul(&patches(conv, x, size)?.t()?)?.sum(0, false)?;
+    let products = grad.matmul(&patches(conv, x, size)?.t()?)?.reduce(Reduction::Sum, 0, false)?;
     products.reshape_axes(0..3, [&outputs, &x.dim(1)?.div_floor(&groups)].into_iter().chain(size))
 }
 

@@ -82,6 +82,6 @@ pub(super) fn pool<T: Ops>(pool: &Pool, x: &T) -> Result<T> {
     let PoolKind::Mean { count_padding } = pool.kind else { return reduce_windows(pool, x, Reduction::Max, false) };
     let wide = x.cast(x.element_type()?.accumulator())?;
     reduce_windows(pool, &wide, Reduction::Sum, false)?
-        .div(window_sizes(pool, &wide, count_padding))?
+        .binary(crate::op::Binary::Div, window_sizes(pool, &wide, count_padding))?
         .cast(x.element_type()?)
 }

@@ -15,7 +15,9 @@ pub(super) fn sparse<T: Ops>(op: &SparseOp, a: &T, b: &T) -> Result<T> {
             let zeros = terms.scalar_like(0)?.broadcast_to([Dim::from(csr.height()), b.dim(1)?])?;
             zeros.index_add(0, &T::lift(csr.entry_rows()?), &terms)
         }
-        SparseOp::Sddmm(csr) => pick(&a, &csr.entry_rows()?)?.mul(pick(&b, csr.tensors()[1]))?.sum(1, false),
+        SparseOp::Sddmm(csr) => {
+            pick(&a, &csr.entry_rows()?)?.mul(pick(&b, csr.tensors()[1]))?.reduce(crate::op::Reduction::Sum, 1, false)
+        }
         SparseOp::SpGemm(matrices) => {
             let (terms, factors) = terms(matrices)?;
             T::apply(Op::Sparse(SparseOp::SpMM(terms)), &[&pick(&a, &factors)?, &b.unsqueeze(1)?])?.squeeze(1)

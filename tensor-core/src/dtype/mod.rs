@@ -142,6 +142,18 @@ impl DType {
         if self.is_float() && self != Self::F64 { Self::F32 } else { self }
     }
 
+    /// The type of a sum or a product of many elements, as in NumPy: `u64` for unsigned integers, `i64` for signed ones
+    /// and bool, else this type.
+    #[inline]
+    pub fn total(self) -> Self {
+        match self.class() {
+            Class::Unsigned => Self::U64,
+            Class::Signed => Self::I64,
+            _ if self == Self::Bool => Self::I64,
+            _ => self,
+        }
+    }
+
     /// The lowest and the highest finite value.
     pub fn limits(self) -> (Scalar, Scalar) {
         let symmetric = |max: f64| (Scalar::Float(-max), Scalar::Float(max));

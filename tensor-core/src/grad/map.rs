@@ -1,6 +1,6 @@
 //! The derivative of a scalar program is another one, so each gradient of a map is a single pass.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use smallvec::SmallVec;
 
@@ -43,12 +43,21 @@ impl MapRule {
                 Instr::Const(..) => continue,
                 Instr::Previous(_) => bail!(Unsupported, "an in-place map has no gradient"),
                 Instr::Cast(_, a) => {
+                    // A round trip through a float of 8 bits or fewer is a quantisation, which gradients pass straight.
+                    let a = match forward[a] {
+                        Instr::Cast(codes, source) if codes.is_float() && codes.bits() <= 8 => source,
+                        _ => a,
+                    };
                     [(a, types[a].is_float().then(|| writer.push(Instr::Cast(types[a], g)))), (a, None)]
                 }
                 Instr::Unary(op, a) => [(a, writer.unary_gradient(op, a, y, g)), (a, None)],
-                // Against a constant the result tells which side won, so a ReLU keeps only its output.
-                Instr::Binary(Binary::Max | Binary::Min, a, b) if is_const(a) || is_const(b) => {
-                    let (x, bound) = if is_const(b) { (a, b) } else { (b, a) };
+                // Against a constant, a tie goes to the second operand. A clamp puts its bound first.
+                Instr::Binary(Binary::Max | Binary::Min, bound, x) if is_const(bound) => {
+                    let (is_kept, zero) = (writer.binary(Binary::Eq, y, x), writer.number(0.0));
+                    [(x, Some(writer.push(Instr::Select(is_kept, g, zero)))), (x, None)]
+                }
+                // Here the result tells which side won, so a ReLU keeps only its output.
+                Instr::Binary(Binary::Max | Binary::Min, x, bound) if is_const(bound) => {
                     let (is_bound, zero) = (writer.binary(Binary::Eq, y, bound), writer.number(0.0));
                     [(x, Some(writer.push(Instr::Select(is_bound, zero, g)))), (x, None)]
                 }
@@ -158,6 +167,8 @@ impl Writer {
             Unary::Exp => formula!(w, (g * y)),
             Unary::Expm1 => formula!(w, (g * (y + 1.0))),
             Unary::Log => formula!(w, (g / x)),
+            Unary::Log2 => formula!(w, (g / (x * { LN_2 }))),
+            Unary::Log10 => formula!(w, (g / (x * { LN_10 }))),
             Unary::Log1p => formula!(w, (g / (x + 1.0))),
             Unary::Sin => formula!(w, (g * [Cos x])),
             Unary::Cos => formula!(w, [Neg (g * [Sin x])]),

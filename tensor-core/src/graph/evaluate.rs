@@ -67,6 +67,7 @@ impl Expr {
 
     /// As [`Expr::eval`], into `out`, which must have the result's type and shape.
     pub fn eval_into(&self, out: &mut Tensor) -> Result<()> {
+        out.check_write_is_seen()?;
         match self.single_pass()? {
             Some((op, inputs)) => dispatch::eager_into(&op, &inputs.iter().collect::<SmallVec<[_; 8]>>(), out),
             None => dispatch::eager_into(&Op::Map(crate::op::Program::copy()), &[&self.compile_and_run()?], out),

@@ -26,7 +26,7 @@ const UNARY: &[Unary] = {
     use Unary::*;
     &[
         Neg, Abs, Sign, Not, Floor, Ceil, Round, Trunc, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan,
-        Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Sigmoid, Silu, Gelu, GeluTanh, IsNan, IsInf,
+        Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Sigmoid, Silu, Gelu, GeluTanh, IsNan, IsInf, Log2, Log10,
     ]
 };
 

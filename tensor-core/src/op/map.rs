@@ -30,6 +30,8 @@ pub enum Unary {
     Expm1,
     Log,
     Log1p,
+    Log2,
+    Log10,
     Sin,
     Cos,
     Tan,

@@ -42,6 +42,8 @@ impl Unary {
             Self::Expm1 => x.exp_m1(),
             Self::Log => x.ln(),
             Self::Log1p => x.ln_1p(),
+            Self::Log2 => x.log2(),
+            Self::Log10 => x.log10(),
             Self::Sin => x.sin(),
             Self::Cos => x.cos(),
             Self::Tan => x.tan(),

@@ -2,13 +2,22 @@
 
 use smallvec::smallvec;
 
+use super::checks::{check_arithmetic, require};
 use super::{Arg, Argument, Inputs, Ops};
+use crate::error::bail;
 use crate::op::{Binary, Instr, Op, Unary};
 use crate::{DType, Result, Scalar};
 
+/// As [`binary`], but refuses what NumPy would answer otherwise.
+#[inline]
+pub(super) fn checked<T: Ops>(op: Binary, x: &T, other: Argument<T>, reversed: bool) -> Result<T> {
+    check_arithmetic(op, x.element_type()?, &other)?;
+    binary(op, x, other, reversed)
+}
+
 /// Applies `op`, with its operands swapped if `reversed`.
 #[inline]
-pub(super) fn binary<T: Ops>(op: Binary, x: &T, other: Argument<T>, reversed: bool) -> Result<T> {
+fn binary<T: Ops>(op: Binary, x: &T, other: Argument<T>, reversed: bool) -> Result<T> {
     let instr = if reversed { Instr::Binary(op, 1, 0) } else { Instr::Binary(op, 0, 1) };
     if let Some(result) = x.at_once(instr, Some(&other)) {
         return Ok(result);
@@ -16,6 +25,25 @@ pub(super) fn binary<T: Ops>(op: Binary, x: &T, other: Argument<T>, reversed: bo
     let mut inputs: Inputs<T> = smallvec![x];
     let second = other.instr(x.element_type()?, &mut inputs)?;
     T::apply(Op::Map([Instr::Input(0), second, instr].into()), &inputs)
+}
+
+/// One side of [`Elementwise::clamp`]: `op` is `Max` for a lower bound and `Min` for an upper one. An element that
+/// equals the bound keeps its whole gradient.
+fn bounded<T: Ops>(op: Binary, x: &T, bound: Argument<T>) -> Result<T> {
+    match bound.tensor() {
+        Some(bound) if x.element_type()?.is_float() => x.eq(bound)?.where_(x, x.binary(op, bound)),
+        // Against a number, the gradient of a tie goes to the second operand.
+        _ => binary(op, x, bound, true),
+    }
+}
+
+/// The operand as a value in the type of `x`.
+fn operand<T: Ops>(x: &T, other: impl Arg<T>) -> Result<T> {
+    match other.argument()? {
+        Argument::Borrowed(tensor) => Ok(tensor.clone()),
+        Argument::Owned(tensor) => Ok(tensor),
+        Argument::Scalar(number) => x.scalar_like(0)?.binary(Binary::Add, number),
+    }
 }
 
 macro_rules! unary_methods {
@@ -31,7 +59,7 @@ macro_rules! binary_methods {
     ($($(#[$doc:meta])* $name:ident $op:ident $reversed:literal;)*) => {$(
         $(#[$doc])*
         fn $name(&self, other: impl Arg<Self>) -> Result<Self> {
-            binary(Binary::$op, self, other.argument()?, $reversed)
+            checked(Binary::$op, self, other.argument()?, $reversed)
         }
     )*};
 }
@@ -45,7 +73,7 @@ pub trait Elementwise: Ops {
         self.at_once(instr, None).map_or_else(|| Self::apply(Op::Map([Instr::Input(0), instr].into()), &[self]), Ok)
     }
 
-    /// Applies a function of two values.
+    /// Applies a function of two values, with the rules of [`Binary`] for integers.
     #[inline]
     fn binary(&self, op: Binary, other: impl Arg<Self>) -> Result<Self> {
         binary(op, self, other.argument()?, false)
@@ -101,6 +129,10 @@ pub trait Elementwise: Ops {
         log Log;
         /// `log(1 + x)`, accurate near 0.
         log1p Log1p;
+        /// The base-2 logarithm.
+        log2 Log2;
+        /// The base-10 logarithm.
+        log10 Log10;
         /// The sine.
         sin Sin;
         /// The cosine.
@@ -150,7 +182,7 @@ pub trait Elementwise: Ops {
         rsub Sub true;
         /// The product.
         mul Mul false;
-        /// The quotient. Integers truncate towards zero.
+        /// The quotient of floats. For integers see [`Elementwise::div_floor`] and [`Elementwise::div_trunc`].
         div Div false;
         /// `other / self`.
         rdiv Div true;
@@ -158,8 +190,6 @@ pub trait Elementwise: Ops {
         fmod Rem false;
         /// The remainder with the sign of `other`.
         remainder Mod false;
-        /// `self` to the power of `other`.
-        pow Pow false;
         /// The smaller of the two; NaN if either is.
         minimum Min false;
         /// The larger of the two; NaN if either is.
@@ -190,6 +220,41 @@ pub trait Elementwise: Ops {
         ge Le true;
     }
 
+    /// The quotient, rounded towards zero. An integer divided by zero gives 0.
+    fn div_trunc(&self, other: impl Arg<Self>) -> Result<Self> {
+        let quotient = self.binary(Binary::Div, other)?;
+        if self.element_type()?.is_float() { quotient.trunc() } else { Ok(quotient) }
+    }
+
+    /// The quotient, rounded down: NumPy's `//`. An integer divided by zero gives 0.
+    fn div_floor(&self, other: impl Arg<Self>) -> Result<Self> {
+        let (dtype, divisor) = (self.element_type()?, operand(self, other)?);
+        let rest = self.fmod(&divisor)?;
+        let truncated = if dtype.is_float() {
+            // The rest goes first, because `1 / 0.1` rounds up to 10 though 0.1 fits only 9 times.
+            divisor.eq(0)?.where_(self.div(&divisor), self.sub(&rest)?.div(&divisor)?.round())?
+        } else {
+            self.div_trunc(&divisor)?
+        };
+        let was_rounded_up = rest.sign()?.mul(divisor.sign())?.lt(0)?;
+        truncated.sub(was_rounded_up.cast(dtype))
+    }
+
+    /// `self` to the power of `other`. As in NumPy, an integer to a negative power is an error.
+    fn pow(&self, other: impl Arg<Self>) -> Result<Self> {
+        const FAULT: &str = "an integer to a negative power is no integer: cast to a float type first";
+        let (dtype, exponent) = (self.element_type()?, other.argument()?);
+        let exponent = match (&exponent, exponent.tensor()) {
+            _ if !dtype.is_integer() || dtype.is_unsigned() => exponent,
+            (Argument::Scalar(number), _) if number.to_f64() < 0.0 => bail!(Argument, "{FAULT}"),
+            (_, Some(powers)) if powers.element_type()? == dtype => {
+                Argument::Owned(powers.add(require(&powers.ge(0)?, FAULT)?.cast(dtype))?)
+            }
+            _ => exponent,
+        };
+        checked(Binary::Pow, self, exponent, false)
+    }
+
     /// `x * x`.
     fn square(&self) -> Result<Self> {
         self.mul(self)
@@ -205,19 +270,19 @@ pub trait Elementwise: Ops {
         self.sqrt()?.recip()
     }
 
-    /// The base-2 logarithm.
-    fn log2(&self) -> Result<Self> {
-        self.log()?.div(std::f64::consts::LN_2)
-    }
-
-    /// The base-10 logarithm.
-    fn log10(&self) -> Result<Self> {
-        self.log()?.div(std::f64::consts::LN_10)
-    }
-
-    /// Raises each element to `low`, then lowers it to `high`.
+    /// Raises each element to `low`, then lowers it to `high`. At a bound the gradient passes, as in PyTorch.
     fn clamp(&self, low: impl Arg<Self>, high: impl Arg<Self>) -> Result<Self> {
-        self.maximum(low)?.minimum(high)
+        self.clamp_min(low)?.clamp_max(high)
+    }
+
+    /// As [`Elementwise::clamp`], with no upper bound.
+    fn clamp_min(&self, low: impl Arg<Self>) -> Result<Self> {
+        bounded(Binary::Max, self, low.argument()?)
+    }
+
+    /// As [`Elementwise::clamp`], with no lower bound.
+    fn clamp_max(&self, high: impl Arg<Self>) -> Result<Self> {
+        bounded(Binary::Min, self, high.argument()?)
     }
 
     /// `max(x, 0)`.

@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::{AxisList, Ops};
+use super::{AxisList, Elementwise, Ops};
 use crate::compiler::passes::fuse_maps;
 use crate::error::bail;
 use crate::op::{Instr, Op, Program, Reduction, Stage};
@@ -58,7 +58,7 @@ pub trait Fusing: Ops {
         Self::apply(map(&operands, formula)?, &operands)
     }
 
-    /// The sum of the formula over `axes`, which stay with size 1.
+    /// The sum of the formula over `axes`, which stay with size 1. That of integers or bools has 64 bits.
     fn fuse_sum<const N: usize, R: Into<Expr>>(
         operands: [&Self; N],
         axes: impl AxisList,
@@ -67,6 +67,10 @@ pub trait Fusing: Ops {
         let rank = operands.iter().try_fold(0, |rank, operand| operand.ndim().map(|own| own.max(rank)))?;
         let mut axes = axes.resolve_all(rank)?;
         axes.sort_unstable();
+        let formula = |operands| {
+            let term: Expr = formula(operands).into();
+            term.cast(term.element_type()?.total())
+        };
         let sum = Stage { op: Op::Reduce { op: Reduction::Sum, axes }, operands: 0 };
         Self::apply(Op::Fused([Stage { op: map(&operands, formula)?, operands: N }, sum].into()), &operands)
     }

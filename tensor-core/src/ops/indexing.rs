@@ -1,6 +1,6 @@
 //! Picking and placing elements by index, and putting them in order.
 
-use super::{Axis, Elementwise, Ops, Views};
+use super::{Axis, Elementwise, Ops, Views, with_classes};
 use crate::error::ensure;
 use crate::op::{Op, Reduction};
 use crate::{DType, Dim, Result};
@@ -63,9 +63,12 @@ pub trait Indexing: Ops {
         self.scalar_like(0)?.broadcast_to(shape)?.index_add(axis, &places.flatten(0, 1)?, &flat)
     }
 
-    /// Adds a last axis of `classes` bools, true at each element's value.
+    /// Adds a last axis of `classes` bools, true at each element's value, which must be from 0 up to `classes`.
     fn one_hot(&self, classes: impl Into<Dim>) -> Result<Self> {
-        self.cast(DType::I64)?.unsqueeze(-1)?.eq(Self::iota(classes))
+        let count = classes.into();
+        let all = Self::iota(&count)?;
+        // Looking each class up checks its range on any device, and in a graph.
+        with_classes(self, count, "class", |classes| all.index_select(0, classes))?.unsqueeze(-1)?.eq(&all)
     }
 
     /// The `i64` indices that sort an axis. Equal elements keep their order, and NaN counts as largest.

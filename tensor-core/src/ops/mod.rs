@@ -5,6 +5,7 @@
 //! have one element type: nothing is promoted silently.
 
 mod args;
+pub(crate) mod checks;
 mod elementwise;
 mod fusing;
 mod indexing;
@@ -19,6 +20,8 @@ use smallvec::SmallVec;
 
 pub(crate) use args::Argument;
 pub use args::{Arg, Axis, AxisList};
+#[doc(hidden)]
+pub use checks::{require, with_classes};
 pub use elementwise::Elementwise;
 pub use fusing::Fusing;
 pub use indexing::Indexing;
@@ -87,6 +90,12 @@ pub trait Ops: Clone + 'static {
     #[doc(hidden)]
     fn squeezed(self, axes: &[usize]) -> Result<Self> {
         self.squeeze(axes)
+    }
+
+    /// This value as the result of a view method, for kinds that can be written to.
+    #[doc(hidden)]
+    fn marked_as_view(self) -> Self {
+        self
     }
 
     /// The element type.

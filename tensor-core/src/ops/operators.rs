@@ -3,7 +3,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::elementwise::binary;
+use super::elementwise::checked;
 use super::{Arg, Elementwise};
 use crate::op::{Binary, Unary};
 use crate::{Expr, Result, Tensor};
@@ -23,7 +23,7 @@ macro_rules! operator {
 
             #[inline]
             fn $method(self, other: A) -> $output {
-                self.binary(Binary::$name, other).into()
+                other.argument().and_then(|other| checked::<$kind>(Binary::$name, &self, other, false)).into()
             }
         }
     };
@@ -42,7 +42,7 @@ macro_rules! operators {
     ($($kind:ty => $output:ty),*) => {$(
         impl $kind {
             fn reversed(&self, op: Binary, number: impl Arg<Self>) -> Result<Self> {
-                binary(op, self, number.argument()?, true)
+                checked(op, self, number.argument()?, true)
             }
         }
 

@@ -1,14 +1,22 @@
 //! Combining elements along axes. With `keep`, the reduced axes stay with size 1.
 
-use super::{Axis, AxisList, Elementwise, Ops, Views};
+use super::{Axis, AxisList, Elementwise, Fusing, Ops, Views};
 use crate::error::ensure;
 use crate::op::{Axes, Op, Reduction};
 use crate::tensor::layout::copied;
-use crate::{DType, Dim, Result};
+use crate::{DType, Dim, Expr, Result};
 
-/// Runs `reduce`, which keeps the axes, on `x` in a type that is wide enough to sum in.
+/// Runs `combine` on `x` in the type that NumPy sums and multiplies it in.
+#[inline]
+fn total<T: Ops>(x: &T, combine: impl FnOnce(&T) -> Result<T>) -> Result<T> {
+    let dtype = x.element_type()?;
+    if dtype == dtype.total() { combine(x) } else { combine(&x.cast(dtype.total())?) }
+}
+
+/// Runs `reduce`, which keeps the axes, on the floats `x` in a type that is wide enough to sum in.
 fn widened<T: Ops>(x: &T, axes: impl AxisList, keep: bool, reduce: impl FnOnce(&T, &Axes) -> Result<T>) -> Result<T> {
     let (dtype, axes) = (x.element_type()?, axes.resolve_all(x.ndim()?)?);
+    ensure!(dtype.is_float(), DType, "a mean, a variance or a norm needs floats, but got {dtype}: cast it first");
     let result = reduce(&x.cast(dtype.accumulator())?, &axes)?.cast(dtype)?;
     if keep { Ok(result) } else { result.squeeze(axes) }
 }
@@ -18,6 +26,12 @@ fn count<T: Ops>(x: &T, axes: &[usize], correction: usize) -> Result<T> {
     let shape = x.dims()?;
     let count = Dim::product(axes.iter().map(|&axis| &shape[axis]));
     T::from_dim(if correction == 0 { count } else { (count - correction).max(0) }, x.element_type()?)
+}
+
+/// `power` of `x`, but `at_zero` with no gradient where `x` is 0. The slope of a root is infinite there, and would make
+/// the gradient of a norm NaN; PyTorch takes 0.
+fn level_at_zero<T: Ops>(x: &T, at_zero: f64, power: impl FnOnce(Expr) -> Result<Expr>) -> Result<T> {
+    T::fuse([x], |[x]| x.eq(0)?.where_(at_zero, power(x.eq(0)?.where_(1, &x)?)))
 }
 
 fn arg_reduce<T: Ops>(x: &T, axis: impl Axis, max: bool, keep: bool) -> Result<T> {
@@ -45,7 +59,8 @@ macro_rules! reductions {
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
 pub trait Reductions: Ops {
-    /// Combines the elements along `axes`. With no elements the result is [`Reduction::identity`].
+    /// Combines the elements along `axes` in their own type, so integers wrap. With no elements the result is
+    /// [`Reduction::identity`].
     fn reduce(&self, op: Reduction, axes: impl AxisList, keep: bool) -> Result<Self> {
         let mut axes = axes.resolve_all(self.ndim()?)?;
         if axes.is_empty() {
@@ -56,11 +71,17 @@ pub trait Reductions: Ops {
         if keep { Ok(result) } else { result.squeezed(&axes) }
     }
 
+    /// The sum. That of integers or bools has 64 bits; see [`DType::total`].
+    fn sum(&self, axes: impl AxisList, keep: bool) -> Result<Self> {
+        total(self, |x| x.reduce(Reduction::Sum, axes, keep))
+    }
+
+    /// The product. That of integers or bools has 64 bits; see [`DType::total`].
+    fn prod(&self, axes: impl AxisList, keep: bool) -> Result<Self> {
+        total(self, |x| x.reduce(Reduction::Product, axes, keep))
+    }
+
     reductions! {
-        /// The sum.
-        sum Sum;
-        /// The product.
-        prod Product;
         /// The smallest element; NaN if any is.
         min Min;
         /// The largest element; NaN if any is.
@@ -77,19 +98,13 @@ pub trait Reductions: Ops {
         self.cast(DType::Bool)?.max(axes, keep)
     }
 
-    /// The mean. That of integers is truncated to an integer.
+    /// The mean of floats.
     fn mean(&self, axes: impl AxisList, keep: bool) -> Result<Self> {
-        widened(self, axes, keep, |x, axes| {
-            let exact =
-                if x.element_type()?.is_integer() && x.element_type()?.bits() < 64 { &x.cast(DType::I64)? } else { x };
-            exact.sum(axes, true)?.div(count(exact, axes, 0))
-        })
+        widened(self, axes, keep, |x, axes| x.sum(axes, true)?.div(count(x, axes, 0)))
     }
 
     /// The variance, dividing by the count less `correction`: 0 as in NumPy, or 1 as in PyTorch.
     fn var(&self, axes: impl AxisList, correction: usize, keep: bool) -> Result<Self> {
-        let dtype = self.element_type()?;
-        ensure!(dtype.is_float(), DType, "the variance needs floats, but got {dtype}");
         widened(self, axes, keep, |x, axes| {
             x.sub(x.mean(axes, true))?.square()?.sum(axes, true)?.div(count(x, axes, correction))
         })
@@ -97,7 +112,7 @@ pub trait Reductions: Ops {
 
     /// The standard deviation; see [`Reductions::var`].
     fn std(&self, axes: impl AxisList, correction: usize, keep: bool) -> Result<Self> {
-        widened(self, axes, keep, |x, axes| x.var(axes, correction, true)?.sqrt())
+        widened(self, axes, keep, |x, axes| level_at_zero(&x.var(axes, correction, true)?, 0.0, |x| x.sqrt()))
     }
 
     /// The vector `p`-norm. `p` may be infinite, or 0 to count the elements that are not zero.
@@ -105,10 +120,13 @@ pub trait Reductions: Ops {
         widened(self, axes, keep, |x, axes| match p {
             0.0 => x.ne(0)?.cast(x.element_type()?)?.sum(axes, true),
             1.0 => x.abs()?.sum(axes, true),
-            2.0 => x.square()?.sum(axes, true)?.sqrt(),
+            2.0 => level_at_zero(&x.square()?.sum(axes, true)?, 0.0, |x| x.sqrt()),
             f64::INFINITY => x.abs()?.max(axes, true)?.maximum(0),
             f64::NEG_INFINITY => x.abs()?.min(axes, true),
-            _ => x.abs()?.pow(p)?.sum(axes, true)?.pow(p.recip()),
+            _ => {
+                let power = |x: &Self, p: f64| level_at_zero(x, 0f64.powf(p), |x| x.pow(p));
+                power(&power(&x.abs()?, p)?.sum(axes, true)?, p.recip())
+            }
         })
     }
 
@@ -131,9 +149,9 @@ pub trait Reductions: Ops {
         arg_reduce(self, axis, false, keep)
     }
 
-    /// Running sums along an axis.
+    /// Running sums along an axis. Those of integers or bools have 64 bits; see [`DType::total`].
     fn cumsum(&self, axis: impl Axis) -> Result<Self> {
-        Self::apply(Op::CumSum { axis: self.axis(axis)? }, &[self])
+        total(self, |x| Self::apply(Op::CumSum { axis: x.axis(axis)? }, &[x]))
     }
 }
 

@@ -178,7 +178,7 @@ pub trait Resampling: Ops {
                 Some(filter) => y.resample(axis, &how.taps(filter, &y, old, new)?)?,
                 None => {
                     let scaled = Self::iota(&new)?.beside(&y)?.mul(Self::from_dim(old, DType::I64))?;
-                    y.index_select(axis, &scaled.div(Self::from_dim(new.max(1), DType::I64))?)?
+                    y.index_select(axis, &scaled.div_trunc(Self::from_dim(new.max(1), DType::I64))?)?
                 }
             };
         }

@@ -6,7 +6,12 @@ use crate::op::{Axes, Op, View};
 use crate::{DType, Dim, Dims, Result};
 
 fn view<T: Ops>(x: &T, change: View) -> Result<T> {
-    T::apply(Op::View(change), &[x])
+    T::apply(Op::View(change), &[x]).map(T::marked_as_view)
+}
+
+/// The view that changes nothing, and so needs no op.
+fn whole<T: Ops>(x: &T) -> Result<T> {
+    Ok(x.clone().marked_as_view())
 }
 
 /// Replaces a size of -1 in `shape` by what makes it hold as many elements as `old`.
@@ -46,7 +51,7 @@ pub trait Views: Ops {
     fn reshape(&self, shape: impl IntoIterator<Item: Into<Dim>>) -> Result<Self> {
         let old = self.dims()?;
         let shape = complete(&old, shape.into_iter().map(Into::into).collect())?;
-        if shape == old { Ok(self.clone()) } else { view(self, View::Reshape(shape)) }
+        if shape == old { whole(self) } else { view(self, View::Reshape(shape)) }
     }
 
     /// Replaces the axes in `axes` by ones of the given sizes, which hold as many elements.
@@ -58,7 +63,7 @@ pub trait Views: Ops {
             sizes = complete(part, sizes)?;
         }
         let shape: Dims = old[..axes.start].iter().chain(&sizes).chain(&old[axes.end..]).cloned().collect();
-        if shape == old { Ok(self.clone()) } else { view(self, View::Reshape(shape)) }
+        if shape == old { whole(self) } else { view(self, View::Reshape(shape)) }
     }
 
     /// Merges the axes from `first` to `last`, both included.
@@ -98,14 +103,14 @@ pub trait Views: Ops {
     fn permute(&self, axes: impl AxisList) -> Result<Self> {
         let rank = self.ndim()?;
         let axes = axes.resolve_all(rank)?;
-        if axes.iter().copied().eq(0..rank) { Ok(self.clone()) } else { view(self, View::Permute(axes)) }
+        if axes.iter().copied().eq(0..rank) { whole(self) } else { view(self, View::Permute(axes)) }
     }
 
     /// Swaps two axes.
     fn transpose(&self, a: impl Axis, b: impl Axis) -> Result<Self> {
         let (a, b, mut axes) = (self.axis(a)?, self.axis(b)?, (0..self.ndim()?).collect::<Axes>());
         axes.swap(a, b);
-        if a == b { Ok(self.clone()) } else { view(self, View::Permute(axes)) }
+        if a == b { whole(self) } else { view(self, View::Permute(axes)) }
     }
 
     /// Swaps the last two axes.
@@ -125,7 +130,7 @@ pub trait Views: Ops {
     fn narrow(&self, axis: impl Axis, start: impl Into<Dim>, len: impl Into<Dim>) -> Result<Self> {
         let (axis, start, len) = (self.axis(axis)?, start.into(), len.into());
         if start == 0 && len == self.dim(axis)? {
-            return Ok(self.clone());
+            return whole(self);
         }
         view(self, View::Slice { axis, start, len, step: 1.into() })
     }
@@ -166,7 +171,7 @@ pub trait Views: Ops {
     /// Repeats axes of size 1, and adds leading axes, to fill `shape`.
     fn broadcast_to(&self, shape: impl IntoIterator<Item: Into<Dim>>) -> Result<Self> {
         let shape: Dims = shape.into_iter().map(Into::into).collect();
-        if shape == self.dims()? { Ok(self.clone()) } else { view(self, View::Broadcast(shape)) }
+        if shape == self.dims()? { whole(self) } else { view(self, View::Broadcast(shape)) }
     }
 
     /// Broadcasts against `shape`, whose sizes of 1 leave this tensor's as they are.
@@ -183,7 +188,7 @@ pub trait Views: Ops {
 
     /// The same bytes as another type. If its size differs, the last axis grows or shrinks to match.
     fn bitcast(&self, dtype: DType) -> Result<Self> {
-        if self.element_type()? == dtype { Ok(self.clone()) } else { view(self, View::Bitcast(dtype)) }
+        if self.element_type()? == dtype { whole(self) } else { view(self, View::Bitcast(dtype)) }
     }
 
     /// Cuts an axis into parts of the given sizes, which must add up to it.

@@ -29,6 +29,20 @@ fn check_count(count: usize, shape: &[usize]) -> Result<()> {
     Ok(())
 }
 
+/// `value`, unless an integer type would wrap or saturate it.
+fn in_range(value: Scalar, dtype: DType) -> Result<Scalar> {
+    if dtype.is_integer() {
+        let whole = match value {
+            Scalar::Float(value) => (!value.is_nan()).then_some(value as i128),
+            exact => Some(exact.to_i128()),
+        };
+        let (low, high) = dtype.limits();
+        let fits = whole.is_some_and(|whole| (low.to_i128()..=high.to_i128()).contains(&whole));
+        ensure!(fits, DType, "{value} is out of the range of {dtype}, {low} to {high}");
+    }
+    Ok(value)
+}
+
 pub(crate) fn check_bytes(count: usize, dtype: DType, shape: &[usize]) -> Result<()> {
     ensure!(dtype != DType::String, DType, "a string tensor cannot be made from bytes");
     let needed = byte_count(dtype, shape)?;
@@ -130,10 +144,10 @@ impl Tensor {
         Self::from_scalars(values, T::DTYPE, shape)
     }
 
-    /// Every element is `value`.
+    /// Every element is `value`. An integer type drops its fraction, and must hold the rest.
     pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Self> {
         ensure!(dtype.is_real(), DType, "a {dtype} tensor cannot be filled with a number");
-        let cell = value.into().to_bits(dtype).to_le_bytes();
+        let cell = in_range(value.into(), dtype)?.to_bits(dtype).to_le_bytes();
         Self::filled_by(dtype, shape, |target| {
             // Doubling the filled part runs at the speed of `memcpy` for any element size.
             let mut filled = dtype.size().min(target.len());
@@ -176,11 +190,15 @@ impl Tensor {
         Self::from_scalars((0..count).map(|i| (start + i as i128 * step) as i64), T::DTYPE, &[count])
     }
 
-    /// `count` evenly spaced values from `start` to `end`, both included.
+    /// `count` evenly spaced values from `start` to `end`, both included. An integer type rounds them down.
     pub fn linspace(start: f64, end: f64, count: usize, dtype: DType) -> Result<Self> {
         let step = (end - start) / (count.max(2) - 1) as f64;
         let value = |i: usize| if i > 0 && i + 1 == count { end } else { start + i as f64 * step };
-        Self::from_scalars((0..count).map(value), dtype, &[count])
+        let rounded = |value: f64| if dtype.is_integer() { value.floor() } else { value };
+        for bound in [start, end] {
+            in_range(rounded(bound).into(), dtype)?;
+        }
+        Self::from_scalars((0..count).map(value).map(rounded), dtype, &[count])
     }
 
     /// A row-major tensor whose bytes `fill` writes, all of them.

@@ -8,6 +8,7 @@ mod transfer;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
 
@@ -22,8 +23,9 @@ use crate::{Constant, DType, Device, Dims, Expr, Result, TensorType};
 
 /// An N-dimensional array whose element type, rank and device are run-time values.
 ///
-/// Clones and views share memory, yet each behaves as a value of its own: a write goes in place when nothing
-/// else sees the memory, and copies first otherwise. The operator methods are in the [`prelude`](crate::prelude).
+/// Clones and views share memory, yet a write never changes another tensor: it goes in place when nothing else sees
+/// the memory, and copies first otherwise. So `x.narrow(..)?.assign(..)` could not reach `x`, and is an error; see
+/// [`Tensor::view_mut`]. The operator methods are in the [`prelude`](crate::prelude).
 ///
 /// ```
 /// use tensor_core::prelude::*;
@@ -35,12 +37,21 @@ use crate::{Constant, DType, Device, Dims, Expr, Result, TensorType};
 /// assert_eq!(x.get::<i32>(&[0, 2])?, 2);
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Tensor {
     pub(crate) buffer: Arc<Buffer>,
     pub(crate) layout: Layout,
     pub(crate) dtype: DType,
     pub(crate) device: Device,
+    /// Whether a view method gave it, and no clone or view has been made of it since. Rust cannot tell a temporary from
+    /// a variable, but a temporary view is always in this state when it is written to.
+    pub(crate) is_new_view: AtomicBool,
+}
+
+impl Clone for Tensor {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.with_layout(self.layout.clone())
+    }
 }
 
 impl Tensor {
@@ -130,12 +141,18 @@ impl Tensor {
     /// Another view of the same buffer. `layout` must lie within it.
     #[inline]
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
-        Self { buffer: self.buffer.clone(), layout, dtype: self.dtype, device: self.device.clone() }
+        // Reading first keeps threads that share a tensor from taking turns at its cache line.
+        if self.is_new_view.load(Ordering::Relaxed) {
+            self.is_new_view.store(false, Ordering::Relaxed);
+        }
+        let (buffer, device) = (self.buffer.clone(), self.device.clone());
+        Self { buffer, layout, dtype: self.dtype, device, is_new_view: false.into() }
     }
 
     /// A row-major tensor over `buffer`, which must hold `shape`.
     pub(crate) fn over(buffer: Buffer, dtype: DType, shape: &[usize]) -> Self {
-        Self { buffer: Arc::new(buffer), layout: Layout::contiguous(shape), dtype, device: Device::host() }
+        let (buffer, layout) = (Arc::new(buffer), Layout::contiguous(shape));
+        Self { buffer, layout, dtype, device: Device::host(), is_new_view: false.into() }
     }
 
     /// Whether a kernel may write to it.
@@ -157,6 +174,11 @@ impl Ops for Tensor {
 
     fn at_once(&self, instr: Instr, other: Option<&Argument<Self>>) -> Option<Self> {
         dispatch::map_few(instr, self, other)
+    }
+
+    #[inline]
+    fn marked_as_view(self) -> Self {
+        Self { is_new_view: true.into(), ..self }
     }
 
     fn lift(tensor: Tensor) -> Self {

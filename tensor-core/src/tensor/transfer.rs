@@ -22,7 +22,13 @@ impl Tensor {
         let mut buffer = device.allocate(bytes.len())?;
         backend.write(&mut buffer, &source.raw::<u8>()?[bytes.clone()])?;
         device.check_capacity(&buffer, bytes.len())?;
-        Ok(Self { buffer: Arc::new(buffer), layout, dtype: self.dtype, device: device.clone() })
+        Ok(Self {
+            buffer: Arc::new(buffer),
+            layout,
+            dtype: self.dtype,
+            device: device.clone(),
+            is_new_view: false.into(),
+        })
     }
 
     /// The tensor in host memory, read back without blocking the thread.

@@ -1,5 +1,7 @@
 //! Writing into an existing tensor. Once its memory is its own, none of these calls allocates.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use smallvec::smallvec;
 
@@ -7,6 +9,7 @@ use crate::backend::dispatch;
 use crate::backend::memory::Memory;
 use crate::error::ensure;
 use crate::op::{Binary, Instr, Op, Program, Unary};
+use crate::ops::checks::check_arithmetic;
 use crate::ops::{Arg, Argument, Axis, Inputs, Views};
 use crate::{DType, Element, Layout, Result, Tensor};
 
@@ -77,7 +80,7 @@ macro_rules! assignments {
             self.combine(None, value.argument()?)
         }
 
-        /// Replaces each element by `op` of it and `other`.
+        /// Replaces each element by `op` of it and `other`, with the rules of [`Binary`] for integers.
         pub fn binary_assign(&mut self, op: Binary, other: impl Arg<Tensor>) -> Result<()> {
             self.combine(Some(op), other.argument()?)
         }
@@ -90,7 +93,9 @@ macro_rules! assignments {
         $(
             $(#[$doc])*
             pub fn $name(&mut self, other: impl Arg<Tensor>) -> Result<()> {
-                self.binary_assign(Binary::$op, other)
+                let other = other.argument()?;
+                check_arithmetic(Binary::$op, self.dtype(), &other)?;
+                self.combine(Some(Binary::$op), other)
             }
         )*
 
@@ -116,7 +121,7 @@ macro_rules! with_assignments {
                 sub_assign Sub;
                 /// Multiplies by `other` in place.
                 mul_assign Mul;
-                /// Divides by `other` in place.
+                /// Divides floats by `other` in place.
                 div_assign Div;
             }
         }
@@ -126,13 +131,29 @@ with_assignments!(Tensor, TensorMut<'_>);
 
 impl Tensor {
     /// A view of the whole tensor to narrow down and write to. The memory is copied first if it is shared.
+    ///
+    /// Like every write, it is an error on the result of a view method such as `narrow` while the tensor that it came
+    /// from exists, since that tensor would not change. A `clone` of the view is a value of its own, and can be written.
     #[inline]
     pub fn view_mut(&mut self) -> Result<TensorMut<'_>> {
+        self.check_write_is_seen()?;
         ensure!(self.dtype != DType::String, DType, "a string tensor cannot be written in place");
         if !self.is_exclusive() {
             *self = dispatch::eager_single(&Op::Map(Program::copy()), &[self])?;
         }
         Ok(TensorMut { layout: self.layout.clone(), whole: self })
+    }
+
+    /// Refuses a write that was meant for the tensor that this is a view of, and would go to a copy.
+    #[inline]
+    pub(crate) fn check_write_is_seen(&mut self) -> Result<()> {
+        ensure!(
+            !*self.is_new_view.get_mut() || Arc::strong_count(&self.buffer) == 1,
+            Argument,
+            "a write to this view would not change the tensor that it came from: write through \
+             `x.view_mut()?.narrow(..)` and the like, or to a `clone()` of the view for a value of its own"
+        );
+        Ok(())
     }
 
     /// See [`TensorMut::map_assign`].
@@ -141,9 +162,10 @@ impl Tensor {
         self.view_mut()?.map_assign(program, inputs)
     }
 
-    /// Sets the element at `index`.
+    /// Sets the element at `index`. A flipped tensor counts as a value of its own here, as it is in PyTorch.
     pub fn set<T: Element>(&mut self, index: &[usize], value: T) -> Result<()> {
         self.expect::<T>()?;
+        *self.is_new_view.get_mut() &= self.layout.strides().iter().all(|&stride| stride >= 0);
         let mut view = self.view_mut()?;
         view.layout = Layout { offset: view.layout.position(index)?, ..Layout::contiguous(&[]) };
         view.combine(None, Argument::Scalar(value.into()))
@@ -152,6 +174,7 @@ impl Tensor {
     /// Replaces slice `indices[i]` along an axis by slice `i` of `updates`. No other element is touched, unless the
     /// memory is shared or not row-major, and so has to be copied first. After an error, some may have been replaced.
     pub fn index_assign(&mut self, axis: impl Axis, indices: &Self, updates: &Self) -> Result<()> {
+        self.check_write_is_seen()?;
         let axis = axis.resolve(self.rank())?;
         let (op, indices) = (Op::Scatter { axis, combine: None }, indices.along(axis, self.rank())?);
         dispatch::scatter_into(&op, self, [&indices, updates])
@@ -160,6 +183,7 @@ impl Tensor {
     /// The elements in row-major order, to write. They are copied first if they are shared or out of order.
     pub fn as_mut_slice<T: Element + Pod>(&mut self) -> Result<&mut [T]> {
         self.expect::<T>()?;
+        self.check_write_is_seen()?;
         if !self.layout.is_contiguous() || !self.is_exclusive() {
             *self = dispatch::copy(self, &mut Memory::new(&self.device))?;
         }
@@ -168,6 +192,7 @@ impl Tensor {
 
     /// Runs `op` with `out` as its output, which must have the result's type and shape.
     pub fn apply_into(op: &Op, inputs: &[&Self], out: &mut Self) -> Result<()> {
+        out.check_write_is_seen()?;
         dispatch::eager_into(op, inputs, out)
     }
 

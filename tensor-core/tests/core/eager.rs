@@ -102,13 +102,12 @@ fn empty_and_rank_0_tensors_are_ordinary() -> Result<()> {
 #[test]
 fn integers_wrap_truncate_and_do_not_trap() {
     let x = Tensor::vector([7, -7, i32::MIN]);
-    assert_eq!(ints(x.div(2)), [3, -3, -1 << 30]);
+    assert_eq!(ints(x.div_trunc(2)), [3, -3, -1 << 30]);
     assert_eq!(ints(x.fmod(-3)), [1, -1, -2]);
     assert_eq!(ints(x.remainder(-3)), [-2, -1, -2]);
-    assert_eq!(ints(x.div(-1)), [-7, 7, i32::MIN.into()]);
-    assert_eq!(ints(x.div(0)), [0; 3]);
+    assert_eq!(ints(x.div_trunc(-1)), [-7, 7, i32::MIN.into()]);
+    assert_eq!(ints(x.div_trunc(0)), [0; 3]);
     assert_eq!(ints(Tensor::vector([200u8]).add(100)), [44]);
-    assert_eq!(ints(Tensor::vector([200u8, 201]).mean(0, false)), [200]);
     assert_eq!(ints(Tensor::vector([3i64]).pow(39)), [4052555153018976267]);
     assert_eq!(ints(Tensor::vector([-1.9f32, 300.0, f32::NAN]).cast(DType::I8)), [-1, 127, 0]);
 }

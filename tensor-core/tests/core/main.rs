@@ -8,6 +8,7 @@ mod eager;
 mod faulty;
 mod formats;
 mod graphs;
+mod numpy;
 mod passes;
 mod printing;
 mod random;

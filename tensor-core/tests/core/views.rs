@@ -77,7 +77,7 @@ fn indices_and_ordinals_convert_within_bounds() -> Result<()> {
 #[test]
 fn a_write_is_not_seen_through_other_views() -> Result<()> {
     let x = counting(&[3]);
-    let mut repeated = x.broadcast_to([2, 3])?;
+    let mut repeated = x.broadcast_to([2, 3])?.clone();
     repeated.set(&[0, 0], 7)?;
     assert_eq!(repeated.to_vec::<i32>()?, [7, 1, 2, 0, 1, 2]);
     let mut y = x.clone();

@@ -197,6 +197,8 @@ fn unary(op: Unary, dtype: DType) -> Option<Function> {
         (DType::F32, Unary::Sqrt) => lanes!(|x| x.sqrt()),
         (DType::F32, Unary::Exp) => batched!(math::exp),
         (DType::F32, Unary::Log) => batched!(math::log),
+        (DType::F32, Unary::Log2) => batched!(math::log2),
+        (DType::F32, Unary::Log10) => batched!(math::log10),
         (DType::F32, Unary::Sin) => batched!(math::sin),
         (DType::F32, Unary::Cos) => batched!(math::cos),
         (DType::F32, Unary::Tanh) => batched!(math::tanh),

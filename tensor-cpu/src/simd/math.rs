@@ -2,7 +2,7 @@
 //!
 //! Coefficients are weighted minimax fits over the stated intervals, lowest power first.
 
-use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LOG2_E, LOG10_E};
 
 use super::{Batch, Vector};
 
@@ -12,6 +12,8 @@ pub(crate) const ROUNDER: f32 = 12_582_912.0;
 const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
 /// ln 2 in two parts, the first short enough for exact multiples.
 const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+/// The base-10 logarithm of 2, likewise.
+const LOG10_2: [f32; 2] = [77.0 / 256.0, 2.487_456_7e-4];
 /// Pi in four parts, the first three of ten bits each.
 const PI: [f32; 4] = [3.140_625, 9.679_794_3e-4, -3.259_629e-7, 1.215_420_1e-10];
 /// Up to here, multiples of the parts of [`PI`] are exact.
@@ -71,8 +73,9 @@ pub(crate) fn exp2_nonpositive<V: Vector, const N: usize>(x: Batch<V, N>) -> Bat
     factor * biased.shift_into_exponent()
 }
 
+/// `[e, f, tail]`, where `x = 2^e (1 + f)` and `log(1 + f) = f + f^2 tail`.
 #[inline(always)]
-pub(crate) fn log<V: Vector, const N: usize>(x: Batch<V, N>) -> Batch<V, N> {
+fn log_parts<V: Vector, const N: usize>(x: Batch<V, N>) -> [Batch<V, N>; 3] {
     let (one, two_23) = (Batch::splat(1.0), Batch::splat(8_388_608.0));
     let subnormal = x.lt(Batch::splat(f32::MIN_POSITIVE));
     let normal = Batch::select(subnormal, x * two_23, x);
@@ -97,7 +100,32 @@ pub(crate) fn log<V: Vector, const N: usize>(x: Batch<V, N>) -> Batch<V, N> {
             -7.861_663_4e-2,
         ],
     );
+    [exponent, f, tail]
+}
+
+#[inline(always)]
+pub(crate) fn log<V: Vector, const N: usize>(x: Batch<V, N>) -> Batch<V, N> {
+    let [exponent, f, tail] = log_parts(x);
     let sum = exponent.mul_add(Batch::splat(LN_2[0]), (f * f).mul_add(tail, exponent * Batch::splat(LN_2[1])) + f);
+    with_log_limits(x, sum)
+}
+
+#[inline(always)]
+pub(crate) fn log2<V: Vector, const N: usize>(x: Batch<V, N>) -> Batch<V, N> {
+    let [exponent, f, tail] = log_parts(x);
+    with_log_limits(x, (f * f).mul_add(tail, f).mul_add(Batch::splat(LOG2_E), exponent))
+}
+
+#[inline(always)]
+pub(crate) fn log10<V: Vector, const N: usize>(x: Batch<V, N>) -> Batch<V, N> {
+    let [exponent, f, tail] = log_parts(x);
+    let rest = (f * f).mul_add(tail, f).mul_add(Batch::splat(LOG10_E), exponent * Batch::splat(LOG10_2[1]));
+    with_log_limits(x, exponent.mul_add(Batch::splat(LOG10_2[0]), rest))
+}
+
+/// `sum` where `x` is finite and above 0, and elsewhere what every logarithm gives.
+#[inline(always)]
+fn with_log_limits<V: Vector, const N: usize>(x: Batch<V, N>, sum: Batch<V, N>) -> Batch<V, N> {
     let sum = Batch::select(x.lt(Batch::splat(f32::INFINITY)), sum, x);
     let sum = Batch::select(x.lt(Batch::zero()), Batch::splat(f32::NAN), sum);
     Batch::select(x.eq(Batch::zero()), Batch::splat(f32::NEG_INFINITY), sum)

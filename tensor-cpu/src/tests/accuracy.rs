@@ -14,6 +14,8 @@ fn transcendental_functions_are_within_a_few_units_in_the_last_place() -> Result
     let bounds = [
         (Unary::Exp, 2.0, tiny),
         (Unary::Log, 2.0, tiny),
+        (Unary::Log2, 2.0, tiny),
+        (Unary::Log10, 2.0, tiny),
         (Unary::Tanh, 2.0, tiny),
         (Unary::Erf, 2.0, tiny),
         (Unary::Sin, 3.0, tiny),

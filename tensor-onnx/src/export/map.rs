@@ -61,6 +61,14 @@ impl Writer<'_> {
                 let sum = self.node("Add", &[x, &one]);
                 self.node("Log", &[&sum])
             }
+            // ONNX has only the natural logarithm. In `f64` the quotient rounds to the exact result, where there is one.
+            Unary::Log2 | Unary::Log10 => {
+                let base: f64 = if op == Unary::Log2 { 2.0 } else { 10.0 };
+                let (wide, divisor) = (self.cast(x, DType::F64)?, self.constant(&Tensor::scalar(base.ln()))?);
+                let natural = self.node("Log", &[&wide]);
+                let quotient = self.node("Div", &[&natural, &divisor]);
+                self.cast(&quotient, dtype)?
+            }
             // The others have ONNX's names.
             _ => self.node(&format!("{op:?}"), &[x]),
         })

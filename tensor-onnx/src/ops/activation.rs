@@ -13,7 +13,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     op("GeGLU", 29, |node| gated(node, gelu)),
     op("Gelu", 20, |node| gelu(node, node.input(0)?)),
     op("HardSigmoid", 1, hard_sigmoid),
-    op("HardSwish", 14, |node| in_float(node.input(0)?, |x| x.mul((x * (1.0 / 6.0) + 0.5).clamp(0, 1)))),
+    op("HardSwish", 14, |node| in_float(node.input(0)?, |x| x.mul((x * (1.0 / 6.0) + 0.5).relu()?.minimum(1)))),
     op("Hardmax", 1, |node| over_classes(node, hardmax)),
     op("LeakyRelu", 1, |node| in_float(node.input(0)?, |x| x.leaky_relu(node.attr_or("alpha", 0.01f32)?))),
     op("LogSoftmax", 1, |node| over_classes(node, |x, axis| x.log_softmax(axis))),
@@ -66,7 +66,7 @@ fn gated(node: &Node, activation: fn(&Node, &Expr) -> Result<Expr>) -> Result<Ex
 fn hard_sigmoid(node: &Node) -> Result<Expr> {
     let alpha = node.attr_or("alpha", 0.2)?;
     let beta = node.attr_or("beta", 0.5)?;
-    in_float(node.input(0)?, |x| (x * alpha + beta).clamp(0.0, 1.0))
+    in_float(node.input(0)?, |x| (x * alpha + beta).relu()?.minimum(1))
 }
 
 fn prelu(node: &Node) -> Result<Expr> {

@@ -107,7 +107,7 @@ fn pow(node: &Node) -> Result<Expr> {
         (true, _) if other != DType::F64 => dtype.accumulator(),
         _ => DType::F64,
     };
-    base.cast(common)?.pow(exponent.cast(common))?.cast(dtype)
+    base.cast(common)?.binary(Binary::Pow, exponent.cast(common))?.cast(dtype)
 }
 
 fn is_inf(node: &Node) -> Result<Expr> {
@@ -126,7 +126,19 @@ fn clip_by_attributes(node: &Node) -> Result<Expr> {
 }
 
 fn clip(node: &Node) -> Result<Expr> {
-    [(1, Binary::Max), (2, Binary::Min)].into_iter().try_fold(node.input(0)?.clone(), |x, (index, op)| {
-        node.optional(index).map_or(Ok(x.clone()), |bound| x.binary(op, bound.reshape([0; 0])))
-    })
+    let mut x = node.input(0)?.clone();
+    for (index, is_lower) in [(1, true), (2, false)] {
+        let Some(bound) = node.optional(index) else { continue };
+        let bound = bound.reshape([0; 0])?;
+        // As a number, a bound makes the one instruction that backends fold into the product before it.
+        let is_number = bound.is_constant() && bound.element_type()? == x.element_type()?;
+        let number = is_number.then(|| bound.value()?.to_scalars()).transpose()?.map(|values| values[0]);
+        x = match (number, is_lower) {
+            (Some(low), true) => x.clamp_min(low),
+            (Some(high), false) => x.clamp_max(high),
+            (None, true) => x.clamp_min(bound),
+            (None, false) => x.clamp_max(bound),
+        }?;
+    }
+    Ok(x)
 }

@@ -55,7 +55,8 @@ fn one_hot(node: &Node) -> Result<Expr> {
     let (indices, values) = (node.input(0)?.cast(DType::I64)?, node.input(2)?.flatten(0, -1)?);
     let depth = node.input(1)?.cast(DType::I64)?.reshape([0; 0])?;
     let indices = if node.opset() < 11 { indices } else { indices.lt(0)?.where_(&indices + &depth, &indices)? };
-    let is_hot = indices.one_hot(&depth.to_dims()?[0])?.move_axis(-1, node.attr_or("axis", -1)?)?;
+    let is_hot =
+        indices.unsqueeze(-1)?.eq(Expr::iota(&depth.to_dims()?[0]))?.move_axis(-1, node.attr_or("axis", -1)?)?;
     is_hot.where_(values.select(0, 1), values.select(0, 0))
 }
 

@@ -1,6 +1,6 @@
 //! Running sums and products.
 
-use tensor_core::op::{Binary, Loop};
+use tensor_core::op::{Binary, Loop, Op};
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Graph, Scalar, TensorType};
 
@@ -11,7 +11,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     op("CumProd", 26, |node| {
         directed(node, 1, |x, axis| running(node, x, axis, |a, b| Binary::Mul.eval(a, b), |a, b| a.mul(b)))
     }),
-    op("CumSum", 11, |node| directed(node, 0, |x, axis| x.cumsum(axis))),
+    op("CumSum", 11, |node| directed(node, 0, |x, axis| Expr::apply(Op::CumSum { axis }, &[x]))),
     op("LogCumSumExp", 29, log_cum_sum_exp),
 ];
 

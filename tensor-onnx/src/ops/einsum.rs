@@ -63,7 +63,10 @@ impl Term {
     /// Sums over the axes that are not needed.
     fn reduced(self, is_needed: impl Fn(&Label) -> bool) -> Result<Self> {
         let axes: Vec<usize> = (0..self.labels.len()).filter(|&axis| !is_needed(&self.labels[axis])).collect();
-        Ok(Self { x: self.x.sum(axes, false)?, labels: self.labels.into_iter().filter(is_needed).collect() })
+        Ok(Self {
+            x: self.x.reduce(tensor_core::op::Reduction::Sum, axes, false)?,
+            labels: self.labels.into_iter().filter(is_needed).collect(),
+        })
     }
 
     /// The product, summed over all but the `needed` axes.

@@ -1,5 +1,6 @@
 //! Matrix products.
 
+use tensor_core::op::Binary;
 use tensor_core::prelude::*;
 
 use super::cast::in_float;
@@ -18,7 +19,7 @@ pub(super) fn gemm(node: &Node) -> Result<Expr> {
     let b = if node.attr_or("transB", false)? { b.t()? } else { b.clone() };
     let (alpha, beta) = (node.attr_or("alpha", 1.0)?, node.attr_or("beta", 1.0)?);
     let (product, c) = (a.matmul(&b)?, node.optional(2).filter(|_| beta != 0.0));
-    let scaled = |x: &Expr, factor: f64| if factor == 1.0 { x.clone() } else { x * factor };
+    let scaled = |x: &Expr, factor: f64| if factor == 1.0 { x.clone() } else { x.binary(Binary::Mul, factor).into() };
     let combine = |product: &Expr| match c {
         Some(c) => scaled(product, alpha).add(scaled(&c.cast(product.element_type()?)?, beta)),
         None => Ok(scaled(product, alpha)),

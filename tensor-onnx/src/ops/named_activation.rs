@@ -11,7 +11,7 @@ type Formula = fn(&Expr, f64, f64) -> Result<Expr>;
 const FUNCTIONS: &[(&str, &[f64], Formula)] = &[
     ("Affine", &[1.0, 0.0], |x, alpha, beta| x.mul(alpha)?.add(beta)),
     ("Elu", &[1.0], |x, alpha, _| x.lt(0)?.where_(x.minimum(0)?.expm1()? * alpha, x)),
-    ("HardSigmoid", &[0.2, 0.5], |x, alpha, beta| (x * alpha + beta).clamp(0, 1)),
+    ("HardSigmoid", &[0.2, 0.5], |x, alpha, beta| (x * alpha + beta).relu()?.minimum(1)),
     ("LeakyRelu", &[0.01], |x, alpha, _| x.leaky_relu(alpha)),
     ("Relu", &[], |x, _, _| x.relu()),
     ("ScaledTanh", &[1.0, 1.0], |x, alpha, beta| (x * beta).tanh()?.mul(alpha)),

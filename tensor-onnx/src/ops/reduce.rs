@@ -1,6 +1,7 @@
 //! Reductions, and finding the extremes of an axis.
 
-use tensor_core::op::Op;
+use tensor_core::Dim;
+use tensor_core::op::{Op, Reduction};
 use tensor_core::prelude::*;
 
 use super::cast::in_float;
@@ -10,15 +11,15 @@ use crate::{Node, Result};
 pub(super) const OPERATORS: &[Entry] = &[
     op("ArgMax", 1, |node| arg_reduce(node, true)),
     op("ArgMin", 1, |node| arg_reduce(node, false)),
-    op("ReduceL1", 1, |node| reduce(node, |x, axes, keep| x.abs()?.sum(axes, keep))),
+    op("ReduceL1", 1, |node| reduce(node, |x, axes, keep| x.abs()?.reduce(Reduction::Sum, axes, keep))),
     op("ReduceL2", 1, |node| reduce(node, |x, axes, keep| in_float(x, |x| x.norm(2.0, axes, keep)))),
     op("ReduceLogSum", 1, |node| reduce(node, |x, axes, keep| in_float(x, |x| x.sum(axes, keep)?.log()))),
     op("ReduceLogSumExp", 1, |node| reduce(node, |x, axes, keep| in_float(x, |x| x.logsumexp(axes, keep)))),
     op("ReduceMax", 1, |node| reduce(node, |x, axes, keep| x.max(axes, keep))),
-    op("ReduceMean", 1, |node| reduce(node, |x, axes, keep| x.mean(axes, keep))),
+    op("ReduceMean", 1, |node| reduce(node, mean)),
     op("ReduceMin", 1, |node| reduce(node, |x, axes, keep| x.min(axes, keep))),
-    op("ReduceProd", 1, |node| reduce(node, |x, axes, keep| x.prod(axes, keep))),
-    op("ReduceSum", 1, |node| reduce(node, |x, axes, keep| x.sum(axes, keep))),
+    op("ReduceProd", 1, |node| reduce(node, |x, axes, keep| x.reduce(Reduction::Product, axes, keep))),
+    op("ReduceSum", 1, |node| reduce(node, |x, axes, keep| x.reduce(Reduction::Sum, axes, keep))),
     op("ReduceSumSquare", 1, |node| reduce(node, sum_of_squares)),
     multi("TopK", 1, top_k),
 ];
@@ -37,9 +38,19 @@ fn reduce(node: &Node, function: fn(&Expr, &[usize], bool) -> Result<Expr>) -> R
     function(x, &axes, node.attr_or("keepdims", true)?)
 }
 
+/// The mean of integers is rounded towards zero.
+fn mean(x: &Expr, axes: &[usize], keep: bool) -> Result<Expr> {
+    let (dtype, shape) = (x.element_type()?, x.dims()?);
+    if !dtype.is_integer() {
+        return x.mean(axes, keep);
+    }
+    let count = Expr::from_dim(Dim::product(axes.iter().map(|&axis| &shape[axis])), dtype.total());
+    x.sum(axes, keep)?.div_trunc(count)?.cast(dtype)
+}
+
 fn sum_of_squares(x: &Expr, axes: &[usize], keep: bool) -> Result<Expr> {
     let dtype = x.element_type()?;
-    x.cast(dtype.accumulator())?.square()?.sum(axes, keep)?.cast(dtype)
+    x.cast(dtype.accumulator())?.square()?.reduce(Reduction::Sum, axes, keep)?.cast(dtype)
 }
 
 fn arg_reduce(node: &Node, max: bool) -> Result<Expr> {

@@ -46,7 +46,7 @@ fn scatter(node: &Node, x: &Expr, axis: usize, indices: &Expr, updates: &Expr) -
     let sum = x.scatter_add(axis, indices, &updates)?;
     let count = x.full_like(1)?.scatter_add(axis, indices, &updates.full_like(1)?)?;
     let rounded_down = if dtype.is_float() { sum } else { sum.sub(sum.remainder(&count))? };
-    rounded_down.div(count)?.cast(dtype)
+    rounded_down.binary(tensor_core::op::Binary::Div, count)?.cast(dtype)
 }
 
 fn scatter_elements(node: &Node) -> Result<Expr> {

@@ -7,7 +7,11 @@ use tensor_sparse::{Operand, SparseTensor, Statistic};
 
 use crate::harness::*;
 
-const OPERATORS: [Binary; 4] = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div];
+/// An arithmetic operator. Only floats are divided.
+fn operator(draw: &mut Draw) -> Binary {
+    let all = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div];
+    draw.pick(if draw.dtype.is_float() { &all } else { &all[..3] })
+}
 
 /// Two sparse operands that broadcast, at times with the same positions.
 fn pair(draw: &mut Draw) -> Result<(Twins, Twins)> {
@@ -48,7 +52,7 @@ fn products_and_quotients_of_sparse_tensors_match() {
         draw.is_positive = true;
         let (a, b) = pair(draw)?;
         Ok(match draw.below(3) {
-            0 => (a.sparse.div(&b.sparse)?, a.dense.div(b.dense)?),
+            0 if draw.dtype.is_float() => (a.sparse.div(&b.sparse)?, a.dense.div(b.dense)?),
             _ => (densified(a.sparse.mul(&b.sparse.neg()?))?, a.dense.mul(b.dense.neg())?),
         })
     });
@@ -65,8 +69,8 @@ fn arithmetic_with_dense_tensors_matches() {
             0 => (a.sparse.add_dense(b)?, a.dense.add(dense)?),
             1 => (a.sparse.sub_dense(b)?, a.dense.sub(dense)?),
             2 => (a.sparse.rsub_dense(b)?, dense.sub(a.dense)?),
-            3 => (a.sparse.div_dense(b)?, a.dense.div(dense)?),
-            4 => (a.sparse.rdiv_dense(b)?, dense.div(a.dense)?),
+            3 if draw.dtype.is_float() => (a.sparse.div_dense(b)?, a.dense.div(dense)?),
+            4 if draw.dtype.is_float() => (a.sparse.rdiv_dense(b)?, dense.div(a.dense)?),
             _ => (densified(a.sparse.mul(&b))?, a.dense.mul(dense)?),
         })
     });
@@ -76,7 +80,7 @@ fn arithmetic_with_dense_tensors_matches() {
 fn arithmetic_at_stored_positions_with_dense_tensors_matches() {
     check(NUMBERS, |draw| {
         let shape = draw.shape(0);
-        let (first, second, op) = (draw.thinned(&shape), draw.thinned(&shape), draw.pick(&OPERATORS));
+        let (first, second, op) = (draw.thinned(&shape), draw.thinned(&shape), operator(draw));
         let (a, (b, dense)) = (draw.sparse(&first)?, draw.dense(&second)?);
         Ok(match draw.below(5) {
             0 => (stored(&a.sparse, op, 2)?, a.stored.where_(a.dense.binary(op, 2), 0)?),
@@ -89,7 +93,7 @@ fn arithmetic_at_stored_positions_with_dense_tensors_matches() {
 fn arithmetic_at_stored_positions_with_sparse_tensors_matches() {
     check(NUMBERS, |draw| {
         draw.is_positive = true;
-        let ((a, b), op) = (pair(draw)?, draw.pick(&OPERATORS));
+        let ((a, b), op) = (pair(draw)?, operator(draw));
         Ok((stored(&a.sparse, op, &b.sparse)?, a.stored.where_(a.dense.binary(op, b.dense), 0)?))
     });
 }
@@ -111,6 +115,18 @@ fn an_implicit_zero_times_anything_is_zero() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn integers_sum_in_64_bits_and_are_not_divided() -> Result<()> {
+    let bytes = SparseTensor::from_dense(&Tensor::vector([200u8, 0, 200]), 1)?;
+    assert_eq!(bytes.sum(0, false)?.to_dense()?.item::<u64>()?, 400);
+    assert_eq!(bytes.sum_square(0, false)?.to_dense()?.item::<u64>()?, 80_000);
+    assert_eq!(bytes.reduce_stored(Statistic::Product, 0, false)?.to_dense()?.item::<u64>()?, 40_000);
+    assert_eq!(bytes.cast(DType::Bool)?.sum(0, false)?.to_dense()?.item::<i64>()?, 2);
+    assert!(bytes.mean(0, false).is_err() && bytes.mul(2.0).is_err());
+    assert!(bytes.div_stored(255).is_err() && bytes.div_dense(255.0).is_err() && bytes.div(&bytes).is_err());
+    Ok(())
+}
+
 /// An operand, some of its axes, and whether they are kept.
 fn reduction(draw: &mut Draw) -> Result<(Twins, Vec<usize>, bool)> {
     let shape = draw.shape(0);
@@ -124,9 +140,11 @@ fn sums_and_means_count_implicit_zeros() {
         let (Twins { sparse, dense, .. }, axes, keep) = reduction(draw)?;
         Ok(match draw.below(4) {
             0 => (densified(sparse.sum(&axes, keep))?, dense.sum(axes, keep)?),
-            1 => (densified(sparse.mean(&axes, keep))?, dense.mean(axes, keep)?),
-            2 => (densified(sparse.sum_square(&axes, keep))?, dense.square()?.sum(axes, keep)?),
-            _ => (densified(sparse.mean_square(&axes, keep))?, dense.square()?.mean(axes, keep)?),
+            1 if draw.dtype.is_float() => (densified(sparse.mean(&axes, keep))?, dense.mean(axes, keep)?),
+            3 if draw.dtype.is_float() => {
+                (densified(sparse.mean_square(&axes, keep))?, dense.square()?.mean(axes, keep)?)
+            }
+            _ => (densified(sparse.sum_square(&axes, keep))?, dense.square()?.sum(axes, keep)?),
         })
     });
 }

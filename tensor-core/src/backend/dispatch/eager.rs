@@ -54,7 +54,7 @@ fn run_fresh(
     device: &Device,
 ) -> Result<Tensor> {
     let buffer = device.allocate(byte_count(dtype, layout.shape())?)?.into();
-    let mut output = Tensor { buffer, layout, dtype, device: device.clone() };
+    let mut output = Tensor { buffer, layout, dtype, device: device.clone(), is_new_view: false.into() };
     if !output.is_empty() {
         kernel.run(op, inputs, std::slice::from_mut(&mut output))?;
     }

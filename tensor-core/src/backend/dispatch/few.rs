@@ -71,5 +71,6 @@ pub(crate) fn map_few(instr: Instr, x: &Tensor, other: Option<&Argument<Tensor>>
         layout: Layout::contiguous(shape),
         dtype: DType::F32,
         device: x.device.clone(),
+        is_new_view: false.into(),
     })
 }

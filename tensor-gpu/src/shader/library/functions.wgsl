@@ -40,6 +40,21 @@ fn log_f32(x: f32) -> f32 {
     return parts.x * LN_2 + parts.y;
 }
 
+fn log2_f32(x: f32) -> f32 {
+    if magnitude(x) == 0u || bitcast<u32>(x) >= INFINITE { return log_f32(x); }
+    let parts = log_parts(x);
+    return parts.x + parts.y * 1.44269504088896;
+}
+
+// A driver may regroup the sum, so a power of 10 is not left to its rounding.
+fn log10_f32(x: f32) -> f32 {
+    if magnitude(x) == 0u || bitcast<u32>(x) >= INFINITE { return log_f32(x); }
+    let parts = log_parts(x);
+    let estimate = parts.x * 0.301029995663981 + parts.y * 0.434294481903252;
+    let whole = round(estimate);
+    return select(estimate, whole, whole != 0.0 && abs(estimate - whole) <= abs(whole) * 1.2e-7);
+}
+
 fn log1p_f32(x: f32) -> f32 { return select(log_f32(1.0 + x), log_near_one(x), abs(x) < 0.29); }
 
 fn pow_f32(a: f32, b: f32) -> f32 {

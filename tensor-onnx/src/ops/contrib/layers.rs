@@ -37,7 +37,7 @@ fn activate(node: &Node, x: Expr, parameters: &[f64]) -> Result<Expr> {
     match (node.attr_or("activation", String::new())?.as_str(), parameters) {
         ("", _) => Ok(x),
         ("Clip", &[low, high]) => x.clamp(low, high),
-        ("HardSwish", _) => x.mul((&x * (1.0 / 6.0) + 0.5).clamp(0, 1)),
+        ("HardSwish", _) => x.mul((&x * (1.0 / 6.0) + 0.5).relu()?.minimum(1)),
         (name, parameters) => {
             Activation::named(name, &mut parameters.iter().copied().take(1), &mut parameters.iter().copied().skip(1))?
                 .apply(&x)

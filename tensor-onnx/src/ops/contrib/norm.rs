@@ -59,5 +59,5 @@ fn embed(node: &Node) -> Result<Vec<Expr>> {
     }
     let y = sum.layer_norm(1, node.optional(5), node.optional(6), node.attr_or("epsilon", BERT_EPSILON)?)?;
     let mask = node.optional(7).cloned().map_or_else(|| ids.full_like(0), Ok)?;
-    Ok(vec![y, mask.eq(1)?.cast(DType::I32)?.sum(1, false)?, sum])
+    Ok(vec![y, mask.eq(1)?.sum(1, false)?.cast(DType::I32)?, sum])
 }

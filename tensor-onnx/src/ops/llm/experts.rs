@@ -17,7 +17,7 @@ fn grouped_matmul(node: &Node) -> Result<Expr> {
     let weights = if node.attr_or("transB", false)? { weights.t()? } else { weights.clone() };
     let (experts, flat) = (weights.dim(0)?, choices.flatten(0, 1)?);
     let slots = flat.argsort(0, false)?;
-    let tokens = slots.div(Expr::from_dim(choices.dim(1)?.max(1), DType::I64))?;
+    let tokens = slots.div_trunc(Expr::from_dim(choices.dim(1)?.max(1), DType::I64))?;
     // Expert `g` has the sorted slots from `edges[g]` up to `edges[g + 1]`.
     let counts = flat.scalar_like(0)?.broadcast_to([&experts])?.index_add(0, &flat, &flat.full_like(1)?)?;
     let edges = counts.cumsum(0)?.pad([(1, 0)], 0)?;

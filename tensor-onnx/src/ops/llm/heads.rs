@@ -92,7 +92,10 @@ impl Attend {
     pub fn output(&self, queries: &Expr, keys: &Expr, values: &Expr) -> Result<Expr> {
         let dtype = queries.element_type()?;
         if self.softcap <= 0.0 && self.sinks.is_none() {
-            return queries.attention(keys, &values.cast(dtype)?, self.bias.as_ref(), self.kernel);
+            let ranked = |bias: &Expr| bias.along(4usize.saturating_sub(bias.ndim()?), 4);
+            let (values, bias) = (values.cast(dtype)?, self.bias.as_ref().map(ranked).transpose()?);
+            let inputs: Vec<&Expr> = [queries, keys, &values].into_iter().chain(&bias).collect();
+            return Expr::apply(tensor_core::op::Op::Attention(self.kernel), &inputs);
         }
         let wide = dtype.accumulator();
         let weights = self.stages(&self.scores(&queries.cast(wide)?, &keys.cast(wide)?)?)?.weights;

@@ -79,7 +79,7 @@ fn one_hot(node: &Node) -> Result<Expr> {
             }
         })?;
     }
-    positions.one_hot(count)?.cast(DType::F32)
+    positions.cast(DType::I64)?.unsqueeze(-1)?.eq(Expr::iota(count))?.cast(DType::F32)
 }
 
 /// Replaces each key by its value, and all else by the node's default for the values' type.

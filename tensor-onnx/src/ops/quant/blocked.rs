@@ -81,7 +81,7 @@ fn gather(node: &Node) -> Result<Expr> {
 
     let picked = |parameter: &Expr| match parameter.dim(axis)? {
         size if size == 1 => parameter.index_select(axis, &rows.full_like(0)?),
-        _ if axis == blocked => parameter.index_select(axis, &rows.div(block)?),
+        _ if axis == blocked => parameter.index_select(axis, &rows.div_trunc(block)?),
         _ => parameter.index_select(axis, &rows),
     };
     let spread = |parameter: &Expr| match blocked.cmp(&axis) {

@@ -39,7 +39,7 @@ pub(super) fn spread_blocks(table: &Expr, x: &Expr, axis: usize, block: usize) -
         table.ty(),
         x.ty()
     );
-    table.index_select(axis, &Expr::iota(len)?.div(block)?)
+    table.index_select(axis, &Expr::iota(len)?.div_trunc(block)?)
 }
 
 /// A scale or zero point, whether per tensor, per axis or per block, shaped to broadcast against `x`.

@@ -20,7 +20,8 @@ fn image_decoder(node: &Node) -> Result<Expr> {
         let shape = [image.height() as usize, image.width() as usize, 3];
         Tensor::from_vec(image.into_raw(), &shape)
     })?;
-    let grey = (rgb.cast(DType::I32)? * Expr::from(Tensor::vector(LUMA))).sum(2, true)?.add(1 << 15)?.div(1 << 16)?;
+    let grey =
+        (rgb.cast(DType::I32)? * Expr::from(Tensor::vector(LUMA))).sum(2, true)?.add(1 << 15)?.div_trunc(1 << 16)?;
     node.choice("pixel_format", &[("RGB", rgb.clone()), ("BGR", rgb.flip(2)?), ("Grayscale", grey.cast(DType::U8)?)])
 }
 

@@ -229,7 +229,10 @@ fn resize(node: &Node) -> Result<Expr> {
         if mapping == Mapping::Crop {
             let is_outside =
                 positions.lt(0)?.or(positions.gt(number(&change.old - 1)))?.along(change.axis, y.ndim()?)?;
-            y = is_outside.where_(y.scalar_like(node.attr_or("extrapolation_value", 0.0)?), &y)?;
+            y = is_outside.where_(
+                Expr::from(Tensor::scalar(node.attr_or("extrapolation_value", 0f64)?)).cast(y.element_type()?),
+                &y,
+            )?;
         }
     }
     if filter.is_some() && !dtype.is_float() { y.round()? } else { y }.cast(dtype)

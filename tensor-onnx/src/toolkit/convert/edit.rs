@@ -236,7 +236,7 @@ impl<'a> Edit<'a> {
     }
 
     pub fn scalar(&mut self, value: f64, dtype: DType) -> Result<String> {
-        self.constant(&Tensor::full(&[], value, dtype)?)
+        self.constant(&Tensor::from_scalars([value], dtype, &[])?)
     }
 
     pub fn cast(&mut self, x: &str, from: DType, to: DType) -> Result<String> {
