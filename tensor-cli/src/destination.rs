@@ -1,8 +1,10 @@
-//! The options that say where a model is written.
+//! The options that say where a model is written, and the writing of other results.
 
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use tensor_core::io::{Draft, check_spares};
 use tensor_onnx::ModelFile;
 
 #[derive(clap::Args)]
@@ -17,8 +19,30 @@ pub struct DestinationArgs {
 
 impl DestinationArgs {
     pub fn save(&self, file: &ModelFile) -> Result<()> {
-        let Some(name) = &self.external_data else { return Ok(file.save(&self.output)?) };
-        let default = format!("{}.data", self.output.file_name().unwrap_or_default().display());
-        Ok(file.save_with_external_data(&self.output, name.as_ref().unwrap_or(&default))?)
+        match self.external_data {
+            Some(_) => Ok(file.save_with_external_data(&self.output, &self.data_name())?),
+            None => Ok(file.save(&self.output)?),
+        }
     }
+
+    /// Fails if saving might replace one of `inputs`. The save itself looks after the models that it was made from.
+    pub fn check_spares(&self, inputs: &[PathBuf]) -> Result<()> {
+        check_spares(&self.output, inputs)?;
+        Ok(check_spares(&self.output.with_file_name(self.data_name()), inputs)?)
+    }
+
+    fn data_name(&self) -> String {
+        let default = || format!("{}.data", self.output.file_name().unwrap_or_default().display());
+        self.external_data.clone().flatten().unwrap_or_else(default)
+    }
+}
+
+/// Writes what was made from the files `inputs`. It may not replace one of them, and a new file is as private as they.
+pub fn write_derived(
+    path: &Path,
+    inputs: &[PathBuf],
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    check_spares(path, inputs)?;
+    Ok(Draft::write(path, inputs, |out| write(out))?.commit()?)
 }

@@ -4,3 +4,5 @@
 
 #[doc(hidden)]
 pub mod hub;
+#[doc(hidden)]
+pub mod terminal;

@@ -60,7 +60,7 @@ impl LimitArgs {
         if let Some(time) = self.timeout {
             std::thread::spawn(move || {
                 if ended.recv_timeout(time.saturating_add(GRACE)) == Err(RecvTimeoutError::Timeout) {
-                    eprintln!("error: {}", Error::TimedOut(time));
+                    crate::terminal::report(format_args!("error: {}", Error::TimedOut(time)));
                     std::process::exit(1);
                 }
             });

@@ -13,15 +13,15 @@ mod limits;
 mod profile;
 mod sample;
 mod source;
-mod terminal;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use commands::{
     batch, bench, check, compose, diff, graph, hub, info, operators, quantize, rewrite, run, shaders, test, text,
 };
+use tensor_cli::terminal::{self, Escaping};
 
 /// Run, time and inspect ONNX models
 #[derive(Parser)]
@@ -120,10 +120,13 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
 
 fn main() -> ExitCode {
     let Cli { command, limits } = Cli::parse();
-    limits.enforce(|| execute(command, &mut io::stdout())).unwrap_or_else(|error| {
+    // The textual syntax has no escape for control characters, and a program that reads it needs the very names.
+    let is_verbatim = matches!(command, Command::Print(_)) && !io::stdout().is_terminal();
+    let out: &mut dyn Write = if is_verbatim { &mut io::stdout() } else { &mut Escaping(io::stdout()) };
+    limits.enforce(|| execute(command, out)).unwrap_or_else(|error| {
         // A reader such as `head` may stop early, and wants no complaint.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            eprintln!("error: {error:#}");
+            terminal::report(format_args!("error: {error:#}"));
         }
         ExitCode::FAILURE
     })

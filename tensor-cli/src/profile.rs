@@ -43,7 +43,7 @@ pub fn show(model: &Model, inputs: &Inputs, runs: usize) -> Result<()> {
     };
     let is_on_gpu = tensor_gpu::Gpu::of(model.device()).is_some();
     let unit = if is_on_gpu { "GPU ms" } else { "ms" };
-    let mut out = io::BufWriter::new(io::stderr().lock());
+    let mut out = crate::terminal::Escaping(io::BufWriter::new(io::stderr().lock()));
     let mut by_op: HashMap<String, (Duration, usize)> = HashMap::new();
     writeln!(out, "{unit:>10} {:>6}  step", "share")?;
     for step in &steps {

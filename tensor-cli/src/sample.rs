@@ -15,6 +15,10 @@ pub struct SampleArgs {
 }
 
 impl SampleArgs {
+    pub fn files(&self) -> Vec<std::path::PathBuf> {
+        self.given.files()
+    }
+
     pub fn read(&self, model: &Model) -> Result<Inputs> {
         let mut inputs = self.given.read(model)?;
         fill_in(model, &mut inputs, &self.dim)?;

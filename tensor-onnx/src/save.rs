@@ -3,31 +3,36 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
+use std::io::{self, BufReader, Write};
+use std::path::{Path, PathBuf};
 
-use tensor_core::io::{write_file, write_file_with};
+use tensor_core::io::{Draft, check_spares, follow_links, is_same_file};
+use tensor_core::storage::StoredBytes;
 use tensor_core::{Tensor, TensorType};
 
-use crate::data::{EXTERNAL, external_location};
+use crate::data::{EXTERNAL, data_paths, resolve};
 use crate::error::{bail, ensure};
 use crate::file::stored_tensors;
-use crate::proto::{Bytes, Message, ModelProto, StringStringEntryProto, TensorProto};
+use crate::proto::{Message, ModelProto, StringStringEntryProto, TensorProto};
 use crate::{Error, ModelFile, Result};
 
 /// The most that a protobuf message may hold.
-const MAX_BYTES: usize = i32::MAX as usize;
+const MAX_BYTES: u64 = i32::MAX as u64;
+
+/// How much of a weight is in memory while it is copied from file to file.
+const CHUNK_BYTES: u64 = 1 << 20;
 
 /// Smaller tensors stay in the model, where other tools' shape inference looks for axes and sizes.
-const MIN_EXTERNAL_BYTES: usize = 1024;
+const MIN_EXTERNAL_BYTES: u64 = 1024;
 
 /// The format asks for offsets that are multiples of the page size, so that each tensor can be mapped.
-const ALIGNMENT: usize = 4096;
+const ALIGNMENT: u64 = 4096;
 
 impl ModelFile {
     /// Replaces initialisers of the main graph by name, as after training. Each must keep its type and shape.
     pub fn set_initializers(&mut self, values: &BTreeMap<String, Tensor>) -> Result<()> {
         let (mut weights, mut changes) = (self.weights.clone(), Vec::new());
-        let stored = &mut self.proto_mut().graph.get_or_insert_default().initializer;
+        let stored = &mut self.outline_mut().graph.get_or_insert_default().initializer;
         for (name, value) in values {
             let Some(index) = stored.iter().position(|tensor| tensor.name() == name) else {
                 bail!(Argument, "the model has no initialiser named {name:?}");
@@ -40,82 +45,124 @@ impl ModelFile {
         Ok(())
     }
 
-    /// Moves every external tensor into the model's message. Its bytes stay mapped, and are not copied.
+    /// Makes every external tensor a part of the model's message. The large ones are still read only when needed.
     pub fn embed_external_data(&mut self) -> Result<()> {
         let mut weights = self.weights.clone();
-        for tensor in stored_tensors(self.proto_mut()).into_iter().filter(|tensor| external_location(tensor).is_some())
-        {
-            tensor.raw_data = Some(Bytes::from_owner(weights.raw(tensor)?));
-            (tensor.data_location, tensor.external_data) = (None, Vec::new());
-        }
-        Ok(())
+        let embedded = stored_tensors(self.outline_mut()).into_iter().try_for_each(|tensor| weights.embed(tensor));
+        self.weights = weights;
+        embedded
     }
 
     /// Writes everything that the model holds as one file or, past protobuf's limit of 2 GB, with its weights in
-    /// `<name>.data` beside it. A file appears whole or not at all, and may be one that the model was opened from.
+    /// `<name>.data` beside it. A file appears whole or not at all.
+    ///
+    /// `path` may be the model that this was opened from. Otherwise it is an error to replace any file of that model.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, mut whole) = (path.as_ref(), self.clone());
         whole.embed_external_data()?;
-        if whole.proto().encoded_len() <= MAX_BYTES {
-            return write_file(path, &whole.proto().encode_to_vec());
+        let mut outline = whole.outline().clone();
+        let unread: u64 = stored_tensors(&mut outline).iter().map(|tensor| whole.weights.unread_size(tensor)).sum();
+        if outline.encoded_len() as u64 + unread > MAX_BYTES {
+            return whole
+                .save_with_external_data(path, &format!("{}.data", path.file_name().unwrap_or_default().display()));
         }
-        whole.save_with_external_data(path, &format!("{}.data", path.file_name().unwrap_or_default().display()))
+        check_spares(path, &self.files_to_keep(path))?;
+        self.draft(path, &whole.read_whole()?)?.commit()
     }
 
-    /// Writes the model with each tensor of 1 KiB or more in the file `location`, in the model's folder.
+    /// As [`ModelFile::save`], with each tensor of 1 KiB or more in the file `location`, in the model's folder.
     ///
     /// After a kill or a full disk, the model at `path` is the old one with its old data or the new one with its new.
     /// In the second case its data may still be under a passing name, `location` with a number added.
     pub fn save_with_external_data(&self, path: impl AsRef<Path>, location: &str) -> Result<()> {
-        let (path, mut split, mut weights) = (path.as_ref(), self.clone(), self.weights.clone());
-        let name = Some(OsStr::new(location));
-        let is_beside = Path::new(location).file_name() == name && path.file_name() != name;
-        ensure!(is_beside, Argument, "the data file {location:?} must be a plain file name other than the model's");
-        ensure!(!path.is_dir(), Argument, "{} is a folder", path.display());
+        let path = path.as_ref();
+        let (data, kept) = (data_path(path, location)?, self.files_to_keep(path));
+        check_spares(path, &kept)?;
+        let (model, parts) = self.split(location)?;
+        let model_draft = self.draft(path, &model)?;
+        if parts.is_empty() {
+            return model_draft.commit();
+        }
+        check_spares(&data, &kept)?;
+        let private_as = [self.origins.as_slice(), &[path.into()]].concat();
+        let data_draft = Draft::write(&data, &private_as, |out| write_parts(&parts, out))?;
+        if !data.exists() {
+            data_draft.commit()?;
+            return model_draft.commit();
+        }
+        // Two files cannot be replaced at once. So a model that reads the new data under another name goes in between.
+        let is_unused = |name: &String| data_paths(path, name).iter().all(|path| path.symlink_metadata().is_err());
+        let passing_name = (1..).map(|number| format!("{location}.{number}")).find(is_unused).unwrap_or_default();
+        let passing_data = follow_links(path).with_file_name(&passing_name);
+        let passing_model = self.draft(path, &relocated(&model, &passing_name))?;
+        data_draft.duplicate(&passing_data).inspect_err(|_| _ = fs::remove_file(&passing_data))?;
+        [passing_model, data_draft, model_draft].into_iter().try_for_each(Draft::commit)?;
+        fs::remove_file(&passing_data).map_err(|cause| Error::io(&passing_data, cause))
+    }
+
+    /// The files of the models that this was made from, but for one that is itself being replaced at `path`.
+    fn files_to_keep(&self, path: &Path) -> Vec<PathBuf> {
+        let others = self.origins.iter().filter(|origin| !is_same_file(origin, path));
+        others.flat_map(|origin| Self::files_of(origin)).collect()
+    }
+
+    /// The model with its large tensors at `location`, and their bytes, each with its offset there.
+    fn split(&self, location: &str) -> Result<(ModelProto, Vec<(u64, StoredBytes)>)> {
+        let (mut split, mut parts, mut end) = (self.clone(), Vec::new(), 0u64);
         split.embed_external_data()?;
-        let (mut parts, mut end) = (Vec::new(), 0usize);
-        for tensor in stored_tensors(split.proto_mut()).into_iter().filter(|tensor| tensor.string_data.is_empty()) {
+        let weights = split.weights.clone();
+        for tensor in stored_tensors(split.outline_mut()).into_iter().filter(|tensor| tensor.string_data.is_empty()) {
             let bytes = weights.raw(tensor)?;
-            let length = bytes.as_ref().len();
-            if length >= MIN_EXTERNAL_BYTES {
+            if bytes.size() >= MIN_EXTERNAL_BYTES {
                 let offset = end.next_multiple_of(ALIGNMENT);
-                refer(tensor, location, offset, length);
-                parts.push((offset - end, bytes));
-                end = offset + length;
+                refer(tensor, location, offset, bytes.size());
+                end = offset + bytes.size();
+                parts.push((offset, bytes));
             }
         }
-        let size = split.proto().encoded_len();
-        ensure!(
-            size <= MAX_BYTES,
-            Unsupported,
-            "even without its weights the model takes {size} bytes, over {MAX_BYTES}"
-        );
-        let write_model = |model: &ModelProto| write_file(path, &model.encode_to_vec());
-        if parts.is_empty() {
-            return write_model(split.proto());
-        }
-        let write_data = |data: &Path| {
-            write_file_with(data, |out| {
-                parts.iter().try_for_each(|(gap, bytes)| {
-                    out.write_all(&[0; ALIGNMENT][..*gap])?;
-                    out.write_all(bytes.as_ref()).map(|()| bytes.evict())
-                })
-            })
-        };
-        // Two files cannot be replaced at once. So the new data first takes a name that the old model cannot be reading.
-        let mut names = std::iter::once(location.to_owned()).chain((1..).map(|number| format!("{location}.{number}")));
-        let unused = names.find(|name| path.with_file_name(name).symlink_metadata().is_err()).unwrap_or_default();
-        let (staged, data) = (path.with_file_name(&unused), path.with_file_name(location));
-        write_data(&staged)?;
-        write_model(&relocated(split.proto(), &unused)).inspect_err(|_| _ = fs::remove_file(&staged))?;
-        if staged != data {
-            fs::remove_file(&data).map_err(|cause| Error::io(&data, cause))?;
-            fs::hard_link(&staged, &data).or_else(|_| write_data(&data))?;
-            write_model(split.proto())?;
-            fs::remove_file(&staged).map_err(|cause| Error::io(&staged, cause))?;
-        }
-        Ok(())
+        Ok((split.read_whole()?, parts))
     }
+
+    fn draft(&self, path: &Path, model: &ModelProto) -> Result<Draft> {
+        let (bytes, mut encoded) = (model.encoded_len(), Vec::new());
+        ensure!(bytes as u64 <= MAX_BYTES, Unsupported, "the model's message takes {bytes} bytes, over {MAX_BYTES}");
+        encoded.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
+        model.encode(&mut encoded).map_err(|cause| Error::Format(cause.to_string()))?;
+        Draft::write(path, &self.origins, |out| out.write_all(&encoded))
+    }
+}
+
+/// Where to write the data of the model at `path`, so that the model then finds it.
+fn data_path(path: &Path, location: &str) -> Result<PathBuf> {
+    let [near, far] = data_paths(path, location);
+    let is_plain = Path::new(location).file_name() == Some(OsStr::new(location));
+    let is_model = is_same_file(&near, path) || is_same_file(&far, path);
+    ensure!(
+        is_plain && !is_model,
+        Argument,
+        "the data file {location:?} must be a plain file name other than the model's"
+    );
+    ensure!(!path.is_dir(), Argument, "{} is a folder", path.display());
+    ensure!(path.is_file() || !path.exists(), Argument, "{} is a stream, which has no folder for data", path.display());
+    let Some(existing) = [&near, &far].into_iter().find(|data| data.symlink_metadata().is_ok()) else { return Ok(far) };
+    // The model could be opened by its other name, and would then read the other file.
+    ensure!(
+        !far.exists() || is_same_file(existing, &far),
+        Argument,
+        "{} is a link, and both its folder and its target's have a file {location:?}: choose another name",
+        path.display()
+    );
+    resolve(&std::path::absolute(path).map_err(|cause| Error::io(path, cause))?, location)
+}
+
+fn write_parts(parts: &[(u64, StoredBytes)], out: &mut impl Write) -> io::Result<()> {
+    let mut end = 0;
+    for (offset, bytes) in parts {
+        out.write_all(&[0; ALIGNMENT as usize][..(offset - end) as usize])?;
+        io::copy(&mut BufReader::with_capacity(bytes.size().min(CHUNK_BYTES) as usize, bytes.reader()), out)?;
+        end = offset + bytes.size();
+    }
+    Ok(())
 }
 
 /// The model with all its external data in the file `location`.
@@ -127,7 +174,7 @@ fn relocated(model: &ModelProto, location: &str) -> ModelProto {
 }
 
 /// Replaces a tensor's elements by their place in a file.
-fn refer(tensor: &mut TensorProto, location: &str, offset: usize, length: usize) {
+fn refer(tensor: &mut TensorProto, location: &str, offset: u64, length: u64) {
     let entries = [("location", location.to_owned()), ("offset", offset.to_string()), ("length", length.to_string())];
     let TensorProto { name, dims, data_type, segment, doc_string, metadata_props, .. } = std::mem::take(tensor);
     *tensor = TensorProto {

@@ -141,3 +141,11 @@ test("memory does not grow over 10,000 runs, steps and errors", async () => {
   await repeat(10_000);
   assert.equal(memoryBytes(), before);
 });
+
+test("a weight of 2^25 elements loads, and is held once", async () => {
+  const before = memoryBytes();
+  const model = await Model.load(fixture("lookup.onnx"));
+  const { rows } = await model.run({ ids: Tensor.from([3n, 32767n]) });
+  assert.deepEqual(await rows.toArray(), [Array(1024).fill(3), Array(1024).fill(32767)]);
+  assert.ok(memoryBytes() - before < 1.5 * 4 * 2 ** 25);
+});

@@ -45,6 +45,10 @@ def other_models(folder: Path) -> None:
     (folder / "outside.onnx").write_bytes(product.SerializeToString())
     cache = "cache (float[n] past, float[1] new) => (float[m] present) { present = Concat<axis = 0>(past, new) }"
     onnx.save(model(cache), folder / "cache.onnx")
+    lookup = model("lookup (int64[n] ids) => (float[n,1024] rows) { rows = Gather(table, ids) }")
+    table = np.arange(2**15, dtype=np.float32).repeat(2**10).reshape(2**15, 2**10)
+    lookup.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    onnx.save(lookup, folder / "lookup.onnx")
 
 
 def sentence(folder: Path) -> None:

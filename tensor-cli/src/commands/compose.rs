@@ -45,7 +45,7 @@ pub struct ExtractArgs {
 }
 
 fn outputs(file: &ModelFile) -> impl Iterator<Item = &str> {
-    file.proto().graph.iter().flat_map(|graph| &graph.output).map(ValueInfoProto::name)
+    file.outline().graph.iter().flat_map(|graph| &graph.output).map(ValueInfoProto::name)
 }
 
 pub fn main(mut args: Args) -> Result<()> {
@@ -56,8 +56,9 @@ pub fn main(mut args: Args) -> Result<()> {
     };
     let mut second = ModelFile::open(args.source.locate(&second)?)?;
     if args.connect.is_empty() {
-        let is_input =
-            |name: &&str| second.proto().graph.iter().flat_map(|graph| &graph.input).any(|input| input.name() == *name);
+        let is_input = |name: &&str| {
+            second.outline().graph.iter().flat_map(|graph| &graph.input).any(|input| input.name() == *name)
+        };
         args.connect = outputs(&first).filter(is_input).map(|name| (name.into(), name.into())).collect();
         ensure!(
             !args.connect.is_empty(),

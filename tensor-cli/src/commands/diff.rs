@@ -90,7 +90,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
         writeln!(out, "{ours} and {theirs} agree on every output, to within {:e}", args.tolerance)?;
         return Ok(ExitCode::SUCCESS);
     };
-    let nodes = file.proto().graph.as_ref().map_or(&[][..], |graph| &graph.node);
+    let nodes = file.outline().graph.as_ref().map_or(&[][..], |graph| &graph.node);
     let values = nodes.iter().flat_map(|node| &node.output).map(String::as_str).filter(|name| !name.is_empty());
     if let Some(first) = pair.first_difference(&values.collect::<Vec<_>>())? {
         found = first;

@@ -30,15 +30,16 @@ pub fn main(args: Args) -> Result<()> {
     let mut file = args.source.open()?;
     // A faulty model is the one that most needs looking at.
     if let Err(error) = toolkit::infer_shapes(&mut file) {
-        eprintln!("warning: only declared shapes are shown: {}", printable(error));
+        crate::terminal::report(format_args!("warning: only declared shapes are shown: {}", printable(error)));
     }
-    let blocks = blocks(file.proto().graph.as_ref().context("the model has no graph")?);
+    let blocks = blocks(file.outline().graph.as_ref().context("the model has no graph")?);
     let count = blocks.len();
     ensure!(
         count <= MAX_BLOCKS,
         "{count} nodes are too many to draw, and the limit is {MAX_BLOCKS}: use `tensor simplify` or `tensor extract` first"
     );
-    Ok(tensor_core::io::write_file(args.output, draw(&blocks)?.as_bytes())?)
+    let picture = draw(&blocks)?;
+    crate::destination::write_derived(&args.output, &file.source_files(), |out| out.write_all(picture.as_bytes()))
 }
 
 /// The elements of a short tensor, and the type of any other.

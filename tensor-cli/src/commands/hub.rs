@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use tensor_cli::hub::{self, Repository, Zoo};
-use tensor_core::io::write_file_with;
+use tensor_core::io::{check_spares, is_same_file, write_file_with};
 use tensor_onnx::ModelFile;
 
 use crate::terminal::printable;
@@ -56,6 +56,11 @@ pub struct ZooArgs {
 }
 
 impl ZooArgs {
+    /// The manifest's path, if it is a file on this machine.
+    fn local_manifest(&self) -> Option<PathBuf> {
+        self.open().ok()?.local_manifest()
+    }
+
     fn open(&self) -> Result<Zoo> {
         Ok(Zoo::new(self.manifest.as_deref(), self.files.as_deref())?.offline(self.offline))
     }
@@ -75,11 +80,14 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
             }
         }
         Command::Fetch { name, opset, revision, output, zoo } => {
+            if let Some(path) = &output {
+                check_spares(path, zoo.local_manifest().as_slice())?;
+            }
             let cached = match name.strip_prefix("hf:").map(hub::split).transpose()? {
                 Some((repository, file)) => Repository::new(repository, &revision, None)?.model(file)?,
                 None => zoo.open()?.model(name.strip_prefix("zoo:").unwrap_or(&name), opset)?,
             };
-            if let Some(path) = &output {
+            if let Some(path) = output.as_ref().filter(|path| !is_same_file(path, &cached)) {
                 // A plain copy keeps the checksum, but would leave external data behind.
                 match ModelFile::open(&cached).ok().filter(|file| !file.external_files().is_empty()) {
                     Some(file) => file.save(path)?,

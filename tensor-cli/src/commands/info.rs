@@ -29,7 +29,7 @@ pub struct Args {
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let file = args.source.open()?;
     if !args.graph {
-        describe(file.proto(), out)?;
+        describe(file.outline(), out)?;
         count(&file, &args.dim, out)?;
     }
     // Described first, so that a model with unsupported operators can still be looked at.
@@ -69,7 +69,7 @@ fn describe(model: &ModelProto, out: &mut dyn Write) -> Result<()> {
 
 fn count(file: &ModelFile, given: &[(String, usize)], out: &mut dyn Write) -> Result<()> {
     let mut sizes = given.to_vec();
-    for input in file.proto().graph.iter().flat_map(|graph| &graph.input) {
+    for input in file.outline().graph.iter().flat_map(|graph| &graph.input) {
         let input = ValueInfo::from(input);
         for name in
             input.shape().into_iter().flatten().filter(|size| matches!(size, Size::Named(_))).map(Size::to_string)

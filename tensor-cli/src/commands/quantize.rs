@@ -41,6 +41,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
+    args.destination.check_spares(&args.inputs.files())?;
     let (original, mut options) = (args.source.open()?, QuantizeOptions::default());
     options.operators.clone_from(&args.operators);
     options.excluded.clone_from(&args.exclude);

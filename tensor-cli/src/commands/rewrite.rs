@@ -42,7 +42,7 @@ impl Args {
 
 pub fn shapes(args: Args) -> Result<()> {
     for fault in args.rewrite(toolkit::infer_shapes)? {
-        eprintln!("warning: {}", printable(fault));
+        crate::terminal::report(format_args!("warning: {}", printable(fault)));
     }
     Ok(())
 }
@@ -52,7 +52,7 @@ pub fn convert(args: ConvertArgs) -> Result<()> {
 }
 
 pub fn simplify(args: Args, out: &mut dyn Write) -> Result<()> {
-    let nodes = |file: &ModelFile| file.proto().graph.as_ref().map_or(0, |graph| graph.node.len());
+    let nodes = |file: &ModelFile| file.outline().graph.as_ref().map_or(0, |graph| graph.node.len());
     let (before, after) = args.rewrite(|file| {
         let before = nodes(file);
         toolkit::simplify(file).map(|()| (before, nodes(file)))

@@ -4,13 +4,15 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tensor_core::io::{check_spares, write_file};
 use tensor_core::{MapKey, Value};
-use tensor_onnx::{Model, cases};
+use tensor_onnx::{Model, ModelFile, cases};
 
 use crate::backend::BackendArgs;
 use crate::inputs::InputArgs;
 use crate::profile;
 use crate::source::SourceArgs;
+use crate::terminal::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,18 +35,22 @@ pub struct Args {
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let options = args.backend.options().precompile(false);
-    let model = Model::new(&args.source.open()?, &args.backend.device()?, &options)?;
+    let path = args.source.path()?;
+    let model = Model::new(&ModelFile::open(&path)?, &args.backend.device()?, &options)?;
     let inputs = args.inputs.read(&model)?;
     if args.profile {
         profile::show(&model, &inputs, 2)?;
     }
     let outputs = if args.values.is_empty() { model.run(inputs)? } else { model.run_for(inputs, &args.values)? };
     let Some(folder) = args.outputs else {
-        return outputs.iter().try_for_each(|(name, value)| print(out, name, value));
+        return outputs.iter().try_for_each(|(name, value)| print(out, &printable(name), value));
     };
     std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    for (index, (name, value)) in outputs.iter().enumerate() {
-        tensor_core::io::write_file(folder.join(format!("output_{index}.pb")), &cases::encode(name, value)?)?;
+    let files = Vec::from_iter((0..outputs.iter().count()).map(|index| folder.join(format!("output_{index}.pb"))));
+    let read = [ModelFile::files_of(&path), args.inputs.files()].concat();
+    files.iter().try_for_each(|file| check_spares(file, &read))?;
+    for (file, (name, value)) in files.iter().zip(outputs.iter()) {
+        write_file(file, &cases::encode(name, value)?)?;
     }
     Ok(())
 }

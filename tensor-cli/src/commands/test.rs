@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use tensor_gpu::Gpu;
+use tensor_onnx::ModelFile;
 use tensor_onnx::cases::{Report, Suite};
 
 use crate::backend::BackendArgs;
@@ -30,11 +31,29 @@ pub struct Args {
     backend: BackendArgs,
 }
 
+/// A suite holds cases, which hold data sets, which hold files.
+const CASE_DEPTH: usize = 3;
+
+/// The files that the cases in `folder` may be read from.
+fn case_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let files_at = |path: PathBuf| match path.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
+        _ if depth > 1 && path.is_dir() => case_files(&path, depth - 1),
+        "model.onnx" => ModelFile::files_of(&path),
+        name if name == "data.json" || name.ends_with(".pb") => vec![path],
+        _ => Vec::new(),
+    };
+    folder.read_dir().into_iter().flatten().flatten().flat_map(|entry| files_at(entry.path())).collect()
+}
+
 pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     let mut suite = Suite::open(&args.cases)?.filter(&args.filter.unwrap_or_default())?.options(args.backend.options());
     suite = suite.every(args.every);
     if let Some(list) = &args.expected_failures {
         suite = suite.expect_failures(list)?;
+    }
+    if let Some(path) = &args.report {
+        let read = case_files(&args.cases, CASE_DEPTH).into_iter().chain(args.expected_failures.clone());
+        tensor_core::io::check_spares(path, &Vec::from_iter(read))?;
     }
     let (device, mut report) = (args.backend.device()?, Report::default());
     let gpu = Gpu::of(&device);

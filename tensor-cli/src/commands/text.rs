@@ -5,10 +5,11 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tensor_core::io::{write_file, write_file_with};
+use tensor_core::io::check_spares;
 use tensor_onnx::proto::Message;
 use tensor_onnx::{ModelFile, toolkit};
 
+use crate::destination::write_derived;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
@@ -31,9 +32,10 @@ pub struct ParseArgs {
 
 pub fn print(args: PrintArgs, out: &mut dyn Write) -> Result<()> {
     let file = args.source.open()?;
+    let model = file.read_whole()?;
     match args.output {
-        Some(path) => Ok(write_file_with(path, |out| toolkit::print(file.proto(), out))?),
-        None => Ok(toolkit::print(file.proto(), out)?),
+        Some(path) => write_derived(&path, &file.source_files(), |out| toolkit::print(&model, out)),
+        None => Ok(toolkit::print(&model, out)?),
     }
 }
 
@@ -45,11 +47,14 @@ pub fn parse(args: ParseArgs) -> Result<()> {
     };
     read.with_context(|| format!("cannot read {name}"))?;
     let file = ModelFile::from(toolkit::parse(text).with_context(|| name.to_string())?);
-    // References to external data stay as the text has them.
-    if file.external_files().is_empty() {
-        file.save(args.output)?
-    } else {
-        write_file(args.output, &file.proto().encode_to_vec())?
+    let (locations, mut inputs) = (file.external_files(), vec![args.text_file.clone()]);
+    if locations.is_empty() {
+        check_spares(&args.output, &inputs)?;
+        return Ok(file.save(args.output)?);
     }
-    Ok(())
+    // References to external data stay as the text has them.
+    for model in [&args.text_file, &args.output] {
+        inputs.extend(locations.iter().map(|location| model.with_file_name(location)));
+    }
+    write_derived(&args.output, &inputs, |out| out.write_all(&file.proto().encode_to_vec()))
 }

@@ -123,6 +123,11 @@ impl Zoo {
         Self { is_offline, ..self }
     }
 
+    /// The manifest's path, if it is a file on this machine.
+    pub fn local_manifest(&self) -> Option<PathBuf> {
+        self.manifest.to_file_path().ok().filter(|_| self.manifest.scheme() == "file")
+    }
+
     fn cached_manifest(&self) -> Result<PathBuf> {
         Ok(self.folder.join(format!("{}.json", sha256(self.manifest.as_str().as_bytes())?)))
     }
@@ -143,7 +148,7 @@ impl Zoo {
         fetch().or_else(|error| match self.cached_listings() {
             Ok(listings) if self.is_offline => Ok(listings),
             Ok(listings) => {
-                eprintln!("warning: using the cached manifest: {error:#}");
+                crate::terminal::report(format_args!("warning: using the cached manifest: {error:#}"));
                 Ok(listings)
             }
             Err(_) => Err(error.context(format!("cannot read the manifest {}", self.manifest))),

@@ -58,7 +58,11 @@ pub fn fill_in(model: &Model, inputs: &mut Inputs, dims: &[(String, usize)]) -> 
             dtype if dtype.is_float() => random.uniform(&shape, 0.0, 1.0, dtype)?,
             dtype => Tensor::ones(&shape, dtype)?,
         };
-        eprintln!("made up {}: {}", input.name, TensorType::from(&tensor));
+        crate::terminal::report(format_args!(
+            "made up {}: {}",
+            crate::terminal::printable(&input.name),
+            TensorType::from(&tensor)
+        ));
         inputs.push((input.name.clone(), Value::from(tensor)));
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 pub use made_up::fill_in;
 use tensor_core::{Tensor, Value, io};
-use tensor_onnx::proto::{Message, TensorProto};
+use tensor_onnx::proto::{Bytes, Message, TensorProto};
 use tensor_onnx::{Model, ValueType, cases};
 
 pub type Inputs = Vec<(String, Value)>;
@@ -45,11 +45,19 @@ impl InputArgs {
         Ok(inputs)
     }
 
+    /// The files that the inputs may come from.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let entries = self.inputs.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+        let numbered = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("input_"));
+        numbered.map(|entry| entry.path()).chain(self.input.iter().map(|(_, path)| path.clone())).collect()
+    }
+
     fn read_file(&self, path: &Path, declared: &ValueType) -> Result<Tensor> {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("npy") => Ok(io::load_npy(path)?),
             Some("pb") => {
-                let read = || -> Result<Tensor> { Ok(TensorProto::decode(&*std::fs::read(path)?)?.to_tensor()?) };
+                let read =
+                    || -> Result<Tensor> { Ok(TensorProto::decode(Bytes::from(std::fs::read(path)?))?.to_tensor()?) };
                 read().with_context(|| path.display().to_string())
             }
             _ => self.image.fit(&io::load_image(path)?, declared),

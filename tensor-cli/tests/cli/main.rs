@@ -3,6 +3,8 @@
 mod commands;
 mod gpu;
 mod hub;
+#[cfg(unix)]
+mod inputs_survive;
 mod mistakes;
 #[cfg(unix)]
 mod saves;

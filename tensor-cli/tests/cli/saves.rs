@@ -52,7 +52,7 @@ const SAVES: [(&str, Save); 11] = [
 ];
 
 /// The files in a folder.
-fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+pub fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let entries = folder.read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file());
     entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
 }
@@ -80,6 +80,7 @@ fn interrupt(folder: &Path, program: &Path, arguments: &str, child: &str) {
         before.iter().all(|(name, old)| after.get(name) == Some(old)),
         "a kill changed the files of {child}{arguments}"
     );
+    assert!(after.len() == before.len() || !cfg!(target_os = "linux"), "a kill left a draft of {child}{arguments}");
 }
 
 #[test]

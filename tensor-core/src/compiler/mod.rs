@@ -4,7 +4,7 @@ pub(crate) mod passes;
 
 use std::sync::Arc;
 
-use passes::{epilogues, fuse_maps, lower, narrow, recognise, simplify};
+use passes::{epilogues, fuse_maps, lower, narrow, recognise, simplify, tables};
 
 use crate::backend::ConstantCache;
 use crate::{Device, Graph, Plan, Result};
@@ -76,7 +76,7 @@ impl Compiler {
             return lower::run(graph, backend);
         }
         let graph = narrow::run(&recognise::run(&simplify::run(graph)?, backend)?)?;
-        let graph = simplify::run(&lower::run(&graph, backend)?)?;
+        let graph = tables::run(simplify::run(&lower::run(&graph, backend)?)?, backend)?;
         backend.rewrite(epilogues::run(&fuse_maps::run(&graph)?, backend)?)
     }
 }

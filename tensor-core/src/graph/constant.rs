@@ -1,13 +1,13 @@
 //! Values that are fixed when a graph is built, and loaded only when needed.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use crate::compiler::passes::tables::Table;
 use crate::error::ensure;
 use crate::key::Key;
-use crate::storage::SharedBytes;
-use crate::tensor::construct::check_bytes;
-use crate::{DType, Result, Tensor, TensorType};
+use crate::storage::{Buffer, SharedBytes, StoredBytes};
+use crate::{DType, Device, Layout, Result, Tensor, TensorType};
 
 /// A tensor, or a way to get one. A graph keeps only this, so weights that a backend has packed need not stay
 /// in memory, and can still be loaded again.
@@ -18,11 +18,14 @@ struct Inner {
     key: Key,
     ty: TensorType,
     source: Source,
+    /// The memory that stored bytes were last read into. Whoever loads them while it is in use shares it.
+    last_read: Mutex<Weak<Buffer>>,
 }
 
 enum Source {
     Tensor(Tensor),
-    Bytes(SharedBytes),
+    Bytes(StoredBytes),
+    Table(Arc<Table>),
     Loader(Box<dyn Fn() -> Result<Tensor> + Send + Sync>),
 }
 
@@ -30,8 +33,24 @@ impl Constant {
     /// Elements as [`Tensor::from_shared`] takes them. They are not touched until they are needed.
     #[doc(hidden)]
     pub fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
-        check_bytes(bytes.as_ref().len(), dtype, shape)?;
+        Self::from_stored(bytes.into(), dtype, shape)
+    }
+
+    /// As [`Constant::from_shared`], for bytes that may lie in a file.
+    #[doc(hidden)]
+    pub fn from_stored(bytes: StoredBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+        bytes.check_holds(dtype, shape)?;
         Ok(Self::new(TensorType::new(dtype, shape), Source::Bytes(bytes)))
+    }
+
+    /// As [`Constant::from_stored`]. A plan that picks rows of it reads each from the file when it is first picked.
+    #[doc(hidden)]
+    pub fn from_stored_rows(bytes: StoredBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+        if bytes.in_memory().is_some() {
+            return Self::from_stored(bytes, dtype, shape);
+        }
+        bytes.check_holds(dtype, shape)?;
+        Ok(Self::new(TensorType::new(dtype, shape), Source::Table(Arc::new(Table::new(bytes)))))
     }
 
     /// A tensor that `load` makes anew each time it is needed.
@@ -45,7 +64,7 @@ impl Constant {
     }
 
     fn new(ty: TensorType, source: Source) -> Self {
-        Self(Arc::new(Inner { key: Key::unique(), ty, source }))
+        Self(Arc::new(Inner { key: Key::unique(), ty, source, last_read: Mutex::default() }))
     }
 
     /// The element type and shape.
@@ -58,10 +77,8 @@ impl Constant {
         let ty = self.ty();
         match &self.0.source {
             Source::Tensor(tensor) => Ok(tensor.clone()),
-            Source::Bytes(bytes) => {
-                let shape = ty.shape.iter().map(crate::Dim::size).collect::<Result<Vec<_>>>()?;
-                Tensor::from_shared(bytes.clone(), ty.dtype, &shape)
-            }
+            Source::Bytes(bytes) => self.read(bytes),
+            Source::Table(table) => self.read(&table.bytes),
             Source::Loader(load) => {
                 let tensor = load()?;
                 let found = TensorType::from(&tensor);
@@ -71,10 +88,27 @@ impl Constant {
         }
     }
 
-    /// The bytes, if loading would have to copy them all.
+    fn read(&self, bytes: &StoredBytes) -> Result<Tensor> {
+        let dtype = self.ty().dtype;
+        let shape = self.ty().shape.iter().map(crate::Dim::size).collect::<Result<Vec<_>>>()?;
+        let mut last_read = self.0.last_read.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(buffer) = last_read.upgrade() {
+            return Ok(Tensor { buffer, layout: Layout::contiguous(&shape), dtype, device: Device::host() });
+        }
+        // A tensor is written in place only if nothing else refers to its buffer, not even weakly.
+        bytes.to_tensor(dtype, &shape).inspect(|tensor| *last_read = Arc::downgrade(&tensor.buffer))
+    }
+
+    /// The bytes, if they are in memory and loading would have to copy them all.
     pub(crate) fn misaligned_bytes(&self) -> Option<&SharedBytes> {
+        let (Source::Bytes(bytes), dtype) = (&self.0.source, self.ty().dtype) else { return None };
+        bytes.in_memory().filter(|bytes| dtype.size() > 1 && !bytes.suits(dtype))
+    }
+
+    /// What to read single rows from, if this was made by [`Constant::from_stored_rows`].
+    pub(crate) fn table(&self) -> Option<&Arc<Table>> {
         match &self.0.source {
-            Source::Bytes(bytes) if self.ty().dtype.size() > 1 && !bytes.suits(self.ty().dtype) => Some(bytes),
+            Source::Table(table) => Some(table),
             _ => None,
         }
     }

@@ -2,19 +2,30 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::Draft;
 use crate::{Error, Result};
 
-/// Maps a file and parses it.
+/// Opens a file and parses it, within the default limits.
 #[cfg(any(feature = "image", feature = "npy", feature = "safetensors"))]
+pub(super) fn open<T>(path: &Path, parse: impl FnOnce(&crate::storage::StoredBytes) -> Result<T>) -> Result<T> {
+    let bytes = crate::storage::StoredBytes::open(path)?;
+    let parsed = crate::Limits::default().enforce(|| parse(&bytes));
+    parsed.map_err(|error| match error {
+        Error::Io { .. } => error,
+        _ => wrong_file(&bytes.head()).unwrap_or(error).at(path.display().to_string()),
+    })
+}
+
+/// Reads a whole file and parses it.
+#[cfg(feature = "image")]
 pub(super) fn load<T>(path: &Path, parse: impl FnOnce(crate::storage::SharedBytes) -> Result<T>) -> Result<T> {
-    let bytes = crate::storage::SharedBytes::map(path)?;
-    let parsed = crate::Limits::default().enforce(|| parse(bytes.clone()));
-    parsed.map_err(|error| wrong_file(bytes.as_ref()).unwrap_or(error).at(path.display().to_string()))
+    open(path, |bytes| parse(bytes.read()?))
 }
 
 /// The error for what a failed download or checkout leaves in a file's place: nothing, a web page or a Git LFS pointer.
+/// The file's first bytes will do for `contents`.
 pub fn wrong_file(contents: &[u8]) -> Option<Error> {
     let start = contents[..contents.len().min(256)].to_ascii_lowercase();
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii_start();
@@ -43,31 +54,60 @@ pub fn write_file_with(
     save(path.as_ref(), |writer| write(writer))
 }
 
-/// Writes a file beside `path`, then gives it that name.
 pub(super) fn save(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> std::io::Result<()>) -> Result<()> {
-    let replace = || {
-        let old = path.metadata().ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            // A device or a pipe, such as /dev/stdout, has nothing to keep whole and must not be replaced.
-            let stream = File::options().write(true).open(path)?;
-            let mut writer = BufWriter::new(&stream);
-            return write(&mut writer).and_then(|()| writer.flush());
+    Draft::write(path, &[], write)?.commit()
+}
+
+/// Writes a tensor's elements in row-major order. They are copied only if they do not lie so in host memory.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub(super) fn write_elements(tensor: &crate::Tensor, writer: &mut impl Write) -> std::io::Result<()> {
+    let dense = tensor.dense_on_host().map_err(std::io::Error::other)?;
+    writer.write_all(dense.dense_bytes().map_err(std::io::Error::other)?)
+}
+
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// `path`, and then where each symbolic link leads, up to the 40 links at which Linux gives up.
+pub(super) fn links_from(path: &Path) -> impl Iterator<Item = PathBuf> {
+    std::iter::successors(Some(path.to_owned()), |link| Some(folder_of(link).join(link.read_link().ok()?))).take(41)
+}
+
+/// The file that a save to `path` writes. It need not exist.
+pub fn follow_links(path: &Path) -> PathBuf {
+    links_from(path).last().unwrap_or_default()
+}
+
+/// Whether a save to one path replaces the file at the other, however they are spelled.
+///
+/// Two hard links are not the same in this sense, since a save gives the one name a new file and leaves the other.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    // This also sees through a folder that is mounted twice.
+    #[cfg(unix)]
+    if let (Ok(a), Ok(b)) = (a.metadata(), b.metadata()) {
+        use std::os::unix::fs::MetadataExt;
+        if a.nlink() == 1 {
+            return a.is_file() && (a.dev(), a.ino()) == (b.dev(), b.ino());
         }
-        // Made by hand, the file gets the usual permissions rather than a temporary file's.
-        let draft = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), |name| File::create_new(name))?;
-        if let Some(old) = old {
-            // Not every file system has permissions.
-            let _ = draft.as_file().set_permissions(old.permissions());
-        }
-        let mut writer = BufWriter::new(draft.as_file());
-        write(&mut writer)?;
-        writer.flush()?;
-        drop(writer);
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        Ok(())
+    }
+    let real = |path: &Path| {
+        let path = follow_links(path);
+        path.canonicalize().ok().or_else(|| Some(folder_of(&path).canonicalize().ok()?.join(path.file_name()?)))
     };
-    replace().map_err(|cause| Error::io(path, cause))
+    real(a).is_some_and(|a| Some(a) == real(b))
+}
+
+/// Fails if a save to `output` would replace one of `inputs`.
+pub fn check_spares(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    match inputs.iter().find(|input| input.is_file() && is_same_file(input, output)) {
+        Some(input) => Err(Error::Argument(format!(
+            "writing {} would destroy the input {}: choose another name",
+            output.display(),
+            input.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// A parser's complaint as an [`Error::Format`].

@@ -1,8 +1,13 @@
 //! Tensors to and from files and other libraries' arrays, each behind the feature of its name: `npy`,
 //! `safetensors`, `image` and `ndarray`.
 //!
-//! A save is atomic: the file appears whole or not at all, and a tensor that maps the old one stays valid.
+//! A loaded tensor has its own memory, so it does not change when its file does. A save is atomic: the file appears
+//! whole or not at all.
 
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+mod archive;
+#[cfg(feature = "files")]
+mod draft;
 #[cfg(feature = "files")]
 mod file;
 #[cfg(feature = "image")]
@@ -11,12 +16,19 @@ mod image;
 mod ndarray;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(feature = "npy")]
+mod npy_header;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub use self::archive::Archive;
 #[cfg(feature = "files")]
 #[doc(hidden)]
-pub use self::file::{write_file, write_file_with, wrong_file};
+pub use self::draft::Draft;
+#[cfg(feature = "files")]
+#[doc(hidden)]
+pub use self::file::{check_spares, follow_links, is_same_file, write_file, write_file_with, wrong_file};
 #[cfg(feature = "image")]
 pub use self::image::{from_image, load_image, save_image, to_image};
 #[cfg(feature = "npy")]

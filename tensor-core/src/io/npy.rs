@@ -1,17 +1,19 @@
 //! NumPy's `.npy` and `.npz` files.
 
 use std::collections::BTreeMap;
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
-use npyz::{Endianness, NpyFile, Order, TypeStr, WriterBuilder};
 use zip::write::SimpleFileOptions;
 
+use super::archive::{Archive, Contents};
 use super::file::{self, malformed};
+use super::npy_header::{Header, MAGIC};
 use crate::error::{bail, ensure};
 use crate::prelude::*;
+use crate::storage::{StoredBytes, StoredReader};
 use crate::tensor::construct::byte_count;
-use crate::{Error, Result};
+use crate::{Result, TensorType};
 
 /// NumPy's code for each type that it shares with us, less the byte order.
 const CODES: [(DType, &str); 14] = [
@@ -33,23 +35,36 @@ const CODES: [(DType, &str); 14] = [
 
 /// Reads a `.npy` file of numbers, bools or strings, in either element order and byte order.
 pub fn load_npy(path: impl AsRef<Path>) -> Result<Tensor> {
-    file::load(path.as_ref(), |bytes| read(bytes.as_ref()))
+    file::open(path.as_ref(), |bytes| read(bytes.reader(), bytes.size()))
 }
 
-/// Reads the arrays of a `.npz` file, compressed or not.
+/// Reads the arrays of a `.npz` file, compressed or not. An entry that is no tensor, such as an array of objects or of
+/// dates, is left out, with a warning on standard error; [`Archive`] gives an error for it instead.
 pub fn load_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    file::load(path.as_ref(), |bytes| {
-        let mut archive = zip::ZipArchive::new(Cursor::new(bytes.as_ref())).map_err(malformed)?;
-        let count = archive.len();
-        let entry = |index| {
-            crate::limits::check()?;
-            let entry = archive.by_index(index).map_err(malformed)?;
-            let name = entry.name().map_err(malformed)?;
-            let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
-            read(entry).map_err(|error| error.at(format!("{name:?}"))).map(|tensor| (name, tensor))
-        };
-        (0..count).map(entry).collect()
-    })
+    Archive::open_npz(path)?.read_all()
+}
+
+pub(super) fn list(file: &StoredBytes) -> Result<Contents> {
+    let (mut zip, mut contents) = (zip::ZipArchive::new(file.reader()).map_err(malformed)?, Contents::default());
+    for index in 0..zip.len() {
+        crate::limits::check()?;
+        let name = zip.by_index_raw(index).map_err(malformed)?.name().map_err(malformed)?.into_owned();
+        let (zip, array_name) = (zip.clone(), name.strip_suffix(".npy"));
+        let is_named_array = array_name.is_some();
+        let entry = Box::new(move || read_entry(zip.clone(), index, is_named_array));
+        contents.entries.insert(array_name.unwrap_or(&name).into(), entry);
+    }
+    Ok(contents)
+}
+
+fn read_entry(mut zip: zip::ZipArchive<StoredReader>, index: usize, is_named_array: bool) -> Result<Tensor> {
+    let mut entry = zip.by_index(index).map_err(malformed)?;
+    let (size, mut start) = (entry.size(), Vec::new());
+    entry.by_ref().take(MAGIC.len() as u64).read_to_end(&mut start).map_err(malformed)?;
+    ensure!(is_named_array || start == MAGIC, Unsupported, "it is not a NumPy array");
+    let tensor = read(start.chain(&mut entry), size)?;
+    // The checksum is verified at the end of the entry.
+    entry.read(&mut [0]).map(|_| tensor).map_err(malformed)
 }
 
 /// Writes a `.npy` file.
@@ -77,104 +92,89 @@ pub fn save_npz<'a>(
     })
 }
 
-/// The bytes up to the end of the header, if it is simple. The parser's time is exponential in how deeply brackets nest.
-fn header(reader: &mut impl Read) -> Result<Vec<u8>> {
-    /// NumPy's own limit.
-    const MAX_BYTES: u64 = 10_000;
-    /// A plain array's header has two, or three with a unit of time.
-    const MAX_BRACKETS: usize = 3;
-
-    let mut bytes = Vec::new();
-    reader.take(12).read_to_end(&mut bytes).map_err(malformed)?;
-    let len = match *bytes.strip_prefix(b"\x93NUMPY").unwrap_or_default() {
-        [1, _, a, b, _, _] => u64::from(u16::from_le_bytes([a, b])) + 10,
-        [_, _, a, b, c, d] => u64::from(u32::from_le_bytes([a, b, c, d])) + 12,
-        _ => bail!(Format, "this is not a .npy file, or it is cut off"),
-    };
-    ensure!(len <= MAX_BYTES, Format, "the header has {len} bytes, over the limit of {MAX_BYTES}");
-    reader.take(len.saturating_sub(12)).read_to_end(&mut bytes).map_err(malformed)?;
-    let text = &bytes[if bytes[6] == 1 { 10 } else { 12 }..];
-    let is_plain = text.iter().filter(|byte| b"{[(".contains(byte)).count() <= MAX_BRACKETS;
-    ensure!(is_plain, Unsupported, "the header is malformed, or is that of an array of records, which is not a tensor");
-    Ok(bytes)
-}
-
-fn read(mut reader: impl Read) -> Result<Tensor> {
-    let file = NpyFile::new(Cursor::new(header(&mut reader)?).chain(reader)).map_err(malformed)?;
-    let npyz::DType::Plain(code) = file.dtype() else { bail!(Unsupported, "an array of records is not a tensor") };
-    let mut shape: Vec<usize> = file.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
-    crate::limits::check_tensor(&crate::TensorType::new(DType::U8, &shape))?;
-    let is_fortran = file.order() == Order::Fortran;
+/// Reads a file that claims to have `size` bytes.
+fn read(mut reader: impl Read, size: u64) -> Result<Tensor> {
+    let (Header { code, is_fortran, mut shape }, header_size) = Header::read(&mut reader)?;
     if is_fortran {
         shape.reverse();
     }
-    let name = code.to_string();
-    let tensor = match CODES.iter().find(|(_, known)| *known == &name[1..]) {
-        Some(&(dtype, _)) => numbers(file.into_inner(), dtype, code.endianness(), &shape)?,
-        None if name[1..].starts_with(['U', 'S']) && code.size_field() > 0 => {
-            strings(file.into_inner(), &code, &shape)?
-        }
-        None => bail!(Unsupported, "NumPy's type {name} is not an element type"),
+    let kind = code.strip_prefix(['<', '>', '|', '=']).unwrap_or(&code);
+    let elements = Elements { reader, size: size.saturating_sub(header_size), is_big_endian: code.starts_with('>') };
+    let width = |letter: char| kind.strip_prefix(letter)?.parse().ok().filter(|&width| width > 0);
+    let tensor = match (CODES.iter().find(|(_, known)| *known == kind), width('U'), width('S')) {
+        (Some(&(dtype, _)), ..) => elements.numbers(dtype, &shape)?,
+        (_, Some(width), _) => elements.strings(DType::U32, width, &shape)?,
+        (_, _, Some(width)) => elements.strings(DType::U8, width, &shape)?,
+        _ => bail!(Unsupported, "NumPy's type {code:?} is not an element type"),
     };
     if is_fortran { tensor.permute((0..shape.len()).rev().collect::<Vec<_>>()) } else { Ok(tensor) }
 }
 
-fn numbers(reader: impl Read, dtype: DType, endianness: Endianness, shape: &[usize]) -> Result<Tensor> {
-    // The buffer grows with what is really there, whatever the header claims. The extra byte reaches the end of a
-    // zip entry, where its checksum is verified.
-    let (needed, mut bytes) = (byte_count(dtype, shape)?, Vec::new());
-    crate::limits::check_room(needed as u64)?;
-    reader.take((needed as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(malformed)?;
-    ensure!(bytes.len() >= needed, Format, "{dtype}{shape:?} needs {needed} bytes, but there are {}", bytes.len());
-    if endianness == Endianness::Big {
-        let parts = if dtype.is_real() { 1 } else { 2 };
-        bytes.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
-    }
-    Tensor::from_bytes(&bytes[..needed], dtype, shape)
+/// What follows the header.
+struct Elements<R> {
+    reader: R,
+    size: u64,
+    is_big_endian: bool,
 }
 
-/// Strings of UTF-32 (`U`) or of bytes (`S`), padded with zeros to one width.
-fn strings(reader: impl Read, code: &TypeStr, shape: &[usize]) -> Result<Tensor> {
-    let width = code.size_field().try_into().unwrap_or(usize::MAX);
-    let is_bytes = code.type_char() == npyz::TypeChar::ByteStr;
-    let unit = if is_bytes { DType::U8 } else { DType::U32 };
-    let units = numbers(reader, unit, code.endianness(), &[shape, &[width]].concat())?;
-    let texts: Option<Vec<String>> = match is_bytes {
-        true => units.as_slice()?.chunks(width).map(|text: &[u8]| String::from_utf8(text.into()).ok()).collect(),
-        false => {
-            units.as_slice()?.chunks(width).map(|text| text.iter().copied().map(char::from_u32).collect()).collect()
-        }
-    };
-    let Some(texts) = texts else { bail!(Format, "a string is not valid Unicode") };
-    Tensor::from_strings(texts.iter().map(|text| text.trim_end_matches('\0').to_owned()).collect(), shape)
+impl<R: Read> Elements<R> {
+    fn numbers(mut self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        crate::limits::check_tensor(&TensorType::new(dtype, shape))?;
+        let (needed, size) = (byte_count(dtype, shape)? as u64, self.size);
+        ensure!(size >= needed, Format, "{dtype}{shape:?} needs {needed} bytes, but there are {size}");
+        Tensor::read_by(dtype, shape, |target| {
+            self.reader.read_exact(target).map_err(malformed)?;
+            if self.is_big_endian {
+                let parts = if dtype.is_real() { 1 } else { 2 };
+                target.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
+            }
+            Ok(())
+        })
+    }
+
+    /// Strings of UTF-32 or of bytes, as `unit` says, padded with zeros to one width.
+    fn strings(self, unit: DType, width: usize, shape: &[usize]) -> Result<Tensor> {
+        let units = self.numbers(unit, &[shape, &[width]].concat())?;
+        crate::limits::check_room(((units.len() / width) as u64).saturating_mul(size_of::<String>() as u64))?;
+        let trimmed = |text: String| text.trim_end_matches('\0').to_owned();
+        let of_bytes = |text: &[u8]| String::from_utf8(text.into()).ok().map(trimmed);
+        let of_letters = |text: &[u32]| text.iter().copied().map(char::from_u32).collect::<Option<_>>().map(trimmed);
+        let texts: Option<Vec<String>> = match unit {
+            DType::U8 => units.as_slice()?.chunks(width).map(of_bytes).collect(),
+            _ => units.as_slice()?.chunks(width).map(of_letters).collect(),
+        };
+        let Some(texts) = texts else { bail!(Unsupported, "a string is not valid Unicode") };
+        Tensor::from_strings(texts, shape)
+    }
 }
 
 /// A tensor that NumPy can hold.
 struct Array {
-    code: TypeStr,
-    shape: Vec<u64>,
-    bytes: Vec<u8>,
+    header: Header,
+    /// The tensor itself, or the padded letters of its strings.
+    elements: Tensor,
 }
 
 impl Array {
     fn of(tensor: &Tensor) -> Result<Self> {
-        let (code, bytes) = match CODES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) {
-            Some((dtype, code)) => (format!("{}{code}", if dtype.size() == 1 { '|' } else { '<' }), tensor.to_bytes()?),
+        let (code, elements) = match CODES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) {
+            Some((dtype, code)) => (format!("{}{code}", if dtype.size() == 1 { '|' } else { '<' }), tensor.clone()),
             None if tensor.dtype() == DType::String => {
                 let strings = tensor.to_strings()?;
                 let width = strings.iter().map(|text| text.chars().count()).fold(1, usize::max);
                 let padded = strings.iter().flat_map(|text| text.chars().chain(std::iter::repeat('\0')).take(width));
-                (format!("<U{width}"), padded.flat_map(|letter| u32::from(letter).to_le_bytes()).collect())
+                (
+                    format!("<U{width}"),
+                    Tensor::from_scalars(padded.map(u32::from), DType::U32, &[strings.len(), width])?,
+                )
             }
-            None => return Err(Error::DType(format!("NumPy has no type {}: cast the tensor first", tensor.dtype()))),
+            None => bail!(DType, "NumPy has no type {}: cast the tensor first", tensor.dtype()),
         };
-        let shape = tensor.shape().iter().map(|&size| size as u64).collect();
-        Ok(Self { code: code.parse().map_err(malformed)?, shape, bytes })
+        Ok(Self { header: Header { code, is_fortran: false, shape: tensor.shape().into() }, elements })
     }
 
-    fn write(&self, writer: impl Write) -> io::Result<()> {
-        let dtype = npyz::DType::Plain(self.code.clone());
-        let options = npyz::WriteOptions::new_header_only().dtype(dtype).shape(&self.shape);
-        options.writer(writer).write_header_only()?.write_all(&self.bytes)
+    fn write(&self, writer: &mut impl Write) -> io::Result<()> {
+        self.header.write(writer)?;
+        file::write_elements(&self.elements, writer)
     }
 }

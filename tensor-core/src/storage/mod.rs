@@ -1,13 +1,17 @@
 //! The memory behind tensors.
 
 mod allocator;
+mod open_file;
 mod shared;
+mod stored;
 
 use std::any::Any;
 
 pub use allocator::{Allocator, Block, Pool, allocator, set_allocator};
 #[doc(hidden)]
 pub use shared::SharedBytes;
+#[doc(hidden)]
+pub use stored::{StoredBytes, StoredReader};
 
 use crate::limits::{self, Charge};
 use crate::{Element, Result};
@@ -160,10 +164,8 @@ impl std::fmt::Debug for Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        match &mut self.0 {
-            Memory::Allocated(block, allocator) => allocator.release(std::mem::take(block)),
-            Memory::Shared(shared) => shared.evict(),
-            _ => {}
+        if let Memory::Allocated(block, allocator) = &mut self.0 {
+            allocator.release(std::mem::take(block));
         }
     }
 }

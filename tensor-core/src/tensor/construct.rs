@@ -86,14 +86,26 @@ impl Tensor {
     /// Copies little-endian elements in row-major order. Types narrower than a byte come one to a byte.
     pub fn from_bytes(bytes: &[u8], dtype: DType, shape: &[usize]) -> Result<Self> {
         check_bytes(bytes.len(), dtype, shape)?;
-        Self::filled_by(dtype, shape, |target| {
+        Self::read_by(dtype, shape, |target| {
             target.copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    /// A row-major tensor whose bytes `read` writes, all of them, in the form that [`Tensor::from_bytes`] takes.
+    #[doc(hidden)]
+    pub fn read_by(dtype: DType, shape: &[usize], read: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        ensure!(dtype != DType::String, DType, "a string tensor cannot be made from bytes");
+        let mut outcome = Ok(());
+        let tensor = Self::filled_by(dtype, shape, |target| {
+            outcome = read(target);
             match dtype.bits() {
                 _ if dtype == DType::Bool => target.iter_mut().for_each(|byte| *byte = (*byte).min(1)),
                 bits @ ..8 => target.iter_mut().for_each(|byte| *byte &= (1 << bits) - 1),
                 _ => {}
             }
-        })
+        })?;
+        outcome.map(|()| tensor)
     }
 
     /// As [`Tensor::from_bytes`], but points into `bytes` if they are aligned for the type.
@@ -103,7 +115,7 @@ impl Tensor {
         if bytes.suits(dtype) {
             return Ok(Self::over(Buffer::shared(bytes), dtype, shape));
         }
-        Self::from_bytes(bytes.as_ref(), dtype, shape).inspect(|_| bytes.evict())
+        Self::from_bytes(bytes.as_ref(), dtype, shape)
     }
 
     /// For backends: a row-major tensor over the start of `buffer`, which is memory of `device`.

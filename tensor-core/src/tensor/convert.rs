@@ -73,11 +73,11 @@ impl Tensor {
         Ok(())
     }
 
-    fn dense_on_host(&self) -> Result<Self> {
+    pub(crate) fn dense_on_host(&self) -> Result<Self> {
         if self.buffer.is_foreign() { crate::backend::wait(self.to_host())?.contiguous() } else { self.contiguous() }
     }
 
-    fn dense_bytes(&self) -> Result<&[u8]> {
+    pub(crate) fn dense_bytes(&self) -> Result<&[u8]> {
         ensure!(self.layout.is_contiguous(), Shape, "the tensor is not contiguous: call `contiguous` first");
         let (extent, size) = (self.layout.extent(), self.dtype.size());
         Ok(&self.raw::<u8>()?[extent.start * size..extent.end * size])

@@ -22,6 +22,51 @@ mod npy {
     }
 
     #[test]
+    fn the_long_sizes_of_python_2_load() {
+        assert_eq!(load("|u1", "False", "(3L,)", &[1, 2, 3]).unwrap().to_vec::<u8>().unwrap(), [1, 2, 3]);
+        assert_eq!(load("|u1", "False", "(1L, 2L)", &[1, 2]).unwrap().shape(), [1, 2]);
+    }
+
+    #[test]
+    fn a_saved_file_has_the_bytes_that_numpy_writes() {
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        for (shape, text) in [(&[][..], "()"), (&[1], "(1,)"), (&[1, 1], "(1, 1)")] {
+            io::save_npy(&file, &Tensor::full(shape, 258, DType::I16).unwrap()).unwrap();
+            let header = format!("{:117}\n", format!("{{'descr': '<i2', 'fortran_order': False, 'shape': {text}, }}"));
+            assert_eq!(
+                std::fs::read(&file).unwrap(),
+                [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &[2, 1]].concat()
+            );
+        }
+    }
+
+    #[test]
+    fn entries_that_are_no_tensors_leave_the_others_readable() {
+        use std::io::Write;
+        let array = |descr: &str| {
+            let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': (1,), }}\n");
+            [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), &[7]].concat()
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut zip = zip::ZipWriter::new(file.as_file());
+        for (name, contents) in [
+            ("objects.npy", array("'|O'")),
+            ("dates.npy", array("'<M8[ns]'")),
+            ("records.npy", array("[('a', '|u1')]")),
+            ("notes.txt", b"hello".into()),
+            ("x.npy", array("'|u1'")),
+        ] {
+            zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+            zip.write_all(&contents).unwrap();
+        }
+        zip.finish().unwrap();
+        let (arrays, archive) = (io::load_npz(&file).unwrap(), io::Archive::open_npz(&file).unwrap());
+        assert_eq!((arrays.len(), arrays["x"].item::<u8>().unwrap()), (1, 7));
+        assert_eq!(Vec::from_iter(archive.names()), ["dates", "notes.txt", "objects", "records", "x"]);
+        assert_fails(archive.read("objects"), "\"objects\": NumPy's type \"|O\"");
+    }
+
+    #[test]
     fn bad_files_are_errors() {
         assert_fails(load("<f4", "False", "(1000000,)", &[0; 4]), "but there are 4");
         assert_fails(load("<f4", "False", "(1000000000000,)", &[0; 4]), "over the limit");
@@ -59,7 +104,7 @@ mod npy {
 
 #[cfg(feature = "safetensors")]
 #[test]
-fn safetensors_load_and_can_be_saved_over_while_mapped() {
+fn safetensors_load_and_keep_their_values_when_the_file_changes() {
     use tensor_core::io;
 
     let folder = tempfile::tempdir().unwrap();
@@ -71,9 +116,36 @@ fn safetensors_load_and_can_be_saved_over_while_mapped() {
     std::fs::write(&path, bytes).unwrap();
     let first = io::load_safetensors(&path).unwrap();
     io::save_safetensors(&path, &first).unwrap();
-    for contents in [first, io::load_safetensors(&path).unwrap()] {
+    let (second, archive) = (io::load_safetensors(&path).unwrap(), io::Archive::open_safetensors(&path).unwrap());
+    std::fs::write(&path, []).unwrap();
+    crate::assert_fails(archive.read("w"), "has changed since it was opened");
+    for contents in [first, second] {
         assert_eq!((contents.tensors["w"].to_string().as_str(), contents.metadata["by"].as_str()), ("[[ 1 -1]]", "me"));
     }
+}
+
+#[cfg(feature = "safetensors")]
+#[test]
+fn a_type_that_we_lack_leaves_the_other_safetensors_readable() {
+    use tensor_core::io;
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let write = |entries: &[(&str, &str, usize, usize)]| {
+        let entry = |&(name, dtype, start, end): &(&str, &str, usize, usize)| {
+            format!(r#""{name}":{{"dtype":"{dtype}","shape":[2],"data_offsets":[{start},{end}]}}"#)
+        };
+        let header = format!("{{{}}}", Vec::from_iter(entries.iter().map(entry)).join(","));
+        std::fs::write(&file, [&(header.len() as u64).to_le_bytes()[..], header.as_bytes(), &[1, 2, 3, 4]].concat())
+            .unwrap();
+    };
+    write(&[("packed", "F4", 0, 1), ("future", "Q3", 1, 2), ("w", "U8", 2, 4)]);
+    let tensors = io::load_safetensors(&file).unwrap().tensors;
+    assert_eq!((tensors.len(), tensors["w"].to_vec::<u8>().unwrap()), (1, vec![3, 4]));
+    crate::assert_fails(io::Archive::open_safetensors(&file).unwrap().read("future"), "the type \"Q3\"");
+    write(&[("a", "U16", 0, 4), ("b", "U16", 0, 4)]);
+    crate::assert_fails(io::load_safetensors(&file), "lies from 0 to 4, not from 4 on");
+    write(&[("a", "F32", 0, 4)]);
+    crate::assert_fails(io::load_safetensors(&file), "needs 8 bytes");
 }
 
 #[cfg(feature = "image")]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use tensor_core::Value;
+use tensor_core::storage::StoredBytes;
 
 use crate::error::bail;
 use crate::proto::{Bytes, MapProto, Message, OptionalProto, SequenceProto, TensorProto};
@@ -23,7 +24,7 @@ fn decode(bytes: &Bytes, ty: &ValueType) -> Result<(String, Value)> {
 }
 
 fn read(path: &Path) -> Result<Bytes> {
-    std::fs::read(path).map(Bytes::from).map_err(|cause| Error::io(path, cause))
+    Ok(Bytes::from_owner(StoredBytes::open(path)?.read()?))
 }
 
 pub(super) fn read_value(path: &Path, ty: &ValueType) -> Result<(String, Value)> {

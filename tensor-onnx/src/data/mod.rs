@@ -2,6 +2,7 @@
 
 mod container;
 mod dtype;
+mod outline;
 mod sparse;
 mod tensor;
 mod weights;
@@ -9,4 +10,4 @@ mod weights;
 #[cfg(feature = "toolkit")]
 pub(crate) use dtype::name_of;
 pub(crate) use dtype::{code_of, dtype_named, dtype_of, zero};
-pub(crate) use weights::{EXTERNAL, Weights, external_location};
+pub(crate) use weights::{EXTERNAL, Weights, data_paths, external_location, resolve};

@@ -4,31 +4,37 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tensor_core::storage::SharedBytes;
+use tensor_core::io::follow_links;
+use tensor_core::storage::StoredBytes;
 
+use super::outline::{self, Field, RAW_DATA, Unread};
+use super::tensor::stored_size;
 use crate::error::{bail, ensure};
-use crate::proto::TensorProto;
+use crate::proto::{ModelProto, TensorProto};
 use crate::{Error, Result};
 
 /// `TensorProto.DataLocation.EXTERNAL`.
 pub(crate) const EXTERNAL: i32 = 1;
 
+/// The most external files that a model keeps open. Some have one for each tensor, and macOS lets a process open 256.
+const MAX_OPEN_FILES: usize = 64;
+
 #[derive(Clone, Default)]
 pub(crate) struct Weights {
-    /// The buffer that the model was decoded from.
-    pub inline: Option<SharedBytes>,
+    /// What the marks in the model's tensors stand for.
+    pub(super) unread: Arc<Unread>,
     pub model_path: Option<PathBuf>,
     /// External files that were handed over, by location.
-    pub external: HashMap<String, SharedBytes>,
-    /// External files mapped so far. Clones share them, so a model stays valid when a save replaces its data file.
-    pub mapped: Arc<Mutex<HashMap<String, SharedBytes>>>,
+    pub external: HashMap<String, StoredBytes>,
+    /// External files opened so far. Clones share them, so a model stays valid when a save replaces its data file.
+    opened: Arc<Mutex<HashMap<String, StoredBytes>>>,
 }
 
 fn entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {
     tensor.external_data.iter().find(|entry| entry.key() == key).map(|entry| entry.value())
 }
 
-fn number(tensor: &TensorProto, key: &str) -> Result<Option<usize>> {
+fn number(tensor: &TensorProto, key: &str) -> Result<Option<u64>> {
     let parse = |text: &str| text.parse().map_err(|_| Error::Format(format!("the {key} {text:?} is not a byte count")));
     entry(tensor, key).map(parse).transpose()
 }
@@ -38,49 +44,111 @@ pub(crate) fn external_location(tensor: &TensorProto) -> Option<&str> {
     (tensor.data_location == Some(EXTERNAL)).then(|| entry(tensor, "location").unwrap_or_default())
 }
 
+/// Says which tensor an error is about.
+pub(super) fn blame(tensor: &TensorProto) -> impl FnOnce(Error) -> Error {
+    |error| error.at(format!("tensor {:?}", tensor.name()))
+}
+
 impl Weights {
-    /// The tensor's `size` raw bytes, or `None` if its elements are in a typed field.
-    pub(super) fn bytes(&mut self, tensor: &TensorProto, size: usize) -> Result<Option<SharedBytes>> {
-        let Some(location) = external_location(tensor) else {
-            let raw = tensor.raw_data.as_ref().filter(|raw| !raw.is_empty());
-            let in_place = |raw: &[u8]| self.inline.as_ref()?.slice_of(raw);
-            return Ok(raw.map(|raw| in_place(raw).unwrap_or_else(|| SharedBytes::new(raw.clone()))));
+    /// The outline of the model in `bytes`, whose large tensors have marks in place of their elements, and those.
+    pub fn of_model(bytes: &StoredBytes) -> Result<(ModelProto, Self)> {
+        let (model, unread) = outline::decode(bytes)?;
+        Ok((model, Self { unread: Arc::new(unread), ..Self::default() }))
+    }
+
+    /// Whether any tensor may have a mark.
+    pub fn has_marks(&self) -> bool {
+        !self.unread.0.is_empty()
+    }
+
+    /// Makes the marks of another model's tensors valid here too.
+    #[cfg(feature = "toolkit")]
+    pub fn adopt_marks(&mut self, other: &Self) {
+        Arc::make_mut(&mut self.unread).0.extend(other.unread.0.clone());
+    }
+
+    /// The bytes that [`Weights::fill`] would add to a tensor.
+    pub fn unread_size(&self, tensor: &TensorProto) -> u64 {
+        self.unread.field_of(tensor).ok().flatten().map_or(0, |field| field.bytes.size())
+    }
+
+    /// Replaces a tensor's mark, if it has one, by its elements.
+    pub fn fill(&self, tensor: &mut TensorProto) -> Result<()> {
+        let filled =
+            self.unread.field_of(tensor).and_then(|field| field.map_or(Ok(()), |field| field.read_into(tensor)));
+        filled.map(|()| outline::remove_marks(tensor)).map_err(blame(tensor))
+    }
+
+    /// Replaces a tensor's reference to an external file, if it has one, by a mark or by the few bytes themselves.
+    pub fn embed(&mut self, tensor: &mut TensorProto) -> Result<()> {
+        let Some(bytes) = self.external_bytes(tensor).map_err(blame(tensor))? else { return Ok(()) };
+        let field = Field { number: RAW_DATA, bytes };
+        tensor.external_data = if field.bytes.size() < outline::LARGE {
+            field.read_into(tensor).map(|()| Vec::new())?
+        } else {
+            vec![Arc::make_mut(&mut self.unread).mark(field)]
         };
-        let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
-        if !self.external.contains_key(location) && !mapped.contains_key(location) {
-            mapped.insert(location.into(), SharedBytes::map(self.resolve(location)?)?);
-        }
-        let file = self.external.get(location).unwrap_or_else(|| &mapped[location]);
-        let (offset, length) = (number(tensor, "offset")?.unwrap_or(0), number(tensor, "length")?.unwrap_or(size));
-        match offset.checked_add(length).and_then(|end| file.slice(offset..end)) {
+        tensor.data_location = None;
+        Ok(())
+    }
+
+    /// The tensor's bytes, if they are in an external file.
+    pub(super) fn external_bytes(&self, tensor: &TensorProto) -> Result<Option<StoredBytes>> {
+        let Some(location) = external_location(tensor) else { return Ok(None) };
+        let (file, offset) = (self.open(location)?, number(tensor, "offset")?.unwrap_or(0));
+        // As in ONNX Runtime, a length of 0 is the same as none.
+        let length = match number(tensor, "length")? {
+            None | Some(0) => stored_size(tensor)?,
+            Some(length) => length,
+        };
+        match file.part(offset, length) {
             Some(bytes) => Ok(Some(bytes)),
-            None => match tensor_core::io::wrong_file(file.as_ref()) {
+            None => match tensor_core::io::wrong_file(&file.head()) {
                 Some(error) => Err(error.at(format!("the weights file {location:?}"))),
                 None => bail!(
                     Format,
                     "{location:?} has {} bytes, too few for {length} at {offset}: was its download cut off?",
-                    file.as_ref().len()
+                    file.size()
                 ),
             },
         }
     }
 
-    fn resolve(&self, location: &str) -> Result<PathBuf> {
+    /// The external file that the model calls `location`, as it was when it was first asked for.
+    pub fn open(&self, location: &str) -> Result<StoredBytes> {
+        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = self.external.get(location).or(opened.get(location)) {
+            return Ok(file.clone());
+        }
         let Some(model) = &self.model_path else {
             bail!(Argument, "its data is in the file {location:?}: open the model by path, or hand the file over");
         };
-        let real = |path: &Path| path.canonicalize().map_err(|cause| Error::io(path, cause));
-        let outside = || Error::Format(format!("the external data {location:?} lies outside the model's folder"));
-        if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(outside());
-        }
-        let folder = model.parent().unwrap_or(model);
-        let file = real(&folder.join(location)).map_err(|error| error.at("cannot open the model's weights file"))?;
-        // In a download cache, the model and its data are both links into one other folder.
-        if !file.starts_with(real(folder)?) && file.parent() != real(model)?.parent() {
-            return Err(outside());
-        }
-        ensure!(file.is_file(), Format, "the external data {location:?} is not a file");
+        let open = if opened.len() < MAX_OPEN_FILES { StoredBytes::open } else { StoredBytes::open_for_each_read };
+        let file = open(resolve(model, location)?)?;
+        opened.insert(location.into(), file.clone());
         Ok(file)
     }
+}
+
+/// Where the data at `location` is looked for: beside `model` and then, if that is a link, beside the file that it leads to.
+pub(crate) fn data_paths(model: &Path, location: &str) -> [PathBuf; 2] {
+    [model, &follow_links(model)].map(|model| model.parent().unwrap_or(model).join(location))
+}
+
+/// The real path of a model's external file, if the model may read that.
+pub(crate) fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
+    let real = |path: &Path| path.canonicalize().map_err(|cause| Error::io(path, cause));
+    let outside = || Error::Format(format!("the external data {location:?} lies outside the model's folder"));
+    if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(outside());
+    }
+    let [near, far] = data_paths(model, location);
+    let file = real(&near).or_else(|error| real(&far).map_err(|_| error.at("cannot open the model's weights file")))?;
+    // In a download cache, the model and its data are both links into one other folder.
+    let is_beside_target = || real(model).is_ok_and(|target| target.parent() == file.parent());
+    if !file.starts_with(real(model.parent().unwrap_or(model))?) && !is_beside_target() {
+        return Err(outside());
+    }
+    ensure!(file.is_file(), Format, "the external data {location:?} is not a file");
+    Ok(file)
 }

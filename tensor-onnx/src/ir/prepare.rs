@@ -17,7 +17,7 @@ const MAX_CALLER: usize = 200;
 
 /// The model's main graph, with `custom` operators taking precedence over all others.
 pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef> {
-    let model = file.proto();
+    let model = file.outline();
     let Some(graph) = &model.graph else { bail!(Format, "the model has no graph") };
     let version = model.ir_version();
     let names_opsets = version < 3 || !model.opset_import.is_empty();

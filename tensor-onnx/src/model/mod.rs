@@ -68,7 +68,7 @@ impl Model {
             signature: Signature::of(&graph)?,
             outputs: graph.outputs.as_slice().into(),
             metadata: file
-                .proto()
+                .outline()
                 .metadata_props
                 .iter()
                 .map(|entry| (entry.key().into(), entry.value().into()))

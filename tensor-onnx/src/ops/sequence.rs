@@ -130,8 +130,9 @@ fn part_lengths(split: Option<&Value>, size: usize) -> Result<Vec<i64>> {
     }
     let each = split.item::<i64>()?;
     ensure!(each > 0, Argument, "cannot split into parts of length {each}");
-    check_count(size / usize::try_from(each).unwrap_or(usize::MAX))?;
-    Ok((0..size as i64).step_by(each as usize).map(|start| each.min(size as i64 - start)).collect())
+    let step = usize::try_from(each).unwrap_or(usize::MAX);
+    check_count(size / step)?;
+    Ok((0..size as i64).step_by(step).map(|start| each.min(size as i64 - start)).collect())
 }
 
 fn split(node: &Node) -> Result<Expr> {

@@ -14,7 +14,7 @@ use crate::{ModelFile, Result, ValueInfo, ValueType};
 
 /// Puts `prefix` before the name of every value and node, inputs and outputs included.
 pub fn add_prefix(file: &mut ModelFile, prefix: &str) {
-    let model = file.proto_mut();
+    let model = file.outline_mut();
     for graph in walk::top_graphs_mut(model) {
         rename(graph, &mut |name| Some(format!("{prefix}{name}")));
         prefix_nodes(&mut graph.node, prefix);
@@ -34,14 +34,15 @@ pub fn add_prefix(file: &mut ModelFile, prefix: &str) {
 /// or outputs that clash are an error, which [`add_prefix`] avoids. The model with the older opset is converted.
 pub fn merge(first: &ModelFile, second: &ModelFile, connections: &[(&str, &str)]) -> Result<ModelFile> {
     let (mut a, mut b) = (first.clone(), second.clone());
-    let newest = [first, second].iter().filter_map(|file| walk::model_opsets(file.proto()).get("").copied()).max();
+    let newest = [first, second].iter().filter_map(|file| walk::model_opsets(file.outline()).get("").copied()).max();
     for file in [&mut a, &mut b] {
         main_graph(file)?;
-        ensure!(file.proto().training_info.is_empty(), Unsupported, "models with training info cannot be merged");
+        ensure!(file.outline().training_info.is_empty(), Unsupported, "models with training info cannot be merged");
         // Their locations are relative to different folders.
         file.embed_external_data()?;
+        file.read_functions()?;
         if let Some(opset) =
-            newest.filter(|opset| walk::model_opsets(file.proto()).get("").is_some_and(|own| own != opset))
+            newest.filter(|opset| walk::model_opsets(file.outline()).get("").is_some_and(|own| own != opset))
         {
             convert(file, opset)?;
         }
@@ -71,9 +72,9 @@ pub fn merge(first: &ModelFile, second: &ModelFile, connections: &[(&str, &str)]
         bail!(Argument, "both models have an input or output named {name:?}: give one of them a prefix");
     }
 
-    let (in_head, mut names) = (Names::of(a.proto()), Names::of(b.proto()));
+    let (in_head, mut names) = (Names::of(a.outline()), Names::of(b.outline()));
     names.avoid(&in_head);
-    let (mut model, mut other) = (std::mem::take(a.proto_mut()), std::mem::take(b.proto_mut()));
+    let (mut model, mut other) = (std::mem::take(a.outline_mut()), std::mem::take(b.outline_mut()));
     let (mut head, mut tail) = (model.graph.take().unwrap_or_default(), other.graph.take().unwrap_or_default());
     head.output.retain(|output| !consumed.contains(output.name()));
     tail.input.retain(|input| !sources.contains_key(input.name()));
@@ -135,7 +136,7 @@ pub fn merge(first: &ModelFile, second: &ModelFile, connections: &[(&str, &str)]
     head.value_info.append(&mut tail.value_info);
     head.quantization_annotation.append(&mut tail.quantization_annotation);
     model.graph = Some(head);
-    Ok(model.into())
+    Ok(ModelFile::made_of(model, [&a, &b]))
 }
 
 fn find(values: &[ValueInfoProto], name: &str, complaint: &str) -> Result<ValueInfo> {
@@ -176,7 +177,7 @@ pub fn extract(file: &ModelFile, inputs: &[&str], outputs: &[&str]) -> Result<Mo
     graph.initializer.retain(|tensor| !inputs.contains(&tensor.name()));
     graph.value_info.retain(|value| !inputs.contains(&value.name()) && !outputs.contains(&value.name()));
     // A node that gives one of the new inputs may still be needed for its other outputs.
-    let mut names = Names::of(file.proto());
+    let mut names = Names::of(file.outline());
     let replaced =
         graph.node.iter_mut().flat_map(|node| &mut node.output).filter(|name| inputs.contains(&name.as_str()));
     replaced.for_each(|name| *name = names.fresh(name));
@@ -191,7 +192,7 @@ pub fn extract(file: &ModelFile, inputs: &[&str], outputs: &[&str]) -> Result<Mo
     ensure!(inputs.is_empty() || missing.is_empty(), Argument, "the outputs also depend on the inputs {missing:?}");
     graph.input.extend(needed.into_iter().cloned());
 
-    let functions = Functions::of(file.proto());
+    let functions = Functions::of(file.outline());
     let (mut pending, mut called) = (walk::all_nodes(&main_graph(&part)?.node), HashSet::new());
     while let Some(node) = pending.pop() {
         if let Some(function) =
@@ -200,9 +201,9 @@ pub fn extract(file: &ModelFile, inputs: &[&str], outputs: &[&str]) -> Result<Mo
             pending.extend(walk::all_nodes(&function.node));
         }
     }
-    let model = part.proto_mut();
+    let model = part.outline_mut();
     model.functions = file
-        .proto()
+        .outline()
         .functions
         .iter()
         .filter(|function| called.contains(&std::ptr::from_ref(*function)))

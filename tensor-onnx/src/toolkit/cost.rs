@@ -31,7 +31,7 @@ pub struct Cost {
 /// [`fix_sizes`](super::fix_sizes).
 pub fn cost(file: &ModelFile) -> Cost {
     let mut cost = Cost::default();
-    let Some(graph) = &file.proto().graph else { return cost };
+    let Some(graph) = &file.outline().graph else { return cost };
     let nodes = walk::all_nodes(&graph.node);
     for node in &nodes {
         let name = if standard_op(node).is_empty() {

@@ -54,7 +54,7 @@ pub(super) fn bind_attributes(body: &mut [NodeProto], call: &NodeProto, function
 
 /// Replaces every call of one of the model's own functions by the function's body, and removes the functions.
 pub fn inline_functions(file: &mut ModelFile) -> Result<()> {
-    let model = file.proto();
+    let model = file.outline();
     if model.functions.is_empty() {
         return Ok(());
     }
@@ -75,7 +75,7 @@ pub fn inline_functions(file: &mut ModelFile) -> Result<()> {
     let import =
         |(domain, version): (&str, i64)| OperatorSetIdProto { domain: Some(domain.into()), version: Some(version) };
     flat.opset_import.extend(added.into_iter().map(import));
-    *file.proto_mut() = flat;
+    *file.outline_mut() = flat;
     Ok(())
 }
 

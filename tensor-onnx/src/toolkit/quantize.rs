@@ -61,11 +61,11 @@ pub fn quantize(file: &mut ModelFile, options: &QuantizeOptions) -> Result<usize
     for name in &options.excluded {
         ensure!(nodes.iter().any(|node| node.name() == name), Argument, "the model has no node named {name:?}");
     }
-    if walk::model_opsets(result.proto()).get("").is_some_and(|&opset| opset < MIN_OPSET) {
+    if walk::model_opsets(result.outline()).get("").is_some_and(|&opset| opset < MIN_OPSET) {
         convert(&mut result, MIN_OPSET)?;
     }
     let (kept, names, weights) =
-        (walk::trained_names(result.proto()), Names::of(result.proto()), result.weights.clone());
+        (walk::trained_names(result.outline()), Names::of(result.outline()), result.weights.clone());
     let mut quantizer =
         Quantizer { options, names, weights, kept: &kept, stored: Vec::new(), done: HashMap::new(), changed: 0 };
     let graph = walk::main_graph_mut(&mut result);

@@ -29,7 +29,7 @@ pub fn simplify(file: &mut ModelFile) -> Result<()> {
     let analysis = analyse(&result, Trust::Inputs);
     let failures = analysis.faults.into_iter().filter_map(|(kind, fault)| (kind == Kind::Failing).then_some(fault));
     refuse(&failures.collect::<Vec<_>>(), Error::Shape)?;
-    let model = result.proto_mut();
+    let model = result.outline_mut();
     let (mut names, kept) = (Names::of(model), walk::trained_names(model));
     let graph = model.graph.get_or_insert_default();
     if model.ir_version.unwrap_or(0) < 4 {

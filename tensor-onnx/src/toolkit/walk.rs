@@ -24,12 +24,12 @@ pub(super) fn model_opsets(model: &ModelProto) -> Opsets<'_> {
 }
 
 pub(super) fn main_graph(file: &ModelFile) -> Result<&GraphProto> {
-    let Some(graph) = &file.proto().graph else { bail!(Format, "the model has no graph") };
+    let Some(graph) = &file.outline().graph else { bail!(Format, "the model has no graph") };
     Ok(graph)
 }
 
 pub(super) fn main_graph_mut(file: &mut ModelFile) -> &mut GraphProto {
-    file.proto_mut().graph.get_or_insert_default()
+    file.outline_mut().graph.get_or_insert_default()
 }
 
 pub(super) fn training_graphs(model: &ModelProto) -> impl Iterator<Item = &GraphProto> {

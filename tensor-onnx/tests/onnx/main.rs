@@ -2,6 +2,7 @@
 
 #[allow(dead_code, reason = "which parts are used depends on the features")]
 mod build;
+mod changed_files;
 mod classical;
 mod control;
 mod decoder;

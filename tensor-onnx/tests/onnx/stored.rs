@@ -129,6 +129,7 @@ fn external_data_must_lie_in_the_models_folder_and_in_its_file() {
     };
     assert_fails(load(&[("location", "../private")]), "outside the model's folder");
     assert_fails(load(&[("location", private.to_str().unwrap())]), "outside the model's folder");
+    assert_close(&load(&[("location", "short"), ("length", "0")]).unwrap()[0], &floats(&[2], &[0.0, 0.0]));
     assert_fails(load(&[("location", "absent")]), "absent");
     assert_fails(load(&[("location", "short"), ("offset", "4")]), "has 8 bytes, too few for 8 at 4");
     assert_fails(load(&[("location", "short"), ("offset", "-1")]), "not a byte count");

@@ -7,6 +7,7 @@ pub(crate) mod narrow;
 mod pattern;
 pub(crate) mod recognise;
 pub(crate) mod simplify;
+pub(crate) mod tables;
 
 use crate::backend::{Backend, Operand};
 use crate::op::Op;

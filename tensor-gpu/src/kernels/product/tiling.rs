@@ -57,7 +57,7 @@ fn candidates(context: &Context, product: &Product) -> Vec<Tiling> {
     let cores = if abilities.is_software { 1 } else { BUSY_GROUPS };
     let cost = |tiling: &Tiling| {
         let ([height, width], Tiling::Tiles { rows, quads, .. }) = (tiling.extent(), *tiling) else { return 0 };
-        tiling.groups(sizes).max(cores) * height * width * (64 + 64 / quads + 256 / rows)
+        tiling.groups(sizes).max(cores) as u64 * (height * width * (64 + 64 / quads + 256 / rows)) as u64
     };
     let mut tilings = TILES.to_vec();
     let halves = abilities.matrix_f16.filter(|_| is_half(context, product));

@@ -80,7 +80,7 @@ impl Samples {
 
 fn roi_align(node: &Node) -> Result<Expr> {
     let counts = [node.attr_or("output_height", 1)?, node.attr_or("output_width", 1)?];
-    let ratio = node.attr_or("sampling_ratio", 0i64)?.max(0) as usize;
+    let ratio = usize::try_from(node.attr_or("sampling_ratio", 0i64)?.max(0)).unwrap_or(usize::MAX);
     ensure!(ratio <= MAX_SAMPLING_RATIO, Argument, "sampling_ratio is {ratio}, above {MAX_SAMPLING_RATIO}");
     let takes_max = node.choice("mode", &[("avg", false), ("max", true)])?;
     let shifts = [("half_pixel", true), ("output_half_pixel", false)];

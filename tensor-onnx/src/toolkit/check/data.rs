@@ -68,7 +68,7 @@ impl Checker<'_> {
         ];
         let places = lengths.iter().filter(|&&length| length > 0).count();
         require!(self, place, places <= 1, "tensor {name:?} has its elements in {places} places");
-        match self.weights.constant(tensor) {
+        match self.weights.counted_constant(tensor) {
             Ok(_) => self.element_type(tensor.data_type(), name, place),
             Err(error) => require!(self, place, tensor.segment.is_some(), "{error}"),
         }

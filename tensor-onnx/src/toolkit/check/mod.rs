@@ -28,7 +28,7 @@ use crate::proto::{FunctionProto, GraphProto, ModelProto, NodeProto};
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
 pub fn check(file: &ModelFile) -> Vec<Fault> {
-    let model = file.proto();
+    let model = file.outline();
     let mut checker = Checker {
         ir_version: model.ir_version(),
         weights: file.weights.clone(),

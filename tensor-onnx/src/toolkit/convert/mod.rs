@@ -35,7 +35,7 @@ pub fn convert(file: &mut ModelFile, opset: i64) -> Result<()> {
     ensure!((1..=latest).contains(&opset), Argument, "there is no opset {opset}: they run from 1 to {latest}");
     walk::main_graph(file)?;
     let mut result = converted(file.clone(), opset);
-    if result.is_err() && !file.proto().functions.is_empty() {
+    if result.is_err() && !file.outline().functions.is_empty() {
         let mut flat = file.clone();
         inline_functions(&mut flat)?;
         result = converted(flat, opset);
@@ -45,7 +45,7 @@ pub fn convert(file: &mut ModelFile, opset: i64) -> Result<()> {
 }
 
 fn converted(mut file: ModelFile, target: i64) -> Result<ModelFile> {
-    let (model, original) = (file.proto(), file.clone());
+    let (model, original) = (file.outline(), file.clone());
     let in_functions =
         model.functions.iter().find_map(|function| walk::opsets(&function.opset_import).get("").copied());
     let start = walk::model_opsets(model).get("").copied().or(in_functions).unwrap_or(target);
@@ -66,13 +66,13 @@ fn converted(mut file: ModelFile, target: i64) -> Result<ModelFile> {
     while step.to != target {
         (step.from, step.to) = (step.to, step.to + (target - start).signum());
         let affected = |graph: &GraphProto| walk::all_nodes(&graph.node).into_iter().any(|node| step.affects(node));
-        if step.is_stale && file.proto().graph.iter().any(affected) {
+        if step.is_stale && file.outline().graph.iter().any(affected) {
             (facts, step.is_stale) = (analyse(&file, Trust::Declarations).facts, false);
         }
-        step.model(file.proto_mut(), &facts);
+        step.model(file.outline_mut(), &facts);
         refuse(&step.faults, Error::Unsupported)?;
     }
-    let model = file.proto_mut();
+    let model = file.outline_mut();
     import(&mut model.opset_import, target);
     if step.has_leftovers {
         let kept = walk::trained_names(model);

@@ -89,7 +89,7 @@ pub(super) enum Kind {
 }
 
 pub(super) fn analyse(file: &ModelFile, trust: Trust) -> Analysis {
-    let (model, empty) = (file.proto(), GraphProto::default());
+    let (model, empty) = (file.outline(), GraphProto::default());
     let graph = model.graph.as_ref().unwrap_or(&empty);
     let mut analyser = Analyser {
         weights: file.weights.clone(),
