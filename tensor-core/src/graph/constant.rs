@@ -93,7 +93,13 @@ impl Constant {
         let shape = self.ty().shape.iter().map(crate::Dim::size).collect::<Result<Vec<_>>>()?;
         let mut last_read = self.0.last_read.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(buffer) = last_read.upgrade() {
-            return Ok(Tensor { buffer, layout: Layout::contiguous(&shape), dtype, device: Device::host() });
+            return Ok(Tensor {
+                buffer,
+                layout: Layout::contiguous(&shape),
+                dtype,
+                device: Device::host(),
+                is_new_view: false,
+            });
         }
         // A tensor is written in place only if nothing else refers to its buffer, not even weakly.
         bytes.to_tensor(dtype, &shape).inspect(|tensor| *last_read = Arc::downgrade(&tensor.buffer))
