@@ -98,7 +98,7 @@ impl Constant {
                 layout: Layout::contiguous(&shape),
                 dtype,
                 device: Device::host(),
-                is_new_view: false,
+                is_new_view: false.into(),
             });
         }
         // A tensor is written in place only if nothing else refers to its buffer, not even weakly.
