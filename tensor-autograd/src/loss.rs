@@ -1,7 +1,9 @@
-//! Loss functions. Each gives the mean; [`Loss`] has the options.
+//! Loss functions. Each gives the mean; [`Loss`] has the options. Of 16-bit floats, a loss is `f32`.
 
+use tensor_core::ops::{require, with_classes};
 use tensor_core::{Error, Result};
 
+use crate::Function;
 use crate::prelude::*;
 
 /// How the losses of the elements are combined.
@@ -71,11 +73,14 @@ impl Loss {
         self.elementwise(prediction, &target.into(), |x, y| (x - y).abs())
     }
 
-    /// Binary cross-entropy of probabilities. As in PyTorch, each logarithm stops at -100.
+    /// Binary cross-entropy of probabilities, which must be from 0 to 1. As in PyTorch, each logarithm stops at -100,
+    /// and the gradient is finite at the extremes.
     pub fn bce(&self, probability: &Var, target: impl Into<Var>) -> Result<Var> {
-        // The logarithm is kept from seeing 0, where its slope would turn a zero gradient into NaN.
-        let log = |p: Expr| p.eq(0)?.where_(-100, p.eq(0)?.where_(1, &p)?.log()?.maximum(-100));
-        self.elementwise(probability, &target.into(), |p, y| (&y * log(p.clone()) + (1.0 - y) * log(1.0 - p)).neg())
+        let [probability, target] = paired(probability, &target.into())?;
+        let is_probability = |x: Expr| x.ge(0)?.and(x.le(1));
+        let are_valid = Var::fuse([&probability, &target], |[p, y]| is_probability(p)?.and(is_probability(y)))?;
+        require(&are_valid, "binary cross-entropy needs probabilities and targets from 0 to 1")?;
+        self.weighted(Var::call(BinaryCrossEntropy, &[&probability, &target])?)
     }
 
     /// Binary cross-entropy of logits.
@@ -97,19 +102,12 @@ impl Loss {
         }
         let labels = labels.cast(DType::I64)?.beside(log_probabilities)?;
         let counts = labels.ne(self.ignore_index)?;
-        // A negative label must not count from the end, so it is sent out of range.
-        let indices =
-            Var::fuse([&counts, &labels], |[counts, label]| counts.where_(label.lt(0)?.where_(i64::MAX, &label), 0))?;
-        let picked = log_probabilities.gather(axis, &indices.unsqueeze(axis)?).map_err(|error| match error {
-            Error::Index(_) => Error::Index(format!(
-                "a label is neither below the {classes} classes nor the ignored {}",
-                self.ignore_index
-            )),
-            other => other,
-        })?;
+        let indices = counts.where_(&labels, 0)?;
+        let pick = |indices: &Var| log_probabilities.gather(axis, &indices.unsqueeze(axis)?);
+        let picked = widened(&with_classes(&indices, classes.clone(), "label", pick)?)?;
         let weights = match &self.weights {
             Some(weights) if weights.dims()?.as_slice() == [classes.clone()] => {
-                counts.where_(weights.index_select(0, &indices), 0)?
+                counts.where_(widened(weights)?.index_select(0, &indices), 0)?
             }
             Some(weights) => {
                 return Err(Error::Shape(format!("{classes} classes cannot have weights {:?}", weights.dims()?)));
@@ -127,20 +125,15 @@ impl Loss {
 
     /// Cross-entropy of logits `[n, classes, ..]` with integer labels `[n, ..]`.
     pub fn cross_entropy(&self, logits: &Var, labels: impl Into<Var>) -> Result<Var> {
-        self.nll(&logits.log_softmax(usize::from(logits.ndim()? > 1))?, labels)
+        self.nll(&widened(logits)?.log_softmax(usize::from(logits.ndim()? > 1))?, labels)
     }
 
     fn elementwise(&self, x: &Var, target: &Var, loss: impl FnOnce(Expr, Expr) -> Result<Expr>) -> Result<Var> {
-        // Broadcasting `[n, 1]` against `[n]` would be a silent mistake.
-        if x.dims()? != target.dims()? {
-            return Err(Error::Shape(format!(
-                "the prediction {:?} and the target {:?} differ in shape",
-                x.dims()?,
-                target.dims()?
-            )));
-        }
-        let losses = Var::fuse([x, target], |[x, target]| loss(x, target))?;
-        self.combined(self.weights.as_ref().map_or_else(|| Ok(losses.clone()), |weights| losses.mul(weights))?)
+        self.weighted(Var::fuse(paired(x, target)?.each_ref(), |[x, target]| loss(x, target))?)
+    }
+
+    fn weighted(&self, losses: Var) -> Result<Var> {
+        self.combined(self.weights.as_ref().map_or_else(|| Ok(losses.clone()), |weights| losses.mul(widened(weights)))?)
     }
 
     fn combined(&self, losses: Var) -> Result<Var> {
@@ -149,6 +142,51 @@ impl Loss {
             Combine::Sum => losses.sum(.., false),
             Combine::None => Ok(losses),
         }
+    }
+}
+
+/// `x` in `f32` if it is a narrower float, whose range a sum or a square soon leaves.
+fn widened(x: &Var) -> Result<Var> {
+    x.cast(x.element_type()?.accumulator())
+}
+
+/// A prediction and its target, ready to compare element by element.
+fn paired(x: &Var, target: &Var) -> Result<[Var; 2]> {
+    let (shape, target_shape) = (x.dims()?, target.dims()?);
+    // Broadcasting `[n, 1]` against `[n]` would be a silent mistake.
+    if shape != target_shape {
+        return Err(Error::Shape(format!("the prediction {shape:?} and the target {target_shape:?} differ in shape")));
+    }
+    Ok([widened(x)?, widened(target)?])
+}
+
+/// The loss of `(probability, target)`. Its slope is not that of the bounded logarithms, which is 0 where a prediction is
+/// most wrong.
+struct BinaryCrossEntropy;
+
+/// The logarithms of `p` and of `1 - p`, each at least -100.
+fn bounded_logs(p: &Expr) -> Result<[Expr; 2]> {
+    Ok([p.log()?.maximum(-100)?, p.neg()?.log1p()?.maximum(-100)?])
+}
+
+impl Function for BinaryCrossEntropy {
+    fn forward(&self, inputs: &[Var]) -> Result<Var> {
+        Var::fuse([&inputs[0], &inputs[1]], |[p, y]| bounded_logs(&p).map(|[yes, no]| (&y - 1.0) * no - y * yes))
+    }
+
+    fn backward(&self, inputs: &[Var], _: &Var, grad: &Var) -> Result<Vec<Option<Var>>> {
+        /// PyTorch's least divisor.
+        const EPSILON: f64 = 1e-12;
+        let of_probability = Var::fuse([grad, &inputs[0], &inputs[1]], |[grad, p, y]| {
+            grad * (&p - y) / ((1.0 - &p) * &p).maximum(EPSILON)
+        })?;
+        let of_target =
+            || Var::fuse([grad, &inputs[0]], |[grad, p]| bounded_logs(&p).map(|[yes, no]| grad * (no - yes)));
+        Ok(vec![Some(of_probability), inputs[1].requires_grad().then(of_target).transpose()?])
+    }
+
+    fn reads_output(&self) -> bool {
+        false
     }
 }
 

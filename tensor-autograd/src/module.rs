@@ -1,6 +1,6 @@
 //! Trees of named parameters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tensor_core::prelude::*;
@@ -51,17 +51,19 @@ pub trait Module {
         set_training(self, false);
     }
 
-    /// Freezes or thaws the parameters whose names match `pattern`, in which `*` is any text. It is an error if none does.
+    /// Freezes or thaws the parameters whose names match `pattern`, in which `*` is any text, and those tied to them. It
+    /// is an error if none matches.
     fn set_trainable(&mut self, pattern: &str, is_trainable: bool) -> Result<()> {
-        let (matcher, mut count) = (WildMatch::new(pattern), 0);
-        for (_, parameter) in self.parameters_mut().into_iter().filter(|(name, _)| matcher.matches(name)) {
-            if parameter.requires_grad() != is_trainable {
-                *parameter =
-                    if is_trainable { Var::parameter(parameter.tensor()?.clone()) } else { parameter.detach() };
-            }
-            count += 1;
+        let (matcher, parameters) = (WildMatch::new(pattern), self.parameters_mut());
+        let matching = parameters.iter().filter(|(name, _)| matcher.matches(name));
+        let chosen: BTreeSet<u64> = matching.map(|(_, parameter)| parameter.id).collect();
+        if chosen.is_empty() {
+            return Err(Error::Argument(format!("no parameter matches {pattern:?}")));
         }
-        if count == 0 { Err(Error::Argument(format!("no parameter matches {pattern:?}"))) } else { Ok(()) }
+        for (_, parameter) in parameters.into_iter().filter(|(_, parameter)| chosen.contains(&parameter.id)) {
+            parameter.set_trainable_alone(is_trainable);
+        }
+        Ok(())
     }
 
     /// Moves the parameters and buffers to `device`.
@@ -85,27 +87,51 @@ pub trait Module {
     /// Sets the parameters and buffers by name, casting floats to their present type. Unless the names and shapes all
     /// match, nothing changes, and the error lists every difference.
     fn load_state_dict(&mut self, state: &BTreeMap<String, Tensor>) -> Result<()> {
-        let own = tensors_mut(self)?;
-        let mut faults: Vec<String> = state
-            .keys()
-            .filter(|name| !own.contains_key(*name))
-            .map(|name| format!("{name:?} is not expected"))
-            .collect();
-        for (name, tensor) in &own {
-            match state.get(name) {
-                None => faults.push(format!("{name:?} is missing")),
-                Some(new) if new.shape() == tensor.shape() && new.dtype().is_float() == tensor.dtype().is_float() => {}
-                Some(new) => {
-                    faults.push(format!("{name:?} should be {}, but is {}", tensor.tensor_type()?, new.tensor_type()?))
-                }
+        assign_by_name(self, state)?;
+        for mut tied in ties(self.parameters_mut()) {
+            // As in PyTorch, the last name of a parameter decides its value.
+            if let Some(((_, last), others)) = tied.split_last_mut().filter(|((_, last), _)| last.requires_grad()) {
+                others.iter_mut().for_each(|(_, other)| **other = Var::clone(last));
             }
         }
-        if !faults.is_empty() {
-            return Err(Error::Argument(format!("the state does not fit the module: {}", faults.join("; "))));
-        }
-        own.into_iter()
-            .try_for_each(|(name, tensor)| tensor.assign(state[&name].to(tensor.device())?.cast(tensor.dtype())))
+        Ok(())
     }
+}
+
+/// The parameters in groups that are tied: clones of one [`Var`], each with its name.
+pub(crate) fn ties(parameters: Vec<(String, &mut Var)>) -> Vec<Vec<(String, &mut Var)>> {
+    let mut groups: BTreeMap<u64, Vec<_>> = BTreeMap::new();
+    for (name, parameter) in parameters {
+        groups.entry(parameter.id).or_default().push((name, parameter));
+    }
+    groups.into_values().collect()
+}
+
+/// Gives each name of the module its own value from `state`, or fails with every difference between the two.
+pub(crate) fn assign_by_name(module: &mut (impl Module + ?Sized), state: &BTreeMap<String, Tensor>) -> Result<()> {
+    let mut left_out = BTreeSet::new();
+    module.visit("", &mut |name, leaf| {
+        if matches!(leaf, Leaf::Buffer(buffer) if buffer.is_optional) && !state.contains_key(name) {
+            left_out.insert(name.to_owned());
+        }
+    });
+    let mut own = tensors_mut(module)?;
+    own.retain(|name, _| !left_out.contains(name));
+    let mut faults: Vec<String> =
+        state.keys().filter(|name| !own.contains_key(*name)).map(|name| format!("{name:?} is not expected")).collect();
+    for (name, tensor) in &own {
+        match state.get(name) {
+            None => faults.push(format!("{name:?} is missing")),
+            Some(new) if new.shape() == tensor.shape() && new.dtype().is_float() == tensor.dtype().is_float() => {}
+            Some(new) => {
+                faults.push(format!("{name:?} should be {}, but is {}", tensor.tensor_type()?, new.tensor_type()?))
+            }
+        }
+    }
+    if !faults.is_empty() {
+        return Err(Error::Argument(format!("the state does not fit the module: {}", faults.join("; "))));
+    }
+    own.into_iter().try_for_each(|(name, tensor)| tensor.assign(state[&name].to(tensor.device())?.cast(tensor.dtype())))
 }
 
 fn set_training(module: &mut (impl Module + ?Sized), is_training: bool) {
@@ -154,13 +180,22 @@ pub enum LeafMut<'a> {
 
 /// A tensor that a module saves and may change in its forward pass, such as a running mean.
 #[derive(Debug)]
-pub struct Buffer(Mutex<Tensor>);
+pub struct Buffer {
+    tensor: Mutex<Tensor>,
+    is_optional: bool,
+}
 
 impl Buffer {
     /// A buffer with this first value.
     pub fn new(tensor: Tensor) -> Self {
         // A clone is a value of its own, which can be written even if `tensor` is a view.
-        Self(Mutex::new(tensor.clone()))
+        Self { tensor: Mutex::new(tensor.clone()), is_optional: false }
+    }
+
+    /// A buffer that keeps its value when a state without it is loaded. Release 0.1.0 left a graph's small running
+    /// statistics out of its files.
+    pub(crate) fn optional(tensor: Tensor) -> Self {
+        Self { is_optional: true, ..Self::new(tensor) }
     }
 
     /// The value.
@@ -170,7 +205,7 @@ impl Buffer {
 
     /// The value, to change.
     pub fn lock(&self) -> MutexGuard<'_, Tensor> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tensor.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -237,7 +272,7 @@ visits! {
     [] Var, |this, prefix, visit| visit(prefix, Leaf::Parameter(this)), visit(prefix, LeafMut::Parameter(this));
     [] Buffer, |this, prefix, visit|
         visit(prefix, Leaf::Buffer(this)),
-        visit(prefix, LeafMut::Buffer(this.0.get_mut().unwrap_or_else(PoisonError::into_inner)));
+        visit(prefix, LeafMut::Buffer(this.tensor.get_mut().unwrap_or_else(PoisonError::into_inner)));
     [] bool, |this, prefix, visit| {}, visit(prefix, LeafMut::Training(this));
     [M: Module + ?Sized] Box<M>, |this, prefix, visit| M::visit(this, prefix, visit), M::visit_mut(this, prefix, visit);
     [M: Module] Option<M>, |this, prefix, visit|

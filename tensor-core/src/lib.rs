@@ -39,6 +39,8 @@ pub use graph::Weight;
 pub use graph::{Constant, Expr, ExprId, Graph, TrainableGraph, Uses};
 pub use limits::Limits;
 pub use plan::{Plan, StepProfile};
+#[doc(hidden)]
+pub use random::Draw;
 pub use random::Generator;
 pub use tensor::{Layout, Tensor, TensorMut};
 pub use value::{MapKey, TensorType, Type, Value};

@@ -10,6 +10,10 @@ use crate::error::{bail, ensure};
 use crate::tensor::layout::element_count;
 use crate::{DType, Result, Scalar, Tensor};
 
+/// A way to draw a random tensor whose shape or distribution another tensor gives.
+#[doc(hidden)]
+pub type Draw = dyn Fn(&mut Generator, &Tensor) -> Result<Tensor> + Send + Sync;
+
 /// A source of random tensors, on the host. A seed gives the same values on every platform and in every release.
 /// It is not meant for secrets.
 ///

@@ -7,8 +7,9 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use tensor_core::io::{Draft, check_spares, follow_links, is_same_file};
+use tensor_core::prelude::*;
 use tensor_core::storage::StoredBytes;
-use tensor_core::{Tensor, TensorType};
+use tensor_core::{Scalar, TensorType};
 
 use crate::data::{EXTERNAL, data_paths, resolve};
 use crate::error::{bail, ensure};
@@ -28,8 +29,20 @@ const MIN_EXTERNAL_BYTES: u64 = 1024;
 /// The format asks for offsets that are multiples of the page size, so that each tensor can be mapped.
 const ALIGNMENT: u64 = 4096;
 
+/// A weight that was trained in `f32`, in the type that the model stores it in.
+fn narrowed(value: &Tensor, stored: DType) -> Result<Tensor> {
+    if value.dtype() == stored || value.dtype() != stored.accumulator() {
+        return Ok(value.clone());
+    }
+    let largest = value.is_inf()?.where_(0, value.abs())?.max(.., false)?.to_scalars()?[0].to_f64();
+    let overflows = largest > 0.0 && !Scalar::Float(largest).cast(stored).to_f64().is_finite();
+    ensure!(!overflows, DType, "{largest} is out of the range of {stored}");
+    value.cast(stored)
+}
+
 impl ModelFile {
-    /// Replaces initialisers of the main graph by name, as after training. Each must keep its type and shape.
+    /// Replaces initialisers of the main graph by name, as after training. Each must keep its shape and type, except
+    /// that `f32` values are rounded to a narrower float type if the model has one.
     pub fn set_initializers(&mut self, values: &BTreeMap<String, Tensor>) -> Result<()> {
         let (mut weights, mut changes) = (self.weights.clone(), Vec::new());
         let stored = &mut self.outline_mut().graph.get_or_insert_default().initializer;
@@ -37,7 +50,9 @@ impl ModelFile {
             let Some(index) = stored.iter().position(|tensor| tensor.name() == name) else {
                 bail!(Argument, "the model has no initialiser named {name:?}");
             };
-            let (old, new) = (weights.constant(&stored[index])?, TensorType::from(value));
+            let old = weights.constant(&stored[index])?;
+            let value = &narrowed(value, old.ty().dtype).map_err(|error| error.at(format!("initialiser {name:?}")))?;
+            let new = TensorType::from(value);
             ensure!(*old.ty() == new, Shape, "the initialiser {name:?} is {}, but its new value is {new}", old.ty());
             changes.push((index, TensorProto::from_tensor(name, value)?));
         }

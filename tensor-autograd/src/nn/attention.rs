@@ -46,7 +46,8 @@ impl MultiheadAttention {
     }
 
     /// Lets `queries` attend to `keys` and `values`. The mask broadcasts to `[batch, heads, queries, keys]`. As in
-    /// PyTorch's module, a bool mask is true where a key is hidden, and any other is added to the scores.
+    /// PyTorch's module, a bool mask is true where a key is hidden, and any other is added to the scores. A query that
+    /// sees no key attends to zeros.
     pub fn attend(&self, queries: &Var, keys: &Var, values: &Var, mask: Option<&Var>) -> Result<Var> {
         let (weights, biases) = (self.in_proj_weight.chunk(0, 3)?, self.in_proj_bias.chunk(0, 3)?);
         let project = |(index, x): (usize, &Var)| linear(x, &weights[index], Some(&biases[index]));
@@ -77,7 +78,10 @@ impl MultiheadAttention {
                 let last_seen = scores.indices_along(2)?.add(k.dim(2)?.get()? - q.dim(2)?.get()?);
                 scores = scores.indices_along(3)?.le(last_seen)?.where_(&scores, f64::NEG_INFINITY)?;
             }
-            self.dropout.forward(&scores.softmax(3)?)?.matmul(&v)?
+            // A query that sees no key is kept from the softmax, which would give NaN in both passes.
+            let is_blind = scores.detach().max(3, true)?.eq(f64::NEG_INFINITY)?;
+            let weights = is_blind.where_(0, &scores)?.softmax(3)?;
+            is_blind.where_(0, self.dropout.forward(&weights)?.matmul(&v))?
         } else {
             q.attention(&k, &v, mask.as_ref(), Attention::new(scale).causal(self.causal))?
         };

@@ -2,6 +2,7 @@
 
 use tensor_core::Result;
 use tensor_core::op::Op;
+use tensor_core::ops::with_classes;
 
 use super::{biased, default_bound, uniform};
 use crate::prelude::*;
@@ -49,7 +50,7 @@ pub(super) fn linear(x: &Var, weight: &Var, bias: Option<&Var>) -> Result<Var> {
     biased(Op::MatMul, x, &weight.t()?, bias)
 }
 
-/// Replaces each integer by a row of a table.
+/// Replaces each token, an integer from 0 up to the number of rows, by that row of a table.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Embedding {
@@ -73,7 +74,7 @@ impl Embedding {
 
 impl Layer for Embedding {
     fn forward(&self, indices: &Var) -> Result<Var> {
-        self.weight.index_select(0, indices)
+        with_classes(indices, self.weight.dim(0)?, "token", |rows| self.weight.index_select(0, rows))
     }
 }
 
@@ -110,6 +111,6 @@ impl SparseEmbedding {
 
 impl Layer for SparseEmbedding {
     fn forward(&self, indices: &Var) -> Result<Var> {
-        self.weight.sparse_lookup(indices)
+        with_classes(indices, self.weight.dim(0)?, "token", |rows| self.weight.sparse_lookup(rows))
     }
 }

@@ -1,9 +1,11 @@
 //! The update rules.
 
+use std::collections::btree_map::Entry;
+
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
-use super::State;
+use super::{MASTER, State};
 
 /// Stochastic gradient descent.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +98,16 @@ impl From<Adam> for Method {
 }
 
 impl Method {
+    /// The rule's name, and those of the tensors that it keeps for each parameter, in alphabetical order.
+    #[cfg(feature = "checkpoints")]
+    pub(crate) fn description(&self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Sgd(sgd) if sgd.momentum == 0.0 => ("SGD", &[]),
+            Self::Sgd(_) => ("SGD with momentum", &["momentum_buffer"]),
+            Self::Adam(adam) => (if adam.decoupled { "AdamW" } else { "Adam" }, &["exp_avg", "exp_avg_sq"]),
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let is_valid = match *self {
             Self::Sgd(Sgd { rate, momentum, weight_decay, .. }) => {
@@ -134,6 +146,20 @@ impl Method {
 
     /// Takes step number `state.steps`, counted from 1, with the learning rate scaled by `factor`.
     pub(super) fn update(&self, parameter: &mut Tensor, grad: &Tensor, state: &mut State, factor: f64) -> Result<()> {
+        let (dtype, wide) = (parameter.dtype(), parameter.dtype().accumulator());
+        if dtype == wide {
+            return self.apply_rule(parameter, grad, state, factor);
+        }
+        // Wherever the master does not round to the parameter, it is new or the program has set the parameter since.
+        let master = state.tensor(MASTER, parameter)?;
+        let mut master = master.cast(dtype)?.eq(&*parameter)?.where_(&*master, parameter.cast(wide))?;
+        self.apply_rule(&mut master, &grad.cast(wide)?, state, factor)?;
+        parameter.assign(master.cast(dtype))?;
+        state.tensors.insert(MASTER.into(), master);
+        Ok(())
+    }
+
+    fn apply_rule(&self, parameter: &mut Tensor, grad: &Tensor, state: &mut State, factor: f64) -> Result<()> {
         match *self {
             Self::Sgd(Sgd { rate, momentum, nesterov, weight_decay }) => {
                 let rate = rate * factor;
@@ -173,13 +199,16 @@ fn decayed(grad: Expr, parameter: &Expr, weight_decay: f64) -> Expr {
 }
 
 impl State {
-    /// The tensor called `name`, which starts as zeros laid out like `parameter`.
+    /// The tensor called `name`, which starts as zeros laid out like `parameter`, in `f32` at least.
     fn tensor(&mut self, name: &str, parameter: &Tensor) -> Result<&mut Tensor> {
-        let is_new = !self.tensors.contains_key(name);
-        let tensor = self.tensors.entry(name.to_owned()).or_insert_with(|| parameter.clone());
-        if is_new {
-            tensor.assign(0)?;
-        }
+        let tensor = match self.tensors.entry(name.to_owned()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let mut zeros = parameter.cast(parameter.dtype().accumulator())?;
+                zeros.assign(0)?;
+                entry.insert(zeros)
+            }
+        };
         if tensor.device() != parameter.device() {
             *tensor = tensor.to(parameter.device())?;
         }

@@ -11,9 +11,12 @@ use wildmatch::WildMatch;
 pub use methods::{Adam, Method, Sgd};
 pub use schedule::Schedule;
 
+use crate::module::ties;
 use crate::{Gradients, Module, Var};
 
 /// Changes a module's parameters by their gradients. Its state is kept by parameter name.
+///
+/// A parameter of 16-bit floats is stepped as an `f32` copy, its master, and then rounded, so that small steps add up.
 ///
 /// ```
 /// use tensor_autograd::optim::{Adam, Optimizer, Schedule};
@@ -31,12 +34,15 @@ pub struct Optimizer {
     pub(crate) states: BTreeMap<String, State>,
 }
 
+/// The name in a [`State`] of the `f32` copy of a narrower parameter.
+pub(crate) const MASTER: &str = "master";
+
 /// What an optimiser remembers of one parameter.
 #[derive(Debug, Default)]
 pub(crate) struct State {
     /// How often the parameter has had a gradient.
     pub steps: u64,
-    /// By PyTorch's names.
+    /// By PyTorch's names, and the [`MASTER`].
     pub tensors: BTreeMap<String, Tensor>,
 }
 
@@ -53,7 +59,7 @@ impl Optimizer {
     }
 
     /// Uses `method` instead on the parameters whose names match `pattern`, in which `*` is any text. The first group
-    /// that matches wins.
+    /// that matches wins, and for tied parameters the first that matches any of their names.
     pub fn group(mut self, pattern: &str, method: impl Into<Method>) -> Self {
         self.groups.push((WildMatch::new(pattern), method.into()));
         self
@@ -92,21 +98,33 @@ impl Optimizer {
             return Err(Error::Argument("none of the module's parameters has a gradient".into()));
         }
         let factor = self.schedule.factor(self.steps);
-        for (name, parameter) in parameters.into_iter().filter(|(_, parameter)| !is_unused(parameter)) {
-            let method = self
-                .groups
-                .iter()
-                .find(|(pattern, _)| pattern.matches(&name))
-                .map_or(&self.method, |(_, method)| method);
+        for mut tied in ties(parameters) {
+            // A parameter takes one step, under the name that chooses its group, and its other names follow.
+            let used = (0..tied.len()).filter(|&index| !is_unused(tied[index].1));
+            let Some(leader) = used.min_by_key(|&index| self.group_of(&tied[index].0)) else { continue };
+            let (name, parameter) = tied.swap_remove(leader);
+            let method = self.method_of(&name);
             let state = self.states.entry(name).or_default();
             state.steps += 1;
             if let Some((rows, grad)) = gradients.rows(parameter) {
-                method.update_rows(parameter.tensor_mut()?, &Tensor::vector(rows), grad, state, factor)?;
+                method.update_rows(parameter.own_tensor()?, &Tensor::vector(rows), grad, state, factor)?;
             } else if let Some(grad) = gradients.get(parameter) {
-                method.update(parameter.tensor_mut()?, grad, state, factor)?;
+                method.update(parameter.own_tensor()?, grad, state, factor)?;
+            }
+            for (_, other) in tied {
+                *other.tensor_mut()? = parameter.tensor()?.clone();
             }
         }
         self.steps += 1;
         Ok(())
+    }
+
+    /// The position of the first group that matches `name`, or the number of groups if none does.
+    fn group_of(&self, name: &str) -> usize {
+        self.groups.iter().position(|(pattern, _)| pattern.matches(name)).unwrap_or(self.groups.len())
+    }
+
+    pub(crate) fn method_of(&self, name: &str) -> Method {
+        self.groups.get(self.group_of(name)).map_or(self.method, |(_, method)| *method)
     }
 }

@@ -74,10 +74,15 @@ pub(super) enum Method {
 }
 
 impl Node {
-    pub fn new(parents: SmallVec<[Option<Arc<Node>>; 3]>, record: Option<Record>) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), parents, record: Mutex::new(record.map(Arc::new)) })
+    pub fn new(id: u64, parents: SmallVec<[Option<Arc<Node>>; 3]>, record: Option<Record>) -> Arc<Self> {
+        Arc::new(Self { id, parents, record: Mutex::new(record.map(Arc::new)) })
     }
+}
+
+/// A number greater than all that came before it.
+pub(super) fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// Frees a tape of any depth without recursion.

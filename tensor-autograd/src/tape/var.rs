@@ -9,7 +9,7 @@ use tensor_core::ops::Outputs;
 use tensor_core::prelude::*;
 use tensor_core::{Dims, Error, Graph, Result, TensorType};
 
-use super::node::{Function, Method, Node, Record};
+use super::node::{Function, Method, Node, Record, next_id};
 use super::{is_recording, no_grad};
 
 /// A tensor whose ops are recorded, so that [`Var::backward`] can differentiate them. It has all the methods of
@@ -27,6 +27,8 @@ use super::{is_recording, no_grad};
 pub struct Var {
     pub(super) data: Data,
     pub(super) node: Option<Arc<Node>>,
+    /// Shared by clones alone, and kept while a parameter is frozen. Parameters with one id are tied.
+    pub(crate) id: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -45,10 +47,19 @@ pub fn trace(inputs: &[TensorType], body: impl FnOnce(&[Var]) -> Result<Vec<Var>
 }
 
 impl Var {
-    /// A value to find gradients for.
+    /// A value to find gradients for. Its clones are the same parameter, which is how weights are tied.
     pub fn parameter(tensor: Tensor) -> Self {
         // A clone is a value of its own, which can be written even if `tensor` is a view.
-        Self { data: Data::Tensor(tensor.clone()), node: Some(Node::new(smallvec![], None)) }
+        let mut parameter = Self::from(tensor.clone());
+        parameter.set_trainable_alone(true);
+        parameter
+    }
+
+    /// Freezes or thaws this parameter. Its gradient is that of every clone that is thawed too.
+    pub(crate) fn set_trainable_alone(&mut self, is_trainable: bool) {
+        if self.requires_grad() != is_trainable {
+            self.node = is_trainable.then(|| Node::new(self.id, smallvec![], None));
+        }
     }
 
     /// The value. There is none inside [`trace`].
@@ -97,7 +108,7 @@ impl Var {
 
     /// The same value, through which no gradient flows.
     pub fn detach(&self) -> Self {
-        Self { data: self.data.clone(), node: None }
+        Self { data: self.data.clone(), node: None, id: next_id() }
     }
 
     /// Applies a user's op.
@@ -116,7 +127,7 @@ impl Var {
     }
 
     fn traced(expr: Expr) -> Self {
-        Self { data: Data::Traced(expr), node: None }
+        Self { data: Data::Traced(expr), node: None, id: next_id() }
     }
 
     fn expr(&self) -> Expr {
@@ -133,7 +144,10 @@ impl Var {
     }
 
     pub(super) fn recorded(self, inputs: &[&Self], record: Record) -> Self {
-        Self { node: Some(Node::new(inputs.iter().map(|input| input.node.clone()).collect(), Some(record))), ..self }
+        Self {
+            node: Some(Node::new(next_id(), inputs.iter().map(|input| input.node.clone()).collect(), Some(record))),
+            ..self
+        }
     }
 
     /// `tensor`, the result of `op`, with a record of just the values that its gradient will read.
@@ -224,7 +238,7 @@ impl Ops for Var {
 /// A value that needs no gradient.
 impl From<Tensor> for Var {
     fn from(tensor: Tensor) -> Self {
-        Self { data: Data::Tensor(tensor), node: None }
+        Self { data: Data::Tensor(tensor), node: None, id: next_id() }
     }
 }
 

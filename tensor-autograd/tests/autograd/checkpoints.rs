@@ -1,6 +1,6 @@
 //! Saving and resuming.
 
-use tensor_autograd::optim::{Adam, Optimizer, Schedule, Sgd};
+use tensor_autograd::optim::{Adam, Method, Optimizer, Schedule, Sgd};
 use tensor_autograd::prelude::*;
 use tensor_autograd::{Buffer, checkpoint, loss, manual_seed, module, nn, with_generator};
 use tensor_core::io::{load_safetensors, save_safetensors};
@@ -107,5 +107,28 @@ fn a_checkpoint_of_version_1_opens_whole() -> Result<()> {
 
     let draw = |generator: &mut Generator, count| generator.uniform(&[count], 0.0, 1.0, DType::F64)?.to_vec::<f64>();
     assert_eq!(with_generator(|generator| draw(generator, 2))?, draw(&mut Generator::new(7), 5)?[3..]);
+    Ok(())
+}
+
+#[test]
+fn the_state_of_another_optimiser_is_refused() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.safetensors");
+    let methods: [Method; 4] =
+        [Sgd::new(0.1).into(), Sgd::new(0.1).momentum(0.9).into(), Adam::new(0.1).into(), Adam::adamw(0.1).into()];
+    for saved in methods {
+        let mut run = (setup(1)?.0, Optimizer::new(saved));
+        train(&mut run, 1)?;
+        checkpoint::save(&path, &run.0, &run.1)?;
+        for other in methods {
+            let mut optimizer = Optimizer::new(other);
+            let result = checkpoint::load(&path, &mut run.0, &mut optimizer);
+            assert_eq!((result.is_ok(), optimizer.steps()), (other == saved, u64::from(other == saved)));
+        }
+    }
+    let first_release = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/autograd/checkpoint-v1.safetensors");
+    let mut net = Stored { layer: nn::Linear::new(2, 1)?, count: Buffer::new(Tensor::scalar(0i64)) };
+    let result = checkpoint::load(first_release, &mut net, &mut Optimizer::new(Adam::new(0.1)));
+    assert_fails(result, r#"uses Adam on "layer.bias", but the saved state is ["momentum_buffer"]"#);
     Ok(())
 }

@@ -22,7 +22,7 @@ fn rows(gradients: &Gradients, table: &Var) -> Result<(Vec<i64>, Vec<f64>)> {
 #[test]
 fn repeated_rows_are_summed_across_lookups_and_passes() -> Result<()> {
     let layer = SparseEmbedding::from_weight(table()?);
-    let mut gradients = squares(&layer, &[4, 1, -1])?.add(squares(&layer, &[1]))?.backward()?;
+    let mut gradients = squares(&layer, &[4, 1, 4])?.add(squares(&layer, &[1]))?.backward()?;
     assert_eq!(rows(&gradients, &layer.weight)?, (vec![1, 4], vec![12.0, 16.0, 36.0, 40.0]));
     gradients.accumulate(squares(&layer, &[0, 4])?.backward()?)?;
     assert_eq!(rows(&gradients, &layer.weight)?, (vec![0, 1, 4], vec![2.0, 4.0, 12.0, 16.0, 54.0, 60.0]));
@@ -67,5 +67,13 @@ fn a_step_treats_the_rows_read_as_a_dense_one_does_and_leaves_the_others_in_plac
         assert_eq!(found, [&after_first[..2], &last[2..4], &[5.0, 6.0], &last[6..8], &[9.0, 10.0]].concat());
         assert_eq!(found.as_ptr(), address, "the table was copied");
     }
+    Ok(())
+}
+
+#[test]
+fn a_token_out_of_range_is_named() -> Result<()> {
+    crate::assert_fails(squares(&Embedding::from_weight(table()?), &[1, -1]), "token -1 is out of range");
+    crate::assert_fails(squares(&SparseEmbedding::from_weight(table()?), &[-2]), "token -2 is out of range");
+    crate::assert_fails(squares(&Embedding::from_weight(table()?), &[5]), "token 5 is out of range");
     Ok(())
 }

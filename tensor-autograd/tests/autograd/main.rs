@@ -2,7 +2,10 @@
 
 mod checkpoints;
 mod embeddings;
+mod extremes;
+mod graphs;
 mod onnx;
+mod parameters;
 mod pytorch;
 mod rules;
 mod tape;

@@ -6,9 +6,13 @@ use crate::{Graph, Tensor};
 /// are inputs rather than constants.
 #[derive(Clone, Debug)]
 pub struct TrainableGraph {
-    /// It takes the data first, and then one input for each weight.
+    /// It takes the data first, and then one input for each weight. After the model's outputs, it gives the next
+    /// value of each weight that is a running statistic.
     #[doc(hidden)]
     pub graph: Graph,
+    /// The same without dropout, batch statistics or those last outputs, if that makes a difference.
+    #[doc(hidden)]
+    pub evaluation: Option<Graph>,
     /// The weights, in the order of their inputs.
     #[doc(hidden)]
     pub weights: Vec<Weight>,
@@ -23,4 +27,6 @@ pub struct Weight {
     pub value: Tensor,
     /// Whether it is to be trained rather than frozen.
     pub is_trained: bool,
+    /// Whether it is a running statistic, which each forward pass in training replaces.
+    pub is_statistic: bool,
 }

@@ -66,6 +66,12 @@ pub trait CustomOp: Send + Sync {
     /// Computes the outputs.
     fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>>;
 
+    /// For an op that gives one random tensor, how to draw it from a generator that training seeds and saves.
+    #[doc(hidden)]
+    fn as_draw(&self) -> Option<&crate::random::Draw> {
+        None
+    }
+
     /// Whether equal inputs always give equal outputs, so that the op may run at compile time.
     fn is_pure(&self) -> bool {
         true

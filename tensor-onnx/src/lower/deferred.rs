@@ -117,7 +117,7 @@ impl Deferred {
     /// The graph for inputs of these forms. If they tell too little, it says so and raises `needs`.
     fn lower(&self, forms: &[Form], values: &[Value], needs: &mut Needs) -> Result<Graph> {
         let constants = self.constants.iter().map(|(name, value)| (name.as_str(), value.clone()));
-        let mut scope = Scope { values: constants.collect(), depth: self.depth };
+        let mut scope = Scope { values: constants.collect(), depth: self.depth, is_evaluating: false };
         let mut inputs = Vec::new();
         for ((name, form), value) in self.inputs.iter().zip(forms).zip(values) {
             let (input, seen) = form.bind(value)?;

@@ -29,6 +29,8 @@ pub(crate) struct Scope<'a> {
     values: HashMap<&'a str, Expr>,
     /// The number of deferred regions around this graph.
     depth: usize,
+    /// Whether nodes that ask for training mode are lowered as for inference.
+    pub is_evaluating: bool,
 }
 
 /// Why a node could not be lowered yet.
@@ -42,7 +44,7 @@ impl<'a> Scope<'a> {
     /// A scope that holds the graph's initialisers.
     pub fn new(graph: &'a GraphDef, depth: usize) -> Self {
         let values = graph.initializers.iter().map(|(name, constant)| (name.as_str(), constant.clone().into()));
-        Self { values: values.collect(), depth }
+        Self { values: values.collect(), depth, is_evaluating: false }
     }
 
     pub fn define(&mut self, name: &'a str, value: Expr) {
@@ -92,7 +94,8 @@ impl<'a> Scope<'a> {
         let input = |name: &String| (!name.is_empty()).then(|| self.get(name).cloned()).transpose();
         let inputs = def.inputs.iter().map(input).collect::<Result<_>>()?;
         let captured = def.captures.iter().map(|name| self.get(name).cloned()).collect::<Result<_>>()?;
-        let node = Node::new(def, inputs, captured, self.depth);
+        let mut node = Node::new(def, inputs, captured, self.depth);
+        node.is_evaluating = self.is_evaluating;
         match Expr::labelled(def.label.clone(), || outputs_of(def, &node)) {
             Ok(outputs) => {
                 let named = def.outputs.iter().map(String::as_str).zip(outputs);

@@ -21,11 +21,13 @@ pub struct Node<'a> {
     captured: Vec<Expr>,
     depth: usize,
     wanted: RefCell<Vec<String>>,
+    /// Whether to ignore the node's own wish for training mode.
+    pub(crate) is_evaluating: bool,
 }
 
 impl<'a> Node<'a> {
     pub(super) fn new(def: &'a NodeDef, inputs: Vec<Option<Expr>>, captured: Vec<Expr>, depth: usize) -> Self {
-        Self { def, inputs, captured, depth, wanted: RefCell::default() }
+        Self { def, inputs, captured, depth, wanted: RefCell::default(), is_evaluating: false }
     }
 
     /// The operator's name, without its domain.
@@ -158,6 +160,7 @@ impl<'a> Node<'a> {
     /// Lowers one of the node's subgraphs, with `captured` standing for [`Node::captured`].
     pub(crate) fn call(&self, graph: &GraphDef, inputs: &[Expr], captured: &[Expr]) -> Result<Vec<Expr>> {
         let mut scope = Scope::new(graph, self.depth);
+        scope.is_evaluating = self.is_evaluating;
         // Early models list a graph's initialisers among its inputs.
         let (given, rest) = graph.inputs.split_at(inputs.len().min(graph.inputs.len()));
         let fits = given.len() == inputs.len() && rest.iter().all(|input| scope.get(&input.name).is_ok());

@@ -167,6 +167,11 @@ impl Model {
     /// It takes [`Model::inputs`] and then the initialisers named in `parameters`, and gives the named `outputs`,
     /// which may be any values of the main graph. Input axes that share a declared name must be equal.
     pub fn graph(&self, parameters: &[&str], outputs: &[&str]) -> Result<Graph> {
+        self.limits.enforce(|| self.lower(self.inputs_with(parameters)?, outputs, false))
+    }
+
+    /// Stand-ins for [`Model::inputs`], and then for the initialisers named in `parameters`.
+    fn inputs_with<'a>(&'a self, parameters: &[&'a str]) -> Result<Vec<(&'a str, Expr)>> {
         let mut inputs = self.signature.declared_inputs();
         for &name in parameters {
             let Some((_, constant)) = self.initializers().iter().find(|(known, _)| known == name) else {
@@ -174,7 +179,7 @@ impl Model {
             };
             inputs.push((name, Expr::input(constant.ty().clone())));
         }
-        self.limits.enforce(|| self.lower(inputs, outputs))
+        Ok(inputs)
     }
 
     /// The device that runs the model.
@@ -209,15 +214,17 @@ impl Model {
         self.plans.get_or_compile(variant, || {
             let outputs: Vec<&str> =
                 variant.outputs.as_ref().unwrap_or(&self.outputs).iter().map(|info| &*info.name).collect();
-            let lower = |shares_names| self.lower(self.signature.inputs(&variant.binding, shares_names), &outputs);
+            let lower =
+                |shares_names| self.lower(self.signature.inputs(&variant.binding, shares_names), &outputs, false);
             // A shared name is only a hint, and the graph itself may contradict it.
             self.compiler.compile(&lower(variant.binding.shares_names).or_else(|_| lower(false))?)
         })
     }
 
-    fn lower(&self, inputs: Vec<(&str, Expr)>, outputs: &[&str]) -> Result<Graph> {
+    fn lower(&self, inputs: Vec<(&str, Expr)>, outputs: &[&str], is_evaluating: bool) -> Result<Graph> {
         let (nodes, mut needed) = self.graph.needed(outputs);
         let mut scope = Scope::new(&self.graph, 0);
+        scope.is_evaluating = is_evaluating;
         for (name, input) in &inputs {
             if let Ok(ty) = input.ty().as_tensor() {
                 limits::check_tensor(ty).map_err(|error| error.at(format!("input {name:?}")))?;

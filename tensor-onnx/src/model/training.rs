@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tensor_core::{Dim, TrainableGraph, Weight};
+use tensor_core::{Dim, Expr, TrainableGraph, Weight};
 use wildmatch::WildMatch;
 
 use super::Model;
@@ -20,6 +20,12 @@ fn is_setting(node: &NodeDef, input: usize) -> bool {
         "Resize" | "Upsample" | "QuantizeLinear" | "DequantizeLinear" | "Clip" | "Pad" | "Dropout" => input >= 1,
         _ => false,
     }
+}
+
+/// The name of the next value of a node's input, if that is a running statistic which the node updates.
+fn next_value(node: &NodeDef, input: usize) -> Option<&str> {
+    let is_statistic = node.op_type == "BatchNormalization" && matches!(input, 3 | 4);
+    is_statistic.then(|| node.outputs.get(input - 2))?.map(String::as_str).filter(|name| !name.is_empty())
 }
 
 impl Model {
@@ -40,7 +46,7 @@ impl Model {
         }
         let mut matchers: Vec<(&str, WildMatch, bool)> =
             patterns.iter().map(|&text| (text, WildMatch::new(text), false)).collect();
-        let mut weights = Vec::new();
+        let (mut weights, mut with_statistics) = (Vec::new(), outputs.to_vec());
         for (name, constant) in self.initializers().iter().filter(|(_, constant)| constant.ty().dtype.is_float()) {
             let Some(readers) = readers.get(name.as_str()) else { continue };
             let is_learnt =
@@ -52,13 +58,20 @@ impl Model {
                     (is_trained, *is_used) = (true, true);
                 }
             }
-            if is_trained || Dim::product(&constant.ty().shape).get()? > SMALL {
-                weights.push(Weight { name: name.clone(), value: constant.load()?, is_trained });
+            let next = readers.iter().find_map(|&(node, input)| next_value(node, input)).filter(|_| !is_trained);
+            with_statistics.extend(next);
+            let is_statistic = next.is_some();
+            if is_trained || is_statistic || Dim::product(&constant.ty().shape).get()? > SMALL {
+                weights.push(Weight { name: name.clone(), value: constant.load()?, is_trained, is_statistic });
             }
         }
         let idle: Vec<&str> = matchers.iter().filter(|(.., is_used)| !is_used).map(|(text, ..)| *text).collect();
         ensure!(idle.is_empty(), Argument, "no weight that the outputs depend on matches {idle:?}");
         let names: Vec<&str> = weights.iter().map(|weight| weight.name.as_str()).collect();
-        Ok(TrainableGraph { graph: self.graph(&names, outputs)?, weights })
+        let inputs = self.inputs_with(&names)?;
+        let graph = self.limits.enforce(|| self.lower(inputs.clone(), &with_statistics, false))?;
+        let evaluation = self.limits.enforce(|| self.lower(inputs, outputs, true))?;
+        let is_same = graph.outputs().iter().map(Expr::id).eq(evaluation.outputs().iter().map(Expr::id));
+        Ok(TrainableGraph { graph, evaluation: (!is_same).then_some(evaluation), weights })
     }
 }

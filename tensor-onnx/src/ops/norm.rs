@@ -36,10 +36,13 @@ fn batch_norm(node: &Node) -> Result<Vec<Expr>> {
     let (scale, bias) = (per_channel(node, 1, &x)?, per_channel(node, 2, &x)?);
     let running = [per_channel(node, 3, &x)?, per_channel(node, 4, &x)?];
     let is_training = if node.opset() < 14 { node.has_output(1) } else { node.attr_or("training_mode", false)? };
-    if !is_training {
+    if !is_training || node.is_evaluating {
         let [mean, variance] = running;
         let factor = scale / (variance + epsilon(node)?).sqrt();
-        return Ok(vec![(&x * &factor + (bias - mean * factor)).cast(dtype)?]);
+        let y = (&x * &factor + (bias - mean * factor)).cast(dtype)?;
+        // A node made for training has outputs for its statistics, which stay as they are.
+        let unchanged: &[usize] = if is_training { &[3, 4, 3, 4] } else { &[] };
+        return [Ok(y)].into_iter().chain(unchanged.iter().map(|&index| node.input(index).cloned())).collect();
     }
     let pools_space = node.attr_or("spatial", true)?;
     let axes: Vec<usize> = (0..x.ndim()?).filter(|&axis| axis == 0 || (axis > 1 && pools_space)).collect();

@@ -1,11 +1,12 @@
-//! Random tensors. A node with a seed gives the same series of results each time its model is loaded.
+//! Random tensors. A node with a seed gives the same series of results each time its model is loaded. In
+//! training, all draw from the trainer's generator instead.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
 use tensor_core::op::CustomOp;
 use tensor_core::prelude::*;
-use tensor_core::{Dim, Generator, TensorType, Value};
+use tensor_core::{Dim, Draw, Generator, TensorType, Value};
 
 use super::{Entry, multi, op};
 use crate::error::ensure;
@@ -21,13 +22,13 @@ pub(super) const OPERATORS: &[Entry] = &[
     op("RandomUniformLike", 1, |node| uniform(node, like_input(node)?)),
 ];
 
-struct Draw<F> {
+struct Random {
     name: String,
     generator: Mutex<Generator>,
-    draw: F,
+    draw: Box<Draw>,
 }
 
-impl<F: Fn(&mut Generator, &Tensor) -> Result<Tensor> + Send + Sync> CustomOp for Draw<F> {
+impl CustomOp for Random {
     fn name(&self) -> &str {
         &self.name
     }
@@ -35,6 +36,10 @@ impl<F: Fn(&mut Generator, &Tensor) -> Result<Tensor> + Send + Sync> CustomOp fo
     fn run(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {
         let mut generator = self.generator.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(vec![(self.draw)(&mut generator, inputs[0].as_tensor()?)?.into()])
+    }
+
+    fn as_draw(&self) -> Option<&Draw> {
+        Some(&*self.draw)
     }
 
     fn is_pure(&self) -> bool {
@@ -51,7 +56,7 @@ fn drawn(
 ) -> Result<Expr> {
     // The standard library keys its hash tables with the system's entropy.
     let seed = node.optional_attr("seed")?.map_or_else(|| RandomState::new().hash_one(0), f64::to_bits);
-    let op = Draw { name: node.op_type().into(), generator: Mutex::new(Generator::new(seed)), draw };
+    let op = Random { name: node.op_type().into(), generator: Mutex::new(Generator::new(seed)), draw: Box::new(draw) };
     Ok(Expr::custom(op, &[input], vec![ty.into()])?.swap_remove(0))
 }
 
@@ -106,7 +111,7 @@ fn multinomial(node: &Node) -> Result<Expr> {
 fn dropout(node: &Node) -> Result<Vec<Expr>> {
     let x = node.input(0)?;
     let dtype = x.element_type()?;
-    if node.optional(2).is_none() || node.int(2)? == 0 {
+    if node.is_evaluating || node.optional(2).is_none() || node.int(2)? == 0 {
         let mask = Expr::from(Tensor::ones(&[], if node.opset() < 10 { dtype } else { DType::Bool })?);
         return Ok(vec![x.clone(), mask.broadcast_to(x.dims()?)?]);
     }
