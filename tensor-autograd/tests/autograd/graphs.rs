@@ -3,6 +3,8 @@
 use tensor_autograd::optim::{Adam, Optimizer};
 use tensor_autograd::prelude::*;
 use tensor_autograd::{checkpoint, manual_seed, nn, no_grad, trace};
+use tensor_core::grad::gradients;
+use tensor_core::op::Op;
 use tensor_core::{Graph, Result};
 use tensor_onnx::proto::{AttributeProto, NodeProto, TensorProto};
 use tensor_onnx::{Model, ModelFile, Options, export};
@@ -156,5 +158,19 @@ fn batch_normalisation_keeps_running_statistics_for_evaluation() -> Result<()> {
         1e-5,
     );
     assert_close(&values(&net.state_dict()?["var"]), &[1.3], 1e-6);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_graph_passes_through_quantisation_or_is_an_error() -> Result<()> {
+    let x = Tensor::vector([0.26f32, 100.0]).lazy();
+    let [scale, zero] = [Tensor::scalar(0.1f32), Tensor::scalar(0i8)].map(Expr::from);
+    let codes = Expr::apply(Op::Quantize, &[&x, &scale, &zero])?;
+    let slopes = |y: Expr| gradients(&[(y.clone(), y.full_like(1)?)], &[x.clone(), scale.clone()]);
+    let found = slopes(Expr::apply(Op::Dequantize, &[&codes, &scale, &zero])?)?;
+    assert_close(&values(&found[0].eval()?), &[1.0, 0.0], 1e-6);
+    // As in PyTorch's learnable fake quantisation: the rounding error, or the code where that is saturated.
+    assert_close(&values(&found[1].eval()?), &[(3.0 - 2.6) + 127.0], 1e-6);
+    assert_fails(slopes(codes.cast(DType::F32)?), "quantised values");
     Ok(())
 }

@@ -181,7 +181,9 @@ fn modules_with_rules_of_their_own() {
 
 #[test]
 fn losses() {
-    check(&[&[4], &[4]], |x| Loss::new().bce(&x[0].sigmoid()?, &x[1])?.add(Loss::new().bce_with_logits(&x[0], &x[1])));
+    check(&[&[4], &[4]], |x| {
+        Loss::new().bce(&x[0].sigmoid()?, x[1].sigmoid()?)?.add(Loss::new().bce_with_logits(&x[0], &x[1]))
+    });
     check(&[&[3, 3], &[3]], |x| {
         Loss::new().weights(x[1].exp()?).ignore_index(1).cross_entropy(&x[0], indices(&[2, 1, 0], &[3]))
     });

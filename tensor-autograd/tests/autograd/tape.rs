@@ -82,7 +82,10 @@ fn mistakes_are_named() -> Result<()> {
     assert_fails(logits.backward(), "needs a single number");
     assert_fails(loss::mse(&logits, floats(&[3], 0.0)), "differ in shape");
     for label in [3i64, -1] {
-        assert_fails(loss::cross_entropy(&logits, Tensor::vector([0, label])), "neither below the 3 classes");
+        assert_fails(
+            loss::cross_entropy(&logits, Tensor::vector([0, label])),
+            &format!("label {label} is out of range"),
+        );
     }
     assert_fails(nn::Linear::new(2, 2)?.set_trainable("wieght", false), "no parameter matches");
     Ok(())

@@ -14,7 +14,7 @@ use crate::{Result, Type};
 /// The gradients with respect to `variables` of the sum of `output * seed` over the pairs in `outputs`.
 ///
 /// The variables count as independent, even if one was computed from another. A branch or loop is followed only if
-/// it is known now which way it goes.
+/// it is known now which way it goes. A gradient passes straight through a quantisation that is dequantised at once.
 ///
 /// ```
 /// use tensor_core::{grad::gradients, prelude::*};
@@ -36,8 +36,21 @@ pub fn gradients(outputs: &[(Expr, Expr)], variables: &[Expr]) -> Result<Vec<Exp
         node.inputs.iter().filter(|input| !independent.contains(&input.key())).cloned().collect()
     });
     let mut varies = independent.clone();
+    // The integers that come of quantising a value that varies.
+    let mut codes: FxHashSet<Key> = FxHashSet::default();
     for node in order.iter() {
-        if node.inputs.iter().any(|input| varies.contains(&input.key())) {
+        let reads = |values: &FxHashSet<Key>| node.inputs.iter().any(|input| values.contains(&input.key()));
+        let (reads_varying, reads_codes) = (reads(&varies), reads(&codes));
+        let gives_codes = match node.op {
+            Op::Quantize => reads_varying,
+            Op::ArgReduce { .. } | Op::ArgSort { .. } => false,
+            _ => reads_codes,
+        };
+        if gives_codes {
+            let is_integer = |output: &&Expr| output.element_type().is_ok_and(DType::is_integer);
+            codes.extend(node.outputs().iter().filter(is_integer).map(Expr::key));
+        }
+        if reads_varying || reads_codes {
             let can_vary = |output: &&Expr| !matches!(output.ty(), Type::Tensor(ty) if !ty.dtype.is_float());
             varies.extend(node.outputs().iter().filter(can_vary).map(Expr::key));
         }
@@ -61,7 +74,17 @@ pub fn gradients(outputs: &[(Expr, Expr)], variables: &[Expr]) -> Result<Vec<Exp
         let seeds = node.outputs().into_iter().filter(|output| !independent.contains(&output.key()));
         let seeds: Vec<(Expr, Expr)> =
             seeds.filter_map(|output| Some((output.clone(), totals.remove(&output.key())?))).collect();
-        if seeds.is_empty() || !wanted.contains(&true) {
+        if seeds.is_empty() {
+            continue;
+        }
+        if node.inputs.iter().any(|input| codes.contains(&input.key())) {
+            for (input, part) in straight_through(node, &seeds[0].1).map_err(|error| node.blame(error))? {
+                if varies.contains(&input.key()) {
+                    add(&mut totals, input, part)?;
+                }
+            }
+        }
+        if !wanted.contains(&true) {
             continue;
         }
         let parts =
@@ -74,6 +97,22 @@ pub fn gradients(outputs: &[(Expr, Expr)], variables: &[Expr]) -> Result<Vec<Exp
         .iter()
         .map(|variable| totals.get(&variable.key()).map_or_else(|| variable.full_like(0), |total| Ok(total.clone())))
         .collect()
+}
+
+/// The value and the scale whose codes `node` dequantises, each with its gradient: as if the quotient had not been rounded,
+/// and 0 where it saturated.
+fn straight_through<'a>(node: &'a Node, grad: &Expr) -> Result<[(&'a Expr, Expr); 2]> {
+    let (Op::Dequantize, Op::Quantize, [x, scale, zero]) = (&node.op, node.inputs[0].op(), node.inputs[0].inputs())
+    else {
+        bail!(Unsupported, "{} of quantised values has a gradient only in a `GraphModule`", node.op.name());
+    };
+    let (wide, (low, high)) = (x.element_type()?.accumulator(), zero.element_type()?.limits());
+    let code = x.div(scale)?.round()?.cast(wide)?.add(zero.cast(wide))?;
+    let slope = node.inputs[1].cast(wide)?.div(scale.cast(wide))?;
+    let part = code.ge(low)?.and(code.le(high))?.where_(grad.cast(wide)?.mul(slope), 0)?;
+    let of_scale = part.mul(x.div(scale)?.cast(wide))?.neg()?;
+    let fitted = |part: Expr, to: &Expr| super::unbroadcast(&part.cast(to.element_type()?)?, &to.dims()?);
+    Ok([(x, fitted(part, x)?), (scale, fitted(of_scale, scale)?)])
 }
 
 /// The gradients of one node's inputs.
