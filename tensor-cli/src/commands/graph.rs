@@ -11,7 +11,7 @@ use crate::drawing::{Block, Role, draw};
 use crate::source::SourceArgs;
 use crate::terminal::printable;
 
-/// Past this a picture is of no use, and its layout takes minutes.
+/// Past this a picture is of no use.
 const MAX_BLOCKS: usize = 5000;
 
 /// The most weights and attributes that a block lists.
