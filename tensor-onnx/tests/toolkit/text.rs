@@ -74,3 +74,11 @@ fn damaged_text_gives_an_error_or_a_model_that_prints_but_no_panic() {
         }
     }
 }
+
+#[test]
+fn a_long_text_is_read_once() {
+    // A pass over the comment for each number or shape would take many minutes.
+    let (comment, nodes) = ("#".repeat(4 << 20), "y = Pad <pads = [0, 1], t = float[1] {2}> (x)\n".repeat(20_000));
+    let proto = toolkit::parse(format!("{comment}\n g (x) => (y) {{ {nodes} }}")).unwrap();
+    assert_eq!(proto.graph.unwrap().node.len(), 20_000);
+}

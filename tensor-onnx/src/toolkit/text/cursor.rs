@@ -37,7 +37,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// An error at the next token.
+    /// An error at the next token. Finding its line takes a pass over the text, so looking ahead must not make one.
     pub fn error(&mut self, message: impl std::fmt::Display) -> Error {
         self.peek();
         let before = String::from_utf8_lossy(&self.text[..self.at]);
@@ -115,6 +115,11 @@ impl<'a> Cursor<'a> {
 
     pub fn name(&mut self) -> Result<String> {
         self.optional_name()?.ok_or_else(|| self.expected("a name"))
+    }
+
+    /// Passes a quoted string, and says whether one was next.
+    pub fn skip_string(&mut self) -> bool {
+        self.peek() == Some(b'"') && self.bytes().is_ok()
     }
 
     /// What may be a number.

@@ -276,7 +276,8 @@ impl Parser<'_> {
                 ty.into()
             });
         }
-        if ahead.name().is_ok() && (ahead.eat("(") || !(word.is_empty() || is_float_word(word))) {
+        let is_name = ahead.skip_string() || !ahead.word().is_empty();
+        if is_name && (ahead.eat("(") || !(word.is_empty() || is_float_word(word))) {
             return Ok(self.graph()?.into());
         }
         if self.cursor.peek() == Some(b'"') {
@@ -307,7 +308,7 @@ impl Parser<'_> {
     /// No brackets mean a scalar, and empty ones an unknown rank.
     fn shape(&mut self) -> Result<Option<TensorShapeProto>> {
         let mut ahead = self.cursor;
-        let is_external_data = ahead.eat("[") && ahead.bytes().is_ok() && ahead.eat(":");
+        let is_external_data = ahead.eat("[") && ahead.skip_string() && ahead.eat(":");
         if is_external_data || !self.cursor.eat("[") {
             return Ok(Some(TensorShapeProto::default()));
         }
