@@ -28,7 +28,7 @@ pub struct Args {
     /// Leave weights with fewer elements as they are
     #[arg(long, value_name = "N", default_value_t = QuantizeOptions::default().min_elements)]
     min_elements: usize,
-    /// Use 7 bits in products, for runtimes whose sums saturate on x86 without VNNI
+    /// Store a matrix in 7 signed bits, not 8 unsigned ones: less exact, but faster in some runtimes
     #[arg(long)]
     reduce_range: bool,
     /// Do not run the two models to compare their outputs

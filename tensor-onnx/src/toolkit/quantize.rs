@@ -19,6 +19,9 @@ const MIN_OPSET: i64 = 11;
 /// `TensorProto.DataType.FLOAT`.
 const FLOAT: i64 = 1;
 
+/// The code of zero in an unsigned weight.
+const UNSIGNED_ZERO: u8 = 128;
+
 /// What [`quantize`] changes.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -29,7 +32,8 @@ pub struct QuantizeOptions {
     pub excluded: Vec<String>,
     /// Weights with fewer elements stay as they are. The default is 1,024.
     pub min_elements: usize,
-    /// Whether to use 7 bits in products. On x86 without VNNI, some runtimes' sums saturate with 8.
+    /// Whether a product's weights take 7 bits, and a matrix's are signed, which some runtimes multiply faster. By
+    /// default they take 8 and are unsigned. ONNX Runtime's sums saturate on x86 without VNNI if they take 8 and a sign.
     pub reduce_range: bool,
 }
 
@@ -175,6 +179,16 @@ impl Quantizer<'_> {
         Ok(name)
     }
 
+    /// Whether a weight's codes are unsigned. Runtimes have ConvInteger only for such, and for a matrix see
+    /// [`QuantizeOptions::reduce_range`].
+    fn is_unsigned(&self, usage: Usage) -> bool {
+        match usage {
+            Usage::Matrix | Usage::Transposed => !self.options.reduce_range,
+            Usage::Table => false,
+            Usage::Filters => true,
+        }
+    }
+
     /// The names of a weight's codes and scales.
     fn quantized(&mut self, (id, proto): &Weight, usage: Usage) -> Result<[String; 2]> {
         if let Some(names) = self.done.get(&(id.clone(), usage)) {
@@ -198,13 +212,15 @@ impl Quantizer<'_> {
             .for_each(|(at, value)| scales[channel(at)] = scales[channel(at)].max(value.abs() / limit));
         let code = |at: usize| (values[at] / scales[channel(at)]).round_ties_even().clamp(-limit, limit) as i8;
         let all = 0..values.len();
-        let codes = match usage {
-            Usage::Matrix | Usage::Table => Tensor::from_vec(all.map(code).collect(), shape)?,
-            Usage::Transposed => {
-                Tensor::from_vec(all.map(|at| code(at % rows * columns + at / rows)).collect(), &[columns, rows])?
-            }
-            // Runtimes have ConvInteger for unsigned weights, which are these plus 128.
-            Usage::Filters => Tensor::from_vec(all.map(|at| code(at) as u8 ^ 0x80).collect(), shape)?,
+        let (codes, stored_shape): (Vec<i8>, _) = match usage {
+            Usage::Transposed => (all.map(|at| code(at % rows * columns + at / rows)).collect(), &[columns, rows][..]),
+            _ => (all.map(code).collect(), shape),
+        };
+        let codes = if self.is_unsigned(usage) {
+            let unsigned = codes.into_iter().map(|code| UNSIGNED_ZERO.wrapping_add_signed(code));
+            Tensor::from_vec(unsigned.collect(), stored_shape)?
+        } else {
+            Tensor::from_vec(codes, stored_shape)?
         };
         let trailing = match usage {
             Usage::Matrix | Usage::Transposed => 0,
@@ -222,6 +238,7 @@ impl Quantizer<'_> {
 
     fn rewrite(&mut self, node: &NodeProto, usage: Usage, weight: &Weight, output: &mut Output) -> Result<()> {
         let ([codes, scales], y) = (self.quantized(weight, usage)?, &node.output[0]);
+        let is_unsigned = self.is_unsigned(usage);
         let factor = |name: &str| attribute(node, name).map(AttributeProto::f).filter(|&factor| factor != 1.0);
         let mut constant = |name: &str, tensor: Option<Tensor>| {
             tensor.map(|tensor| self.store(&format!("{y}_{name}"), &tensor)).transpose()
@@ -231,7 +248,7 @@ impl Quantizer<'_> {
             constant("beta", factor("beta").map(Tensor::scalar))?,
         );
         let is_conv = usage == Usage::Filters;
-        let offset = constant("weight_zero", is_conv.then(|| Tensor::scalar(128u8)))?;
+        let offset = constant("weight_zero", is_unsigned.then(|| Tensor::scalar(UNSIGNED_ZERO)))?;
         let column = [vec![-1i64], vec![1; weight.1.dims.len() - 2]].concat();
         let column = constant("bias_shape", (is_conv && !input(node, 2).is_empty()).then(|| Tensor::vector(column)))?;
 
@@ -255,9 +272,10 @@ impl Quantizer<'_> {
                 (emit("Gather", &[&codes, input(node, 1)], &[]), emit("Gather", &[&scales, input(node, 1)], &[]))
             }
             (_, Some([x, scale, zero])) => {
-                let product = match &offset {
-                    Some(offset) => emit("ConvInteger", &[x, &codes, zero, offset], &node.attribute),
-                    None => emit("MatMulInteger", &[x, &codes, zero], &[]),
+                let operands: Vec<&str> = [x, &codes, zero].into_iter().chain(&offset).map(String::as_str).collect();
+                let product = match is_conv {
+                    true => emit("ConvInteger", &operands, &node.attribute),
+                    false => emit("MatMulInteger", &operands, &[]),
                 };
                 (product, emit("Mul", &[scale, &scales], &[]))
             }

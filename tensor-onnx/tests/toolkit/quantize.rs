@@ -47,3 +47,18 @@ fn small_excluded_and_unfit_weights_are_left_or_refused() {
     assert_eq!(toolkit::quantize(&mut file, &options).unwrap(), 0);
     assert_eq!(graph(&file), graph(&model(13, text)));
 }
+
+#[test]
+fn no_pair_of_products_can_overflow_16_bits_in_a_signed_kernel() {
+    // Without VNNI, ONNX Runtime sums two products of an unsigned and a signed byte in 16 bits.
+    for (reduce_range, dtype, code) in [(false, DType::U8, 255), (true, DType::I8, 63)] {
+        let text = "g (float[1, 2] x) => (float[1, 1] y) <float[2, 1] w = {1, 1}> { y = MatMul (x, w) }";
+        let (mut file, mut options) = (model(13, text), QuantizeOptions::default());
+        (options.min_elements, options.reduce_range) = (1, reduce_range);
+        toolkit::quantize(&mut file, &options).unwrap();
+        let codes =
+            graph(&file).initializer.iter().find(|tensor| tensor.name() == "w_codes").unwrap().to_tensor().unwrap();
+        assert_eq!((codes.dtype(), codes.cast(DType::I32).unwrap().to_vec::<i32>().unwrap()), (dtype, vec![code; 2]));
+        assert_near(&run(&file, &[Tensor::ones(&[1, 2], DType::F32).unwrap()])[0], &[2.0], 1e-5);
+    }
+}
