@@ -39,7 +39,7 @@ impl InputArgs {
         inputs.retain(|(name, _)| self.input.iter().all(|(given, _)| given != name));
         for (name, path) in &self.input {
             let declared = model.inputs().iter().chain(model.overridable_inputs()).find(|input| input.name == *name);
-            let tensor = self.read_file(path, declared.map_or(&ValueType::Unknown, |input| &input.ty));
+            let tensor = self.read_file(path, declared.map_or(&ValueType::Unknown, |input| &input.ty), model);
             inputs.push((name.clone(), tensor.with_context(|| format!("cannot read input {name:?}"))?.into()));
         }
         Ok(inputs)
@@ -52,7 +52,7 @@ impl InputArgs {
         numbered.map(|entry| entry.path()).chain(self.input.iter().map(|(_, path)| path.clone())).collect()
     }
 
-    fn read_file(&self, path: &Path, declared: &ValueType) -> Result<Tensor> {
+    fn read_file(&self, path: &Path, declared: &ValueType, model: &Model) -> Result<Tensor> {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("npy") => Ok(io::load_npy(path)?),
             Some("pb") => {
@@ -60,7 +60,7 @@ impl InputArgs {
                     || -> Result<Tensor> { Ok(TensorProto::decode(Bytes::from(std::fs::read(path)?))?.to_tensor()?) };
                 read().with_context(|| path.display().to_string())
             }
-            _ => self.image.fit(&io::load_image(path)?, declared),
+            _ => self.image.fit(&io::load_image(path)?, declared, model.metadata()),
         }
     }
 }

@@ -5,6 +5,7 @@ mod gpu;
 mod hub;
 #[cfg(unix)]
 mod inputs_survive;
+mod images;
 mod mistakes;
 #[cfg(unix)]
 mod saves;

@@ -3,27 +3,61 @@
 use std::io::Cursor;
 use std::path::Path;
 
+use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, ImageReader, Pixel};
 
 use super::file::{self, malformed};
-use crate::error::bail;
+use crate::error::{bail, ensure};
 use crate::{DType, Element, Error, Result, Tensor};
 
+/// The most that a file may decode to. A few kilobytes can describe gigabytes of pixels.
+const MAX_BYTES: u64 = 512 << 20;
+
 /// Reads a PNG, JPEG, WebP, GIF, BMP, TIFF or PNM file, turned upright as its EXIF data says. The tensor has the
-/// file's own channels and depth: `u8`, `u16` or `f32`.
+/// file's own channels and depth: `u8`, `u16` or `f32`. A file that ends before its picture does is an error.
 pub fn load_image(path: impl AsRef<Path>) -> Result<Tensor> {
-    file::load(path.as_ref(), |bytes| from_image(&decode(bytes.as_ref())?))
+    file::load(path.as_ref(), |bytes| {
+        let (mut image, orientation) = decode_image(bytes.as_ref(), 1)?;
+        image.apply_orientation(orientation);
+        from_image(&image)
+    })
 }
 
-fn decode(bytes: &[u8]) -> Result<DynamicImage> {
+/// The picture in a file as it is stored, and how to turn it upright. The caller will hold `pixel_bytes` for each pixel,
+/// or what the file does if that is more; a picture too large for that is an [`Error::Limit`].
+#[doc(hidden)]
+pub fn decode_image(bytes: &[u8], pixel_bytes: u64) -> Result<(DynamicImage, Orientation)> {
     let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format().map_err(malformed)?;
+    // The decoders of the other formats above notice for themselves, but JPEG's fills what is missing with grey.
+    let is_cut_off = reader.format() == Some(ImageFormat::Jpeg) && !reaches_jpeg_end(bytes);
+    ensure!(!is_cut_off, Format, "the JPEG is cut off: it has no end marker");
     let mut decoder = reader.into_decoder().map_err(malformed)?;
-    crate::limits::check_room(decoder.total_bytes())?;
-    image::Limits::default().reserve(decoder.total_bytes()).map_err(malformed)?;
+    let (width, height) = decoder.dimensions();
+    let needed = decoder.total_bytes().max((u64::from(width) * u64::from(height)).saturating_mul(pixel_bytes));
+    crate::limits::check_room(needed)?;
+    ensure!(
+        needed <= MAX_BYTES,
+        Limit,
+        "a picture of {width} by {height} is over the limit of {} MiB",
+        MAX_BYTES >> 20
+    );
     let orientation = decoder.orientation().map_err(malformed)?;
-    let mut image = DynamicImage::from_decoder(decoder).map_err(malformed)?;
-    image.apply_orientation(orientation);
-    Ok(image)
+    Ok((DynamicImage::from_decoder(decoder).map_err(malformed)?, orientation))
+}
+
+/// Whether a JPEG gets as far as its end marker. Segments are stepped over, since a thumbnail in one has its own.
+fn reaches_jpeg_end(mut rest: &[u8]) -> bool {
+    const END: u8 = 0xd9;
+    loop {
+        let skipped = match *rest {
+            [] => return false,
+            [0xff, END, ..] => return true,
+            // These markers start a segment, with its length. The others stand alone, or escape a byte of a scan.
+            [0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => 2 + usize::from(u16::from_be_bytes([high, low])),
+            _ => 1,
+        };
+        rest = rest.get(skipped..).unwrap_or_default();
+    }
 }
 
 /// Writes a tensor that [`to_image`] takes, in the format that the file's extension names.

@@ -30,6 +30,9 @@ pub use self::draft::Draft;
 #[doc(hidden)]
 pub use self::file::{check_spares, follow_links, is_same_file, write_file, write_file_with, wrong_file};
 #[cfg(feature = "image")]
+#[doc(hidden)]
+pub use self::image::decode_image;
+#[cfg(feature = "image")]
 pub use self::image::{from_image, load_image, save_image, to_image};
 #[cfg(feature = "npy")]
 pub use self::npy::{load_npy, load_npz, save_npy, save_npz};

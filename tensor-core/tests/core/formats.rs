@@ -168,6 +168,26 @@ mod images {
     }
 
     #[test]
+    fn a_file_that_is_cut_off_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let pixels = Tensor::from_scalars((0..3072u32).map(|at| at * at / 7), DType::U8, &[32, 32, 3]).unwrap();
+        for extension in ["jpg", "png", "webp", "gif", "bmp", "tiff", "ppm"] {
+            let path = folder.path().join(format!("picture.{extension}"));
+            io::save_image(&path, &pixels).unwrap();
+            let mut bytes = std::fs::read(&path).unwrap();
+            if extension == "jpg" {
+                // A comment that holds an end marker, as a thumbnail does.
+                bytes.splice(2..2, [0xff, 0xfe, 0, 4, 0xff, 0xd9]);
+            }
+            let load = |bytes: &[u8]| std::fs::write(&path, bytes).map(|()| io::load_image(&path)).unwrap();
+            assert_eq!(load(&[&bytes, &b"trailer"[..]].concat()).unwrap().shape()[..2], [32, 32]);
+            for tenths in 1..10 {
+                assert!(load(&bytes[..bytes.len() * tenths / 10]).is_err(), "{tenths} tenths of a {extension}");
+            }
+        }
+    }
+
+    #[test]
     fn exif_orientation_is_applied() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut encoder = image::codecs::png::PngEncoder::new(&file);

@@ -61,3 +61,32 @@ fn bytes_that_are_no_image_give_an_empty_one() {
     let empty = Tensor::zeros(&[0, 0, 3], DType::U8).unwrap();
     single("ImageDecoder", 20).input(Tensor::vector(*b"\x89PNG\r\n\x1a\n cut short")).gives(&[empty]);
 }
+
+#[cfg(feature = "image")]
+#[test]
+fn a_cut_off_jpeg_is_no_image_and_a_huge_one_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("picture.jpg");
+    tensor_core::io::save_image(&path, &Tensor::from_scalars(0..3072, DType::U8, &[32, 32, 3]).unwrap()).unwrap();
+    let (bytes, decode) =
+        (std::fs::read(path).unwrap(), |bytes: &[u8]| single("ImageDecoder", 20).input(Tensor::vector(bytes)).run(1));
+    assert_eq!(decode(&bytes).unwrap()[0].shape(), [32, 32, 3]);
+    assert_eq!(decode(&bytes[..bytes.len() - 50]).unwrap()[0].shape(), [0, 0, 3]);
+    // It is grey, and over the limit only as RGB.
+    assert_fails(decode(b"P5 20000 20000 255 "), "over the limit of 512 MiB");
+}
+
+#[cfg(feature = "image")]
+#[test]
+fn a_cut_off_jpeg_2000_is_no_image() {
+    // Pillow's codestream for a row of grey pixels.
+    let bytes = b"\xff\x4f\xff\x51\x00\x29\x00\x00\x00\x00\x00\x08\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00\
+        \x00\x00\x00\x08\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x07\x01\x01\xff\x52\x00\
+        \x0c\x00\x00\x00\x01\x00\x00\x04\x04\x00\x01\xff\x5c\x00\x04\x40\x40\xff\x64\x00\x05\x00\x01\x2d\
+        \xff\x90\x00\x0a\x00\x00\x00\x00\x00\x1a\x00\x01\xff\x93\xdf\x80\x48\x06\x7d\x9e\xf3\x4e\xe5\x2b\
+        \x72\x7b\xff\xd9";
+    let decode =
+        |bytes: &[u8]| single("ImageDecoder", 20).attr("pixel_format", "Grayscale").input(Tensor::vector(bytes));
+    decode(bytes).gives(&[tensor(&[1, 8, 1], &[0u8, 200, 30, 255, 7, 90, 180, 66])]);
+    decode(&bytes[..bytes.len() - 5]).gives(&[tensor::<u8>(&[0, 0, 1], &[])]);
+}

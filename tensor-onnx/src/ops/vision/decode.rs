@@ -1,34 +1,47 @@
 //! Decoding image files.
 
-use image::{DynamicImage, ImageDecoder, ImageReader};
 use tensor_core::prelude::*;
-use tensor_core::{Dim, TensorType};
+use tensor_core::{Dim, TensorType, io};
 
 use crate::ops::{Entry, op};
-use crate::{Node, Result};
+use crate::{Error, Node, Result};
 
 pub(in crate::ops) const OPERATORS: &[Entry] = &[op("ImageDecoder", 20, image_decoder)];
 
 /// The shares of red, green and blue in grey by ITU-R BT.601, in 65,536ths.
-const LUMA: [i32; 3] = [19595, 38470, 7471];
+const LUMA: [u32; 3] = [19595, 38470, 7471];
 
 fn image_decoder(node: &Node) -> Result<Expr> {
-    let ty = TensorType::new(DType::U8, [Dim::unknown(), Dim::unknown(), 3.into()]);
-    let rgb = node.host([node.input(0)?], ty, |[bytes]| {
-        // The specification asks for an empty image if the bytes cannot be decoded.
-        let image = decode(&bytes.to_vec()?)?.unwrap_or_default().into_rgb8();
-        let shape = [image.height() as usize, image.width() as usize, 3];
-        Tensor::from_vec(image.into_raw(), &shape)
+    let formats = [("RGB", (3, false)), ("BGR", (3, true)), ("Grayscale", (1, false))];
+    let (channels, is_reversed): (usize, bool) = node.choice("pixel_format", &formats)?;
+    let ty = TensorType::new(DType::U8, [Dim::unknown(), Dim::unknown(), channels.into()]);
+    let pixels = node.host([node.input(0)?], ty, move |[bytes]| {
+        hayro_jpeg2000::integration::register_decoding_hook();
+        let bytes = bytes.to_vec()?;
+        let image = match io::decode_image(&bytes, 3) {
+            Ok(_) if is_cut_off_jpeg2000(&bytes) => Default::default(),
+            Ok((image, _)) => image.into_rgb8(),
+            Err(error @ Error::Limit(_)) => return Err(error),
+            // The specification asks for an empty image if the bytes cannot be decoded.
+            Err(_) => Default::default(),
+        };
+        let shape = [image.height() as usize, image.width() as usize, channels];
+        let pixels = if channels == 1 { image.chunks(3).map(grey).collect() } else { image.into_raw() };
+        Tensor::from_vec(pixels, &shape)
     })?;
-    let grey =
-        (rgb.cast(DType::I32)? * Expr::from(Tensor::vector(LUMA))).sum(2, true)?.add(1 << 15)?.div_trunc(1 << 16)?;
-    node.choice("pixel_format", &[("RGB", rgb.clone()), ("BGR", rgb.flip(2)?), ("Grayscale", grey.cast(DType::U8)?)])
+    if is_reversed { pixels.flip(2) } else { Ok(pixels) }
 }
 
-fn decode(bytes: &[u8]) -> Result<Option<DynamicImage>> {
-    hayro_jpeg2000::integration::register_decoding_hook();
-    let reader = ImageReader::new(std::io::Cursor::new(bytes)).with_guessed_format();
-    let Some(decoder) = reader.ok().and_then(|reader| reader.into_decoder().ok()) else { return Ok(None) };
-    tensor_core::limits::check_room(decoder.total_bytes())?;
-    Ok(DynamicImage::from_decoder(decoder).ok())
+/// Whether these are JPEG 2000 with no end marker after the last tile's header. Its decoder makes do with what there is.
+fn is_cut_off_jpeg2000(bytes: &[u8]) -> bool {
+    const SIGNATURES: [&[u8]; 2] = [b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"];
+    const TILE: &[u8] = b"\xff\x90\0\x0a";
+    const END: &[u8] = b"\xff\xd9";
+    let last = |marker: &[u8]| bytes.windows(marker.len()).rposition(|window| window == marker);
+    SIGNATURES.iter().any(|signature| bytes.starts_with(signature)) && last(END) <= last(TILE)
+}
+
+fn grey(rgb: &[u8]) -> u8 {
+    let weighted: u32 = rgb.iter().zip(LUMA).map(|(&channel, share)| u32::from(channel) * share).sum();
+    ((weighted + (1 << 15)) >> 16) as u8
 }
