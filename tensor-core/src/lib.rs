@@ -20,6 +20,7 @@ pub mod op;
 pub mod ops;
 mod plan;
 mod random;
+mod sequence;
 pub mod storage;
 mod tensor;
 mod value;
@@ -42,6 +43,7 @@ pub use plan::{Plan, StepProfile};
 #[doc(hidden)]
 pub use random::Draw;
 pub use random::Generator;
+pub use sequence::Sequence;
 pub use tensor::{Layout, Tensor, TensorMut};
 pub use value::{MapKey, TensorType, Type, Value};
 

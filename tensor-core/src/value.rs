@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::backend::BoxFuture;
 use crate::error::bail;
-use crate::{DType, Dim, Dims, Error, Result, Tensor};
+use crate::{DType, Dim, Dims, Error, Result, Sequence, Tensor};
 
 /// A tensor, or a container of values.
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub enum Value {
     /// A tensor.
     Tensor(Tensor),
     /// A list.
-    Sequence(Vec<Value>),
+    Sequence(Sequence),
     /// Pairs of key and value, in order.
     Map(Vec<(MapKey, Value)>),
     /// A value, or nothing.
@@ -72,7 +72,7 @@ impl Value {
     fn find_tensors<'a>(&'a mut self, found: &mut Vec<&'a mut Tensor>) {
         match self {
             Self::Tensor(tensor) => found.push(tensor),
-            Self::Sequence(items) => items.iter_mut().for_each(|item| item.find_tensors(found)),
+            Self::Sequence(items) => items.visit_mut(&mut |item| item.find_tensors(found)),
             Self::Map(entries) => entries.iter_mut().for_each(|(_, item)| item.find_tensors(found)),
             Self::Optional(inner) => inner.iter_mut().for_each(|inner| inner.find_tensors(found)),
         }

@@ -68,7 +68,7 @@ impl Compiled {
             Err(error) => Err(error.at(format!("input {name:?}"))),
         };
         let (inputs, model) = (names.into_iter().zip(values).map(named).collect::<Result<Vec<_>>>()?, self.0.clone());
-        Ok(promise(async move { to_js(Value::Sequence(model.run_async(inputs).await?.into_values())) }))
+        Ok(promise(async move { to_js(Value::Sequence(model.run_async(inputs).await?.into_values().into())) }))
     }
 }
 

@@ -153,7 +153,7 @@ pub(crate) fn check_value(value: &Value) -> Result<()> {
     match value {
         _ if !bounds().is_enforced => Ok(()),
         Value::Tensor(tensor) => check_tensor(&tensor.into()),
-        Value::Sequence(items) => check_room(size_of_val(items.as_slice()) as u64),
+        Value::Sequence(items) => check_room(items.len() as u64 * size_of::<Value>() as u64),
         _ => Ok(()),
     }
 }

@@ -19,7 +19,7 @@ fn sparse(proto: &SparseTensorProto) -> Result<Value> {
 impl SequenceProto {
     /// The sequence that this message holds.
     pub fn to_value(&self) -> Result<Value> {
-        self.items().map(Value::Sequence)
+        Ok(Value::Sequence(self.items()?.into()))
     }
 
     fn items(&self) -> Result<Vec<Value>> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensor_core::prelude::*;
-use tensor_core::{Dim, TensorType, Type, Value, limits};
+use tensor_core::{Dim, Sequence, TensorType, Type, Value, limits};
 
 use super::control::{always, build_loop};
 use super::{Entry, multi, op};
@@ -36,7 +36,7 @@ fn item_type(sequence: &Expr) -> Result<Type> {
 }
 
 /// Takes the items of the first value.
-fn items(values: &mut Vec<Value>) -> Result<Vec<Value>> {
+fn items(values: &mut Vec<Value>) -> Result<Sequence> {
     match values.remove(0) {
         Value::Sequence(items) => Ok(items),
         other => bail!(DType, "expected a sequence, but got {}", other.ty()),
@@ -65,7 +65,7 @@ fn construct(node: &Node, items: &[Expr]) -> Result<Expr> {
     let item = items.iter().map(|item| item.ty().loosened()).reduce(|a, b| a.join(&b));
     node.rearrange(items, sequence_of(item.unwrap_or(Type::Unknown)), |items| {
         items.iter().try_for_each(|item| check_item(&item.ty()))?;
-        Ok(Value::Sequence(items))
+        Ok(Value::Sequence(items.into()))
     })
 }
 
@@ -77,8 +77,8 @@ fn length(node: &Node, sequence: &Expr) -> Result<Expr> {
 
 fn at(node: &Node, sequence: &Expr, index: &Expr) -> Result<Expr> {
     node.rearrange(&[sequence.clone(), index.clone()], item_type(sequence)?, |mut values| {
-        let mut items = items(&mut values)?;
-        Ok(items.swap_remove(position(values.first(), items.len(), items.len())?))
+        let items = items(&mut values)?;
+        Ok(items[position(values.first(), items.len(), items.len())?].clone())
     })
 }
 
@@ -116,9 +116,17 @@ fn concat(node: &Node) -> Result<Expr> {
         _ => Type::Unknown,
     };
     node.rearrange(std::slice::from_ref(sequence), ty, move |mut values| {
-        let parts: Vec<Tensor> = items(&mut values)?.into_iter().map(Value::into_tensor).collect::<Result<_>>()?;
-        Ok(if stacks { Tensor::stack(&parts, axis)? } else { Tensor::concat(&parts, axis)? }.into())
+        let items = items(&mut values)?;
+        let parts: Vec<&Tensor> = items.iter().map(Value::as_tensor).collect::<Result<_>>()?;
+        Ok(if stacks { Tensor::stack(&parts, axis)? } else { join(&parts, axis)? }.into())
     })
+}
+
+/// As in `Concat`, a part that adds nothing along the axis need not agree with the others.
+fn join(parts: &[&Tensor], axis: i64) -> Result<Tensor> {
+    let adds_nothing = |part: &Tensor| part.axis(axis).is_ok_and(|axis| part.shape()[axis] == 0);
+    let filled: Vec<&Tensor> = parts.iter().copied().filter(|part| !adds_nothing(part)).collect();
+    Tensor::concat(if filled.is_empty() { &parts[..parts.len().min(1)] } else { &filled }, axis)
 }
 
 /// The lengths of the parts of an axis of `size`, from a list of them or from one length for all but the last.

@@ -31,7 +31,7 @@ fn maps_become_rows() {
 fn rows_become_maps() {
     let zip = node("ai.onnx.ml.ZipMap", "x", "y").attr("classlabels_strings", ["a", "b"]);
     let Value::Sequence(maps) = apply(zip, counting(&[2, 2]).into()) else { panic!("expected a sequence") };
-    let [_, Value::Map(second)] = &maps[..] else { panic!("expected two maps") };
+    let [_, Value::Map(second)] = &Vec::from(maps)[..] else { panic!("expected two maps") };
     assert_eq!(second[1].0, MapKey::String("b".into()));
     assert_close(second[1].1.as_tensor().unwrap(), &Tensor::scalar(3.0f32));
 }

@@ -151,3 +151,20 @@ fn an_optional_input_may_be_plain_or_left_out() {
     assert_close(&run(&model, &[]).unwrap()[0], &counting(&[1]));
     assert_close(model.run([("maybe", Value::Optional(None))]).unwrap().tensor("y").unwrap(), &counting(&[1]));
 }
+
+#[test]
+fn a_loop_moves_a_long_sequence_from_front_to_back_without_copying_it() {
+    // Copying the lists on each turn would take minutes.
+    const COUNT: usize = 30_000;
+    let body = Graph::new("i go from to", "go rest more")
+        .op("SequenceErase", "from zero", "rest")
+        .op("SequenceAt", "from zero", "item")
+        .op("SequenceInsert", "to item", "more");
+    let graph = Graph::new("", "y").input("x", DType::F32, "n").constant("zero", Tensor::scalar(0i64));
+    let graph = graph.op("SplitToSequence", "x", "parts").op("SequenceLength", "parts", "count");
+    let graph =
+        graph.op("SequenceEmpty", "", "none").node(node("Loop", "count _ parts none", "_ moved").attr("body", body));
+    let graph = graph.node(node("SequenceMap", "moved", "mapped").attr("body", Graph::new("a", "a")));
+    let model = graph.node(node("ConcatFromSequence", "mapped", "y").attr("axis", 0)).model(17).unwrap();
+    assert_close(&run(&model, &[("x", &counting(&[COUNT]))]).unwrap()[0], &counting(&[COUNT]));
+}
