@@ -3,9 +3,9 @@
 mod commands;
 mod gpu;
 mod hub;
+mod images;
 #[cfg(unix)]
 mod inputs_survive;
-mod images;
 mod mistakes;
 #[cfg(unix)]
 mod saves;

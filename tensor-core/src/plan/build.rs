@@ -71,11 +71,18 @@ impl Plan {
 /// Fills in when each slot dies and which outlive the run. `is_needed` comes in marking the outputs.
 fn find_lifetimes(steps: &mut [Step], is_needed: &mut [bool], input_count: usize) {
     let mut lasts = is_needed.to_vec();
+    // A cache that has only been reshaped may still grow in place.
+    let mut is_input = Vec::from_iter((0..lasts.len()).map(|slot| slot < input_count));
+    for step in steps.iter() {
+        if let (Op::View(crate::op::View::Reshape(_)), Some(&Source::Slot(slot))) = (&step.op, step.inputs.first()) {
+            is_input[step.outputs.start] = is_input[slot];
+        }
+    }
     for step in steps.iter_mut().rev() {
         step.lasting = lasts[step.outputs.clone()].contains(&true);
         match (&mut step.action, step.inputs.first()) {
             (Action::View, Some(&Source::Slot(slot))) => lasts[slot] |= step.lasting,
-            (Action::Concat { reserve }, Some(&Source::Slot(slot))) => *reserve = step.lasting && slot < input_count,
+            (Action::Concat { reserve }, Some(&Source::Slot(slot))) => *reserve = step.lasting && is_input[slot],
             _ => {}
         }
         let read = step.inputs.iter().filter_map(|source| match source {

@@ -104,12 +104,14 @@ fn size(value: Option<&DimensionValue>) -> Size {
 
 impl ValueType {
     /// Whether `value` fits. Shapes inside containers are not checked: models often declare them wrongly.
+    /// Nor, as in ONNX Runtime, is that of a scalar, which exporters also write for a vector of one or an unknown rank.
     pub(crate) fn admits(&self, value: &Value) -> bool {
         let (Self::Tensor { shape: Some(shape), .. }, Value::Tensor(tensor)) = (self, value) else {
             return self.admits_kind(value);
         };
         let fits = |(size, actual): (&Size, &usize)| !matches!(size, Size::Fixed(fixed) if fixed != actual);
-        self.admits_kind(value) && shape.len() == tensor.rank() && shape.iter().zip(tensor.shape()).all(fits)
+        let has_shape = shape.len() == tensor.rank() && shape.iter().zip(tensor.shape()).all(fits);
+        self.admits_kind(value) && (has_shape || shape.is_empty())
     }
 
     fn admits_kind(&self, value: &Value) -> bool {

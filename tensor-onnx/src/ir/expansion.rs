@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tensor_core::limits;
 
-use super::prepare::canonical;
+use super::canonical;
 use crate::Result;
 use crate::error::bail;
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, Message, ModelProto, NodeProto};

@@ -3,9 +3,11 @@
 //! It is built once for each model and shared by all its plans, so that they see the same constants.
 
 mod attribute;
+mod constants;
 mod declared;
 mod expansion;
 mod gradient;
+mod opsets;
 mod order;
 mod prepare;
 
@@ -18,9 +20,10 @@ pub use attribute::{Attribute, FromAttribute};
 pub use declared::{Size, ValueInfo, ValueType};
 pub(crate) use expansion::check_expansion;
 pub(crate) use gradient::BODY as GRADIENT_BODY;
+pub(crate) use opsets::{Opsets, canonical, imported_opsets, opsets};
 pub(crate) use prepare::prepare;
 #[cfg(feature = "toolkit")]
-pub(crate) use prepare::{canonical, prepare_node};
+pub(crate) use prepare::prepare_node;
 
 use crate::ops::Lowering;
 

@@ -46,7 +46,8 @@ impl GraphDef {
         initializers: Vec<(String, Constant)>,
         nodes: &[Arc<NodeDef>],
     ) -> Result<Self> {
-        Self::ordered(inputs, outputs, initializers, &super::gradient::attach_bodies(nodes)?)
+        let (initializers, nodes) = super::constants::keep_last(&inputs, initializers, nodes);
+        Self::ordered(inputs, outputs, initializers, &super::gradient::attach_bodies(&nodes)?)
     }
 
     pub(super) fn ordered(

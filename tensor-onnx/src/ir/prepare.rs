@@ -1,15 +1,15 @@
 //! Turns a model's messages into a [`GraphDef`].
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tensor_core::limits;
 
-use super::{Attribute, GraphDef, Implementation, NodeDef, ValueInfo, ValueType};
+use super::{Attribute, GraphDef, Implementation, NodeDef, Opsets, ValueInfo, ValueType, canonical, imported_opsets};
 use crate::data::Weights;
 use crate::error::{bail, ensure};
 use crate::ops::{self, Operator};
-use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, attribute_type};
+use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, attribute_type};
 use crate::{ModelFile, Result};
 
 /// The most of a call's name that goes into the name of each node that it expands to.
@@ -25,9 +25,7 @@ pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef>
     super::check_expansion(model)?;
     let functions = super::expansion::functions(model);
     let mut preparer = Preparer { weights: file.weights.clone(), custom, functions, unsupported: BTreeSet::new() };
-    // Before IR version 3 a model named no opset, and meant the first.
-    let mut opsets = HashMap::from([("", 1)]);
-    opsets.extend(imports(&model.opset_import));
+    let opsets = imported_opsets(model);
     let graph =
         preparer.graph(graph, &Frame { opsets: &opsets, arguments: &[], omitted: &[], caller: None, depth: 0 })?;
 
@@ -44,24 +42,15 @@ pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef>
 #[cfg(feature = "toolkit")]
 pub(crate) fn prepare_node(proto: &NodeProto, opset: i64, weights: &Weights) -> Result<Option<NodeDef>> {
     let (functions, unsupported) = Default::default();
-    let opsets = HashMap::from([(canonical(proto.domain()), opset)]);
+    let opsets = Opsets::from([(canonical(proto.domain()), opset)]);
     Preparer { weights: weights.clone(), custom: &[], functions, unsupported }
         .node(proto, &Frame { opsets: &opsets, arguments: &[], omitted: &[], caller: None, depth: 0 })
-}
-
-/// The default domain has two names.
-pub(crate) fn canonical(domain: &str) -> &str {
-    if domain == "ai.onnx" { "" } else { domain }
-}
-
-fn imports(list: &[OperatorSetIdProto]) -> impl Iterator<Item = (&str, i64)> {
-    list.iter().map(|import| (canonical(import.domain()), import.version()))
 }
 
 /// What the model, or the call of a function, fixes for the nodes within it.
 #[derive(Clone, Copy)]
 struct Frame<'a> {
-    opsets: &'a HashMap<&'a str, i64>,
+    opsets: &'a Opsets<'a>,
     /// The call's attributes, then the function's defaults.
     arguments: &'a [(String, Attribute)],
     /// The function's inputs that the call leaves out.
@@ -108,7 +97,7 @@ impl Preparer<'_> {
     /// `None` if the operator is unsupported, which is reported once all such are known.
     fn node(&mut self, proto: &NodeProto, frame: &Frame) -> Result<Option<NodeDef>> {
         let (domain, op_type) = (canonical(proto.domain()), proto.op_type());
-        let opset = frame.opsets.get(domain).copied().unwrap_or(1);
+        let opset = frame.opsets.get(domain).copied().unwrap_or_else(|| ops::implied_opset(domain));
         let name = proto.name.iter().chain(&proto.output).find(|name| !name.is_empty()).map_or("", String::as_str);
         let name = frame.caller.map_or_else(|| name.to_owned(), |caller| format!("{caller:.MAX_CALLER$}/{name}"));
         let qualified = if domain.is_empty() { op_type.to_owned() } else { format!("{domain}.{op_type}") };
@@ -167,7 +156,7 @@ impl Preparer<'_> {
             inputs.len()
         );
         let mut opsets = frame.opsets.clone();
-        opsets.extend(imports(&function.opset_import));
+        opsets.extend(super::opsets(&function.opset_import));
         let mut arguments = attributes.to_vec();
         for default in &function.attribute_proto {
             arguments.extend(self.attribute(default, frame)?.map(|value| (default.name().to_owned(), value)));

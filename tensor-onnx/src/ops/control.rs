@@ -8,9 +8,10 @@ use tensor_core::prelude::*;
 use tensor_core::{Dim, Graph, TensorType, Type};
 
 use super::{Entry, multi};
+use crate::data::zero;
 use crate::error::{bail, ensure};
 use crate::ir::GraphDef;
-use crate::{Error, Node, Result, ValueType};
+use crate::{Error, Node, Result, ValueInfo, ValueType};
 
 pub(super) const OPERATORS: &[Entry] = &[multi("If", 1, branch), multi("Loop", 1, repeat)];
 
@@ -126,6 +127,19 @@ pub(super) fn build_loop(
     fixed: &[Expr],
     body: impl Fn(&Turn) -> Result<Vec<Expr>>,
 ) -> Result<Vec<Expr>> {
+    build_declared_loop(trips, proceed, carried, fixed, &[], body)
+}
+
+/// As [`build_loop`]. `declared` ends on what the model says of the scanned values, which is all that is known of their
+/// shapes after no turn.
+pub(super) fn build_declared_loop(
+    trips: &Expr,
+    proceed: &Expr,
+    carried: &[Expr],
+    fixed: &[Expr],
+    declared: &[ValueInfo],
+    body: impl Fn(&Turn) -> Result<Vec<Expr>>,
+) -> Result<Vec<Expr>> {
     let closure = Closure::over(fixed)?;
     let mut types: Vec<Type> = carried.iter().map(|value| Ok(typed(value)?.loosened())).collect::<Result<_>>()?;
     // Each round widens the type of a carried value that the body changes, until none does.
@@ -142,10 +156,41 @@ pub(super) fn build_loop(
             outputs[0] = scalar(&outputs[0])?;
             let body = Graph::new([inputs, closure.inputs].concat(), outputs)?;
             let operands = [&[trips.reshape([0; 0])?, proceed.reshape([0; 0])?], carried, &closure.outside].concat();
-            return Expr::repeat_while(Loop { body, carried: carried.len() }, &operands);
+            return run_or_skip(Loop { body, carried: carried.len() }, &operands, declared);
         }
         types = widened;
     }
+}
+
+/// The element type and the sizes of a scanned value that no turn has made, if its declaration or its lowering tell.
+/// A size that neither knows is 0.
+fn unseen_item(lowered: &Type, declared: Option<&ValueInfo>) -> Option<(DType, Vec<usize>)> {
+    let stated = declared.and_then(ValueInfo::shape);
+    let Type::Tensor(ty) = lowered else {
+        return Some((declared?.dtype()?, stated?.iter().map(|size| size.fixed().unwrap_or(0)).collect()));
+    };
+    let stated = stated.filter(|stated| stated.len() == ty.shape.len());
+    let size = |axis: usize| ty.shape[axis].size().ok().or_else(|| stated?[axis].fixed()).unwrap_or(0);
+    Some((ty.dtype, (0..ty.shape.len()).map(size).collect()))
+}
+
+/// Applies a loop. If the declarations add to what core knows of the scanned values, a branch serves a run of no turns.
+fn run_or_skip(repeated: Loop, operands: &[Expr], declared: &[ValueInfo]) -> Result<Vec<Expr>> {
+    let (carried, scanned) = (repeated.carried, &repeated.body.outputs()[1 + repeated.carried..]);
+    let declared = &declared[declared.len().saturating_sub(scanned.len())..];
+    let items = |declared: &[ValueInfo]| -> Option<Vec<_>> {
+        scanned.iter().enumerate().map(|(index, item)| unseen_item(item.ty(), declared.get(index))).collect()
+    };
+    let Some(items) = items(declared).filter(|informed| Some(informed) != items(&[]).as_ref()) else {
+        return Expr::repeat_while(repeated, operands);
+    };
+    let skip = |operands: &[Expr]| {
+        let no_items =
+            |(dtype, sizes): &(DType, Vec<usize>)| Expr::from(zero(*dtype)?).broadcast_to([&[0], &sizes[..]].concat());
+        operands[2..][..carried].iter().cloned().map(Ok).chain(items.iter().map(no_items)).collect()
+    };
+    let runs = operands[0].gt(0)?.and(&operands[1])?;
+    build_branch(&runs, operands, |operands| Expr::repeat_while(repeated, operands), skip)
 }
 
 pub(super) fn always() -> Expr {
@@ -161,7 +206,7 @@ fn repeat(node: &Node) -> Result<Vec<Expr>> {
         Some(ValueType::Tensor { shape: Some(shape), .. }) => value.along(0, shape.len()),
         _ => Ok(value.clone()),
     };
-    build_loop(&trips, &proceed, &node.inputs_from(2)?, node.captured(), |turn| {
+    build_declared_loop(&trips, &proceed, &node.inputs_from(2)?, node.captured(), &body.outputs, |turn| {
         let inputs = [&[as_declared(0, turn.iteration)?, as_declared(1, turn.proceed)?], turn.carried].concat();
         let mut outputs = node.call(&body, &inputs, turn.fixed)?;
         // A counted loop with no condition ignores its body's.

@@ -55,7 +55,8 @@ fn flatten(node: &Node) -> Result<Expr> {
 
 fn squeeze(node: &Node) -> Result<Expr> {
     let x = node.input(0)?;
-    if let Some(axes) = node.ints_or_attr(1, "axes")? {
+    // As in ONNX Runtime, an empty list is no list.
+    if let Some(axes) = node.ints_or_attr(1, "axes")?.filter(|axes| !axes.is_empty()) {
         return x.squeeze(axes);
     }
     let is_one = |size: &Dim| Ok(!size.differs_from(&1.into()) && size.get()? == 1);

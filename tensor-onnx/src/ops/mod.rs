@@ -39,7 +39,7 @@ mod training;
 mod vision;
 
 use table::{Entry, multi, op};
-pub(crate) use table::{Lowering, find};
+pub(crate) use table::{Lowering, find, implied_opset};
 pub use table::{Operator, operators};
 
 #[cfg(feature = "ml")]

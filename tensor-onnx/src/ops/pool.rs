@@ -36,41 +36,41 @@ fn overhang(sweep: &Sweep, len: &Dim, size: usize) -> Dim {
     (last * sweep.stride - slack).max(0)
 }
 
+/// How far past the padding a first window reaches that is longer than its input. ONNX Runtime rounds the count of
+/// windows towards zero, so it keeps one that misses by less than a stride.
+fn shortfall(sweep: &Sweep, len: &Dim, size: usize) -> Dim {
+    (sweep.span(size) - &sweep.pad_before - &sweep.pad_after - len.max(1)).clamp(0, sweep.stride.saturating_sub(1))
+}
+
 /// The parameters of any operator that has the attributes of `AveragePool` or `MaxPool`.
 pub(super) fn geometry(node: &Node, x: &Expr, kind: PoolKind) -> Result<Pool> {
     let kernel: Vec<usize> = node.attr("kernel_shape")?;
     let sweeps = sweeps(node, x, &kernel.iter().map(Dim::from).collect::<Vec<_>>())?;
-    let rounds_up = node.attr_or("ceil_mode", false)? && AutoPad::of(node)? == AutoPad::Explicit;
-    let axis = |((sweep, size), len): ((Sweep, usize), &Dim)| PoolAxis {
-        size,
-        overhang: if rounds_up { overhang(&sweep, len, size) } else { 0.into() },
-        sweep,
+    let (auto_pad, rounds_up) = (AutoPad::of(node)?, node.attr_or("ceil_mode", false)?);
+    let axis = |((sweep, size), len): ((Sweep, usize), &Dim)| {
+        let overhang = match auto_pad {
+            AutoPad::SameUpper | AutoPad::SameLower => 0.into(),
+            AutoPad::Explicit if rounds_up => overhang(&sweep, len, size),
+            AutoPad::Explicit | AutoPad::Valid => shortfall(&sweep, len, size),
+        };
+        PoolAxis { size, sweep, overhang }
     };
     Ok(Pool { kind, axes: sweeps.into_iter().zip(kernel).zip(&x.dims()?[2..]).map(axis).collect() })
 }
 
 fn average_pool(node: &Node) -> Result<Expr> {
     let (x, count_padding) = (node.input(0)?, node.attr_or("count_include_pad", false)?);
-    let mut pool = geometry(node, x, PoolKind::Mean { count_padding })?;
-    // The specification leaves open whether the overhang counts as padding. PyTorch and ONNX Runtime never count
-    // it. onnx's reference does when `pads` is absent, and its conformance suite demands that of dilated windows.
-    if pool.axes.iter().any(|axis| axis.sweep.dilation > 1) && node.optional_attr::<Vec<i64>>("pads")?.is_none() {
-        pad_overhang(&mut pool);
-    }
-    x.pool(&pool)
-}
-
-fn pad_overhang(pool: &mut Pool) {
-    for axis in &mut pool.axes {
-        axis.sweep.pad_after = &axis.sweep.pad_after + std::mem::replace(&mut axis.overhang, 0.into());
-    }
+    // The specification leaves open whether an overhang counts as padding. As in PyTorch and ONNX Runtime, it does not.
+    x.pool(&geometry(node, x, PoolKind::Mean { count_padding })?)
 }
 
 fn lp_pool(node: &Node) -> Result<Expr> {
     let (x, p) = (node.input(0)?, exponent(node)?);
     let mut pool = geometry(node, x, PoolKind::Mean { count_padding: true })?;
     // With the overhang counted as padding, every mean has the same divisor.
-    pad_overhang(&mut pool);
+    for axis in &mut pool.axes {
+        axis.sweep.pad_after = &axis.sweep.pad_after + std::mem::replace(&mut axis.overhang, 0.into());
+    }
     let window: f64 = pool.axes.iter().map(|axis| axis.size as f64).product();
     in_float(x, |x| (x.abs()?.pow(p)?.pool(&pool)? * window).pow(p.recip()))
 }

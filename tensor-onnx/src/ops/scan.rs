@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tensor_core::Dim;
 use tensor_core::prelude::*;
 
-use super::control::{always, build_loop};
+use super::control::{always, build_declared_loop, build_loop};
 use super::{Entry, multi};
 use crate::data::zero;
 use crate::error::{bail, ensure};
@@ -40,7 +40,8 @@ fn run_body(node: &Node, states: &[Expr], scanned: &[Expr], captured: &[Expr]) -
     let (body, len): (Arc<GraphDef>, _) = (node.attr("body")?, scanned[0].dim(0)?);
     // Reshaping checks, now or in the run, that all have the same length.
     let scanned: Vec<Expr> = scanned.iter().map(|x| x.reshape_axes(0..1, [&len])).collect::<Result<_>>()?;
-    build_loop(&Expr::from_dim(len, DType::I64)?, &always(), states, &[&scanned, captured].concat(), |turn| {
+    let (trips, fixed) = (Expr::from_dim(len, DType::I64)?, [&scanned, captured].concat());
+    build_declared_loop(&trips, &always(), states, &fixed, &body.outputs, |turn| {
         let (scanned, captured) = turn.fixed.split_at(scanned.len());
         let inputs = [turn.carried.to_vec(), slices(scanned, turn.iteration)?].concat();
         Ok([vec![always()], node.call(&body, &inputs, captured)?].concat())

@@ -19,7 +19,50 @@ pub(super) const OPERATORS: &[Entry] = &[
 
 fn concat(node: &Node) -> Result<Expr> {
     let axis: i64 = if node.opset() < 4 { node.attr_or("axis", 1)? } else { node.attr("axis")? };
-    Expr::concat(&node.inputs_from(0)?, axis)
+    let (parts, axis) = (node.inputs_from(0)?, node.input(0)?.axis(axis)?);
+    let shapes: Vec<Dims> = parts.iter().map(Expr::dims).collect::<Result<_>>()?;
+    if shapes.iter().any(|shape| shape.len() != shapes[0].len()) {
+        return Expr::concat(&parts, axis);
+    }
+    // ONNX Runtime ignores the other sizes of a part that adds nothing along the axis, such as a cache that is fed as
+    // [1, 0, 4] for a batch of 2. Such a part is reshaped to fit, and any other is left for the join to check.
+    let joined = joined_shape(&shapes, axis);
+    let fitted = |(part, shape): (&Expr, &Dims)| {
+        let is_empty = shape[axis].is_less(1);
+        // Two numbers that conflict are a fault in the model, unless the part is always empty.
+        let size = |(wanted, own): (&Dim, &Dim)| match wanted.differs_from(own) && is_empty != 1 {
+            true => own.clone(),
+            false => is_empty.select(wanted, own),
+        };
+        let mut sizes: Dims = joined.iter().zip(shape).map(size).collect();
+        sizes[axis] = shape[axis].clone();
+        if sizes == *shape { Ok(part.clone()) } else { part.reshape_axes(0..shape.len(), sizes) }
+    };
+    let fitted: Vec<Expr> = parts.iter().zip(&shapes).map(fitted).collect::<Result<_>>()?;
+    let y = Expr::concat(&fitted, axis)?;
+    let is_unchanged = fitted.iter().zip(&parts).all(|(new, old)| new.ty() == old.ty());
+    // The join names its sizes after the first part's, which are now longer formulas than they need to be.
+    if is_unchanged { Ok(y) } else { y.reshape_axes(0..joined.len(), joined) }
+}
+
+/// The shape of a join, whose other sizes are those of a part that is not empty along `axis`, or else of the first.
+fn joined_shape(shapes: &[Dims], axis: usize) -> Dims {
+    let surely_filled = shapes.iter().find(|shape| shape[axis].range().0 > 0);
+    let total = shapes.iter().fold(Dim::from(0), |total, shape| total + &shape[axis]);
+    let size = |index: usize| {
+        let first = &shapes[0][index];
+        let fixed = shapes.iter().find(|shape| shape[axis] != 0 && shape[index].known().is_some());
+        match surely_filled.or(fixed) {
+            _ if index == axis => total.clone(),
+            Some(shape) => shape[index].clone(),
+            None if shapes.iter().all(|shape| shape[index] == *first) => first.clone(),
+            None => {
+                let unless_empty = shapes.iter().map(|shape| shape[axis].min(1) * &shape[index]);
+                unless_empty.fold(total.is_less(1) * first, |size, other| size.max(other))
+            }
+        }
+    };
+    (0..shapes[0].len()).map(size).collect()
 }
 
 fn slice(node: &Node) -> Result<Expr> {

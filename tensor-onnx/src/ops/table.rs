@@ -127,6 +127,12 @@ pub fn operators() -> &'static [Operator] {
     &ALL
 }
 
+/// The version of a domain that a model uses but does not import. As in ONNX Runtime, it is the newest.
+pub(crate) fn implied_opset(domain: &str) -> i64 {
+    let own = operators().iter().filter(|operator| operator.domain == domain);
+    own.map(|operator| operator.last.unwrap_or(operator.first)).max().unwrap_or(1)
+}
+
 pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Operator> {
     static BY_NAME: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
         let mut by_name: HashMap<&str, Vec<&Operator>> = HashMap::new();

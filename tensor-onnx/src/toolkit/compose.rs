@@ -1,6 +1,6 @@
 //! Making models out of others: joining two, prefixing names, and cutting out a part.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::infer::types::merge as merge_types;
 use super::infer::{Trust, analyse};
@@ -9,7 +9,7 @@ use super::names::{Names, prefix_nodes, rename};
 use super::walk::{self, main_graph, main_graph_mut};
 use super::{convert, schema};
 use crate::error::{bail, ensure};
-use crate::proto::{NodeProto, ValueInfoProto};
+use crate::proto::{ModelProto, NodeProto, ValueInfoProto};
 use crate::{ModelFile, Result, ValueInfo, ValueType};
 
 /// Puts `prefix` before the name of every value and node, inputs and outputs included.
@@ -26,6 +26,14 @@ pub fn add_prefix(file: &mut ModelFile, prefix: &str) {
             .flatten()
             .for_each(|name| name.insert_str(0, prefix));
     }
+}
+
+/// The model with an import for each domain whose opset is only implied.
+fn with_all_imports(model: ModelProto) -> ModelProto {
+    let imported = walk::opsets(&model.opset_import);
+    let implied = walk::model_opsets(&model).into_iter().filter(|(domain, _)| !imported.contains_key(domain));
+    let implied = BTreeMap::from_iter(implied.map(|(domain, version)| (domain.to_owned(), version)));
+    implied.into_iter().fold(model, |model, (domain, version)| model.with_opset(&domain, version))
 }
 
 /// Joins two models. Each pair in `connections` feeds an output of `first` to an input of `second`.
@@ -74,7 +82,7 @@ pub fn merge(first: &ModelFile, second: &ModelFile, connections: &[(&str, &str)]
 
     let (in_head, mut names) = (Names::of(a.outline()), Names::of(b.outline()));
     names.avoid(&in_head);
-    let (mut model, mut other) = (std::mem::take(a.outline_mut()), std::mem::take(b.outline_mut()));
+    let [mut model, mut other] = [&mut a, &mut b].map(|file| with_all_imports(std::mem::take(file.outline_mut())));
     let (mut head, mut tail) = (model.graph.take().unwrap_or_default(), other.graph.take().unwrap_or_default());
     head.output.retain(|output| !consumed.contains(output.name()));
     tail.input.retain(|input| !sources.contains_key(input.name()));
@@ -101,8 +109,7 @@ pub fn merge(first: &ModelFile, second: &ModelFile, connections: &[(&str, &str)]
         prefix_nodes(&mut tail.node, "second/");
     }
 
-    for import in &other.opset_import {
-        let (domain, version) = (crate::ir::canonical(import.domain()), import.version());
+    for (domain, version) in BTreeMap::from_iter(walk::opsets(&other.opset_import)) {
         let own = walk::model_opsets(&model).get(domain).copied().unwrap_or(version);
         let nodes = [&head, &tail].into_iter().flat_map(|graph| walk::all_nodes(&graph.node));
         let is_alike = |node: &NodeProto| {

@@ -69,7 +69,7 @@ pub fn inline_functions(file: &mut ModelFile) -> Result<()> {
     };
     walk::top_graphs_mut(&mut flat).try_for_each(|graph| inliner.expand(&mut graph.node, 0))?;
     let mut added = Vec::from_iter(
-        inliner.opsets.into_iter().filter(|(domain, _)| !walk::model_opsets(model).contains_key(domain)),
+        inliner.opsets.into_iter().filter(|(domain, _)| !walk::imported_opsets(model).contains_key(domain)),
     );
     added.sort_unstable();
     let import =

@@ -26,6 +26,7 @@ pub fn simplify(file: &mut ModelFile) -> Result<()> {
     walk::main_graph(file)?;
     let mut result = file.clone();
     inline_functions(&mut result)?;
+    settle_constants(walk::main_graph_mut(&mut result));
     let analysis = analyse(&result, Trust::Inputs);
     let failures = analysis.faults.into_iter().filter_map(|(kind, fault)| (kind == Kind::Failing).then_some(fault));
     refuse(&failures.collect::<Vec<_>>(), Error::Shape)?;
@@ -77,6 +78,22 @@ pub(super) fn constant_value(node: &NodeProto) -> Option<TensorProto> {
 /// Turns a graph's Constant nodes into initialisers.
 pub(super) fn store_constants(graph: &mut GraphProto) {
     graph.node.retain(|node| constant_value(node).map(|tensor| graph.initializer.push(tensor)).is_none());
+}
+
+/// Leaves only the last of several constants with one name, which is the one that a run reads, in a graph and those
+/// within it.
+pub(super) fn settle_constants(graph: &mut GraphProto) {
+    graph.node.iter_mut().flat_map(subgraphs_mut).for_each(settle_constants);
+    let constants = graph.node.iter().filter(|node| standard_op(node) == "Constant").flat_map(|node| &node.output);
+    let mut seen = HashSet::new();
+    if walk::stored_names(graph).chain(constants.map(String::as_str)).all(|name| seen.insert(name.to_owned())) {
+        return;
+    }
+    store_constants(graph);
+    seen.clear();
+    graph.initializer.reverse();
+    graph.initializer.retain(|tensor| seen.insert(tensor.name().to_owned()));
+    graph.initializer.reverse();
 }
 
 /// The bytes that a constant takes.

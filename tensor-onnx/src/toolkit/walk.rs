@@ -4,21 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use crate::error::bail;
 use crate::ir::canonical;
-use crate::proto::{AttributeProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
+pub(super) use crate::ir::{Opsets, imported_opsets, opsets};
+use crate::proto::{AttributeProto, GraphProto, ModelProto, NodeProto};
 use crate::{ModelFile, Result};
 
-/// The version of each domain.
-pub(super) type Opsets<'a> = HashMap<&'a str, i64>;
-
-pub(super) fn opsets(imports: &[OperatorSetIdProto]) -> Opsets<'_> {
-    imports.iter().map(|import| (canonical(import.domain()), import.version())).collect()
-}
-
-/// Before IR version 3 a model named no opset, and meant the first.
+/// What a model imports, and the version that a run implies for any other domain of its main graph.
 pub(super) fn model_opsets(model: &ModelProto) -> Opsets<'_> {
-    let mut opsets = opsets(&model.opset_import);
-    if model.ir_version() < 3 {
-        opsets.entry("").or_insert(1);
+    let mut opsets = imported_opsets(model);
+    for node in model.graph.iter().flat_map(|graph| all_nodes(&graph.node)) {
+        let domain = canonical(node.domain());
+        opsets.entry(domain).or_insert_with(|| crate::ops::implied_opset(domain));
     }
     opsets
 }

@@ -3,7 +3,7 @@
 use tensor_core::Tensor;
 use tensor_onnx::toolkit;
 
-use crate::{assert_fails, assert_near, floats, graph, model, run};
+use crate::{assert_fails, assert_near, floats, graph, model, operators, run};
 
 /// The model gives `expected` in each of the opsets.
 #[track_caller]
@@ -80,4 +80,44 @@ fn what_cannot_be_expressed_names_each_node_and_changes_nothing() {
     assert_fails(toolkit::convert(&mut file, 30), "there is no opset 30");
     let mut bytes = model(14, "g (int8[2] x) => (int8[2] y) { y = Add (x, x) }");
     assert_fails(toolkit::convert(&mut bytes, 13), r#"node "y" (Add): input A cannot be i8"#);
+}
+
+#[test]
+fn a_zero_in_a_computed_shape_stays_zero_below_opset_14() {
+    let text = "g (float[a, b] x, int64[2] shape) => (int64[2] sizes, float[?, ?] y) {
+        y = Reshape <allowzero = 1> (x, shape)
+        sizes = Shape (y)
+    }";
+    for opset in [13, 7] {
+        let mut file = model(14, text);
+        toolkit::convert(&mut file, opset).unwrap();
+        for shape in [[3i64, 0], [0, 5], [0, 0]] {
+            let sizes = &run(&file, &[floats(&[0, 4], &[]), Tensor::vector(shape)])[0];
+            assert_eq!(*sizes, shape.map(|size| size as f32));
+        }
+        let filled = run(&file, &[floats(&[1, 2], &[5.0, 6.0]), Tensor::vector([-1i64, 1])]);
+        assert_eq!(filled, [[2.0, 1.0], [5.0, 6.0]]);
+    }
+}
+
+#[test]
+fn a_reshape_that_allowzero_cannot_affect_stays_one_node() {
+    let text = "g (float[n, 4] x) => (float[n, 2, 2] y) <int64[2] rest = {2, 2}> {
+        rows = Shape <end = 1> (x)
+        shape = Concat <axis = 0> (rows, rest)
+        y = Reshape <allowzero = 1> (x, shape)
+    }";
+    let mut file = model(15, text);
+    toolkit::convert(&mut file, 13).unwrap();
+    assert!(!operators(&file).contains(&"Tile"));
+}
+
+#[test]
+fn a_model_is_converted_from_the_opset_that_it_runs_in() {
+    for imports in [r#""" : 13, "" : 11"#, r#""ai.onnx.ml" : 1"#] {
+        let graph = "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax <axis = 1> (x) }";
+        let mut file = toolkit::parse(format!("<ir_version: 8, opset_import: [{imports}]> {graph}")).unwrap().into();
+        toolkit::convert(&mut file, 11).unwrap();
+        assert_eq!(run(&file, &[floats(&[1, 2, 2], &[0.0; 4])])[0], [0.5; 4]);
+    }
 }

@@ -44,3 +44,19 @@ fn what_is_not_really_constant_or_would_swell_the_file_stays() {
         assert_eq!(operators(&simplified(model(18, text))), operators(&model(18, text)));
     }
 }
+
+#[test]
+fn a_constant_that_is_defined_twice_keeps_its_last_value() {
+    let text = "g (float[1] x) => (float[1] y) {
+        c = Constant <value = float[1] {1}> ()
+        d = Abs (c)
+        y = Add (x, d)
+        c = Constant <value = float[1] {2}> ()
+    }";
+    let (mut simplified, mut converted) = (model(13, text), model(13, text));
+    toolkit::simplify(&mut simplified).unwrap();
+    toolkit::convert(&mut converted, 8).unwrap();
+    for file in [simplified, converted] {
+        assert_eq!(run(&file, &[floats(&[1], &[0.0])]), [[2.0]]);
+    }
+}

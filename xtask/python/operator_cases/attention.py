@@ -14,10 +14,11 @@ def grouped_query(
 ) -> Case:
     batch, pairs = len(totals), attributes.pop("pairs", 16)
     inputs: list[np.ndarray | None] = [None] * 12
+    added = 0 if attributes.pop("borrows", False) else length
     if packed:
         inputs[0] = normal(batch, length, 8 * 32)
     else:
-        inputs[:3] = [normal(batch, length, heads * 32) for heads in (4, 2, 2)]
+        inputs[:3] = [normal(batch, length, 4 * 32), normal(batch, added, 2 * 32), normal(batch, added, 2 * 32)]
     if past:
         inputs[3:5] = [normal(batch, 2, past, 32), normal(batch, 2, past, 32)]
     inputs[5:7] = [ints(totals, np.int32) - 1, ints(max(totals), np.int32)]
@@ -41,6 +42,18 @@ def grouped_queries() -> Iterator[Case]:
         yield grouped_query(length, past, totals, smooth_softmax=1)
         yield grouped_query(length, past, totals, extra={10: normal(1, 4, length, max(totals)), 11: normal(4)})
         yield grouped_query(length, past, totals, causal=0)
+    # First prompts that are padded on the right. ONNX Runtime's kernels disagree on the padding's rows under a window
+    # with a soft cap, so those two are kept apart.
+    variants: list[dict[str, Any]] = [dict(do_rotary=1), dict(local_window_size=2), dict(softcap=1.5), dict(causal=0)]
+    for (length, past, totals), attributes in product([(4, 0, [4, 1]), (3, 9, [2, 3])], variants):
+        yield grouped_query(length, past, totals, **attributes)
+    # Another layer's cache, with no keys of the step's own.
+    steps = [(3, 3, [3, 3]), (1, 5, [5, 5]), (2, 5, [5]), (1, 5, [5, 3]), (3, 9, [3, 2]), (2, 9, [6])]
+    for length, past, totals in steps:
+        yield grouped_query(length, past, totals, packed=False, borrows=True, do_rotary=1)
+        yield grouped_query(length, past, totals, packed=False, borrows=True, local_window_size=2)
+    yield grouped_query(3, 0, [3, 3], extra={9: ints([[5, 9, 2], [7, 3, 4]])}, do_rotary=1)
+    yield grouped_query(2, 4, [6], extra={9: ints([[5, 9]])}, do_rotary=1)
     yield grouped_query(1, 4, [5, 5], extra={9: ints([[7], [2]])}, do_rotary=1)
     yield grouped_query(3, 4, [7], qk_output=1)
     yield grouped_query(3, 4, [7], qk_output=2)

@@ -29,6 +29,12 @@ def resizes() -> Iterator[Case]:
     nearest = dict(coordinate_transformation_mode="tf_half_pixel_for_nn")
     yield Case("Resize", [x, floats([]), floats([1, 1, 0.6, 1.7])], nearest, opset=11)
     yield Case("Resize", [codes(np.uint8, 1, 2, 4, 4), None, floats([1, 1, 1.5, 3])])
+    for dtype in (np.uint8, np.int8):
+        yield Case("Resize", [codes(dtype, 1, 2, 4, 6), None, floats([1, 1, 2, 0.5])], dict(mode="linear"))
+    for name, target in product(("floor", "ceil"), ([None, ints([6, 64])], [floats([0.3, 1.2])])):
+        yield Case("Resize", [normal(20, 26), None, *target], dict(nearest_mode=f"round_prefer_{name}"))
+    for op in ("AveragePool", "LpPool", "MaxPool"):
+        yield Case(op, [normal(1, 2, 2, 5)], dict(kernel_shape=[3, 2], strides=[3, 2]))
     yield Case("Resize", [normal(2, 3, 4), None, None, ints([3, 2, 4])], dict(mode="linear"), use_reference=True)
     for name in ("nearest", "linear"):
         yield Case("Resize", [x, floats([1, 1, 0.6, 2.5])], dict(mode=name), opset=10)

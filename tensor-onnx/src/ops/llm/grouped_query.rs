@@ -1,7 +1,7 @@
 //! ONNX Runtime's `GroupQueryAttention`: rotary embedding, a key/value cache and causal attention in one node.
 //!
 //! Usually the cache holds exactly the earlier tokens of every batch entry, and the new ones are appended in place.
-//! But it may also be a longer buffer, or hold entries of different lengths. A branch picks the form on each run.
+//! A branch picks another [`Cache`] form for the runs in which it does not.
 
 use tensor_core::Dim;
 use tensor_core::prelude::*;
@@ -15,14 +15,58 @@ use crate::{Node, Result};
 
 pub(in crate::ops) const CONTRIB: &[Entry] = &[multi("GroupQueryAttention", 1, grouped_query_attention)];
 
-/// What both branches start from.
+/// The positions of the node's inputs, under the names in its schema.
+mod input {
+    /// The queries or, if there is no `KEY`, the queries, keys and values side by side.
+    pub const QUERY: usize = 0;
+    pub const KEY: usize = 1;
+    pub const VALUE: usize = 2;
+    pub const PAST_KEY: usize = 3;
+    pub const PAST_VALUE: usize = 4;
+    /// For each batch entry, the position of its last token.
+    pub const SEQLENS_K: usize = 5;
+    pub const TOTAL_SEQUENCE_LENGTH: usize = 6;
+    pub const COS_CACHE: usize = 7;
+    pub const SIN_CACHE: usize = 8;
+    pub const POSITION_IDS: usize = 9;
+    pub const ATTENTION_BIAS: usize = 10;
+    pub const HEAD_SINK: usize = 11;
+    pub const K_SCALE: usize = 12;
+    pub const V_SCALE: usize = 13;
+    pub const Q_NORM_WEIGHT: usize = 14;
+    pub const K_NORM_WEIGHT: usize = 15;
+    pub const QUERY_SEQLENS: usize = 16;
+}
+
+/// The position of the output that shows the scores.
+const OUTPUT_QK: usize = 3;
+
+/// The axes of a tensor that is split into heads.
+const HEADS: usize = 1;
+const TOKENS: usize = 2;
+const DEPTH: usize = 3;
+
+/// How a step's cache comes about.
+#[derive(Clone, Copy, PartialEq)]
+enum Cache {
+    /// The past is exactly the earlier tokens of every entry, and the new ones go behind it.
+    Appended,
+    /// There are no new keys. The past is another layer's cache, which ends on this step's tokens.
+    Borrowed,
+    /// The past is a longer buffer, or the entries differ in length, or a first prompt is padded on the right.
+    Ragged,
+}
+
+/// What every branch starts from.
 struct Step {
     queries: Expr,
     /// The new keys and values.
     new: [Expr; 2],
     past: [Expr; 2],
-    /// For each batch entry, the position of its first new token.
+    /// For each batch entry, the position of its first query.
     starts: Expr,
+    /// For each batch entry, its length after this step.
+    ends: Expr,
     /// The length of the longest entry after this step.
     total: Expr,
     bias: Expr,
@@ -35,7 +79,7 @@ impl Step {
     }
 
     fn into_values(self) -> Vec<Expr> {
-        [self.queries, self.starts, self.total, self.bias, self.sinks]
+        [self.queries, self.starts, self.ends, self.total, self.bias, self.sinks]
             .into_iter()
             .chain(self.new)
             .chain(self.past)
@@ -43,127 +87,155 @@ impl Step {
     }
 
     fn from_values(values: &[Expr]) -> Self {
-        let [queries, starts, total, bias, sinks, keys, values, past_keys, past_values] =
+        let [queries, starts, ends, total, bias, sinks, keys, values, past_keys, past_values] =
             std::array::from_fn(|index| values[index].clone());
-        Self { queries, starts, total, bias, sinks, new: [keys, values], past: [past_keys, past_values] }
+        Self { queries, starts, ends, total, bias, sinks, new: [keys, values], past: [past_keys, past_values] }
     }
 }
 
+fn number(size: impl Into<Dim>) -> Result<Expr> {
+    Expr::from_dim(size, DType::I64)
+}
+
 fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
-    let is_quantised = node.optional(12).is_some() || node.optional(13).is_some();
+    let is_quantised = node.optional(input::K_SCALE).is_some() || node.optional(input::V_SCALE).is_some();
     ensure!(!is_quantised, Unsupported, "a quantised key/value cache is not supported");
     ensure!(!node.attr_or("sliding_window_cache", false)?, Unsupported, "sliding_window_cache is not supported");
-    ensure!(node.optional(16).is_none(), Unsupported, "query_seqlens is not supported");
+    ensure!(node.optional(input::QUERY_SEQLENS).is_none(), Unsupported, "query_seqlens is not supported");
 
-    let (batch, length) = (node.input(0)?.dim(0)?, node.input(0)?.dim(1)?);
-    let total = node.dim(6)?;
-    let number = |dim: Dim| Expr::from_dim(dim, DType::I64);
+    let (batch, length) = (node.input(input::QUERY)?.dim(0)?, node.input(input::QUERY)?.dim(1)?);
+    let total = node.dim(input::TOTAL_SEQUENCE_LENGTH)?;
+    let ends = node.input(input::SEQLENS_K)?.reshape([-1])?.cast(DType::I64)? + 1;
     // A first prompt starts at 0 however it is padded on the right.
-    let ends = node.input(5)?.reshape([-1])?.cast(DType::I64)? + 1;
-    let starts = (ends - number(length.clone())).mul(number(length.is_less(&total)))?;
-    let [queries, keys, values] = projections(node, &starts)?;
-    let past = |index: usize, new: &Expr| node.optional(index).cloned().map_or_else(|| new.narrow(2, 0, 0), Ok);
+    let has_history = length.is_less(&total);
+    let starts = (&ends - number(&length)?).mul(number(&has_history))?;
+    let [queries, keys, values] = projections(node, &starts, &has_history)?;
+    let past = |index: usize, new: &Expr| node.optional(index).cloned().map_or_else(|| new.narrow(TOKENS, 0, 0), Ok);
     let or_zero = |index: usize| node.optional(index).cloned().map_or_else(|| queries.scalar_like(0), Ok);
+    let added = keys.dim(TOKENS)?;
     let step = Step {
-        past: [past(3, &keys)?, past(4, &values)?],
+        past: [past(input::PAST_KEY, &keys)?, past(input::PAST_VALUE, &values)?],
         new: [keys, values],
-        total: number(total.clone())?,
-        bias: or_zero(10)?,
-        sinks: or_zero(11)?,
+        total: number(&total)?,
+        bias: or_zero(input::ATTENTION_BIAS)?,
+        sinks: or_zero(input::HEAD_SINK)?,
         queries: queries.clone(),
         starts,
+        ends,
     };
 
-    let are_level = step.starts.eq(number(&total - &length))?.all(.., false)?.to_dims()?.swap_remove(0);
-    let is_exact = are_level.min((step.past[0].dim(2)? + &length).is_equal(total));
-    let mut outputs = build_branch(
-        &Expr::from_dim(is_exact, DType::Bool)?,
-        &step.into_values(),
-        |values| attend(node, &Step::from_values(values), true),
-        |values| attend(node, &Step::from_values(values), false),
-    )?;
-    outputs[0] = outputs[0].reshape([batch, length, queries.dim(1)? * queries.dim(3)?])?;
+    let are_level = step.ends.eq(&step.total)?.all(.., false)?.to_dims()?.swap_remove(0);
+    let is_exact = are_level.min((step.past[0].dim(TOKENS)? + &added).is_equal(total));
+    let attend_with = |cache: Cache| move |values: &[Expr]| attend(node, &Step::from_values(values), cache);
+    let exact = |values: &[Expr]| {
+        if added == length {
+            return attend_with(Cache::Appended)(values);
+        }
+        let borrows = Expr::from_dim(Step::from_values(values).new[0].dim(TOKENS)?.is_less(1), DType::Bool)?;
+        build_branch(&borrows, values, attend_with(Cache::Borrowed), attend_with(Cache::Appended))
+    };
+    let is_exact = Expr::from_dim(is_exact, DType::Bool)?;
+    let mut outputs = build_branch(&is_exact, &step.into_values(), exact, attend_with(Cache::Ragged))?;
+    outputs[0] = outputs[0].reshape([batch, length, queries.dim(HEADS)? * queries.dim(DEPTH)?])?;
     Ok(outputs)
 }
 
 /// The queries, keys and values of the new tokens, in heads, normalised and rotated as the node asks.
-fn projections(node: &Node, starts: &Expr) -> Result<[Expr; 3]> {
+fn projections(node: &Node, starts: &Expr, has_history: &Dim) -> Result<[Expr; 3]> {
     let (heads, shared) = (head_count(node, "num_heads")?, head_count(node, "kv_num_heads")?);
-    let rotation = match node.attr_or("do_rotary", false)? {
-        true => Some(rotation(node, starts)?),
-        false => None,
+    let (query, length) = (node.input(input::QUERY)?, node.input(input::QUERY)?.dim(1)?);
+    let rotated = |x: Expr| {
+        if !node.attr_or("do_rotary", false)? {
+            return Ok(x);
+        }
+        let positions = positions(node, starts, has_history, x.dim(TOKENS)?)?;
+        let (cos, sin) = (node.input(input::COS_CACHE)?, node.input(input::SIN_CACHE)?);
+        Rotation::at(&positions, cos, sin, node.attr_or("rotary_interleaved", false)?)?.apply(&x)
     };
-    let rotated = |x: Expr| rotation.as_ref().map_or_else(|| Ok(x.clone()), |rotation| rotation.apply(&x));
-    let [queries, keys, values] = match node.optional(1) {
-        Some(keys) => {
-            [split_heads(node.input(0)?, heads)?, split_heads(keys, shared)?, split_heads(node.input(2)?, shared)?]
+    let [queries, keys, values] = match node.optional(input::KEY) {
+        Some(key) => {
+            // There is a key and a value for each query, or none at all. Reshaping checks that.
+            let added = key.dim(1)?.is_less(1).select(0, &length);
+            let added = if key.dim(1)? == length { length } else { added };
+            let new = |x: &Expr| split_heads(&x.reshape_axes(1..2, [&added])?, shared);
+            [split_heads(query, heads)?, new(key)?, new(node.input(input::VALUE)?)?]
         }
         None => {
-            let packed = split_heads(node.input(0)?, heads + 2 * shared)?;
-            let (both, values) = (packed.narrow(1, 0, heads + shared)?, packed.narrow(1, heads + shared, shared)?);
-            if node.optional(14).is_none() {
+            let packed = split_heads(query, heads + 2 * shared)?;
+            let both = packed.narrow(HEADS, 0, heads + shared)?;
+            let values = packed.narrow(HEADS, heads + shared, shared)?;
+            let parts = |both: Expr| Ok([both.narrow(HEADS, 0, heads)?, both.narrow(HEADS, heads, shared)?, values]);
+            if node.optional(input::Q_NORM_WEIGHT).is_none() {
                 // Lying side by side, queries and keys turn in one pass.
-                let both = rotated(both)?;
-                return Ok([both.narrow(1, 0, heads)?, both.narrow(1, heads, shared)?, values]);
+                return parts(rotated(both)?);
             }
-            [both.narrow(1, 0, heads)?, both.narrow(1, heads, shared)?, values]
+            parts(both)?
         }
     };
-    let normalised = |x: Expr, index: usize, epsilon: &str| match node.optional(index) {
+    let normalised = |x: Expr, weight: usize, epsilon: &str| match node.optional(weight) {
         Some(scale) => x.rms_norm(1, Some(scale), node.attr_or(epsilon, node.attr_or("qk_norm_epsilon", 1e-6)?)?),
         None => Ok(x),
     };
     Ok([
-        rotated(normalised(queries, 14, "q_norm_epsilon")?)?,
-        rotated(normalised(keys, 15, "k_norm_epsilon")?)?,
+        rotated(normalised(queries, input::Q_NORM_WEIGHT, "q_norm_epsilon")?)?,
+        rotated(normalised(keys, input::K_NORM_WEIGHT, "k_norm_epsilon")?)?,
         values,
     ])
 }
 
-fn rotation(node: &Node, starts: &Expr) -> Result<Rotation> {
-    let positions = match node.optional(9) {
-        Some(positions) => positions.clone(),
-        None => starts.unsqueeze(1)?.add(Expr::iota(node.input(0)?.dim(1)?))?,
-    };
-    Rotation::at(&positions, node.input(7)?, node.input(8)?, node.attr_or("rotary_interleaved", false)?)
+/// `[batch, count]`: the positions by which the first `count` new tokens of each entry are rotated.
+fn positions(node: &Node, starts: &Expr, has_history: &Dim, count: Dim) -> Result<Expr> {
+    let steps = Expr::iota(&count)?;
+    let Some(given) = node.optional(input::POSITION_IDS) else { return starts.unsqueeze(1)?.add(steps) };
+    // On a first prompt only the very first position is read, and every entry counts up from it.
+    let counted = given.narrow(0, 0, 1)?.narrow(1, 0, 1)?.add(steps)?;
+    Expr::from_dim(has_history, DType::Bool)?.where_(given.narrow(1, 0, count)?, counted)
 }
 
 /// The cache with each batch entry's new tokens at its own position, and zeros after them.
 fn written(step: &Step, past: &Expr, new: &Expr) -> Result<Expr> {
-    let room = past.pad([(0, (step.total()? - past.dim(2)?).max(0)), (0, 0.into())], 0)?;
-    let starts = step.starts.along(0, 4)?;
-    let earlier = room.indices_along(2)?.lt(&starts)?.where_(&room, 0)?;
-    earlier.scatter(2, &starts.add(new.indices_along(2))?, new)
+    let growth = (step.total()? - past.dim(TOKENS)?).clamp(0, new.dim(TOKENS)?);
+    let room = past.pad([(0, growth), (0, 0.into())], 0)?;
+    let borrows = Expr::from_dim(new.dim(TOKENS)?.is_less(1), DType::Bool)?;
+    let kept = borrows.where_(&step.ends, &step.starts)?.along(0, 4)?;
+    let earlier = room.indices_along(TOKENS)?.lt(&kept)?.where_(&room, 0)?;
+    earlier.scatter(TOKENS, &kept.add(new.indices_along(TOKENS))?, new)
 }
 
 /// The output with its heads after its tokens, the new caches, and the scores if they are asked for.
-fn attend(node: &Node, step: &Step, is_exact: bool) -> Result<Vec<Expr>> {
-    let cache = |index: usize| match is_exact {
-        true => appended(Some(&step.past[index]), step.new[index].clone()),
-        false => written(step, &step.past[index], &step.new[index]),
+fn attend(node: &Node, step: &Step, cache: Cache) -> Result<Vec<Expr>> {
+    let updated = |past: &Expr, new: &Expr| match cache {
+        Cache::Appended => appended(Some(past), new.clone()),
+        Cache::Borrowed => Ok(past.clone()),
+        Cache::Ragged => written(step, past, new),
     };
-    let (queries, present) = (&step.queries, [cache(0)?, cache(1)?]);
-    let used = if is_exact { present[0].dim(2)? } else { step.total()? };
-    let (keys, values) = (present[0].narrow(2, 0, &used)?, present[1].narrow(2, 0, &used)?);
+    let (queries, present) =
+        (&step.queries, [updated(&step.past[0], &step.new[0])?, updated(&step.past[1], &step.new[1])?]);
+    let used = if cache == Cache::Ragged { step.total()? } else { present[0].dim(TOKENS)? };
+    let (keys, values) = (present[0].narrow(TOKENS, 0, &used)?, present[1].narrow(TOKENS, 0, &used)?);
 
     let mut attend = Attend::new(node, queries)?;
     let (lags, is_causal) = (lags(&step.starts, queries, &keys)?, node.attr_or("causal", true)?);
-    attend.kernel.causal = is_exact && is_causal;
-    if !is_exact {
-        attend.keep(&if is_causal { lags.clone() } else { lags.narrow(2, queries.dim(2)? - 1, 1)? }.ge(0)?, queries)?;
+    if cache == Cache::Ragged {
+        let is_token = Expr::iota(used)?.lt(step.ends.along(0, 4)?)?;
+        attend.keep(&if is_causal { is_token.and(lags.ge(0))? } else { is_token }, queries)?;
+        // The window of a query in the padding may hold no token at all.
+        attend.kernel.zero_masked_rows = true;
+    } else {
+        attend.kernel.causal = is_causal;
     }
     if let window @ 0.. = node.attr_or("local_window_size", -1i64)? {
         attend.keep(&lags.lt(window)?, queries)?;
     }
-    if node.optional(10).is_some() {
-        attend.add_bias(step.bias.narrow(3, 0, step.total()?)?)?;
+    if node.optional(input::ATTENTION_BIAS).is_some() {
+        attend.add_bias(step.bias.narrow(-1, 0, step.total()?)?)?;
     }
-    if node.optional(11).is_some() || node.attr_or("smooth_softmax", -1)? == 1 {
+    if node.optional(input::HEAD_SINK).is_some() || node.attr_or("smooth_softmax", -1)? == 1 {
         attend.sinks = Some(step.sinks.clone());
     }
-    let mut outputs = vec![attend.output(queries, &keys, &values)?.transpose(1, 2)?];
+    let mut outputs = vec![attend.output(queries, &keys, &values)?.transpose(HEADS, TOKENS)?];
     outputs.extend(present);
-    if node.has_output(3) {
+    if node.has_output(OUTPUT_QK) {
         let stages = attend.stages(&attend.scores(queries, &keys)?)?;
         outputs.push(match node.attr_or("qk_output", 0)? {
             1 => stages.masked.eq(f64::NEG_INFINITY)?.where_(0, &stages.masked)?,

@@ -92,7 +92,10 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
     let owners = part("treeids")?.into_iter().zip(part("nodeids")?);
     for ((owner, target), &weight) in owners.zip(part("ids")?).zip(&weights) {
         let Some(&at) = position.get(&owner) else { bail!(Argument, "a weight is for the missing node {owner:?}") };
-        if let Place::Leaf(own) = &mut places[at] {
+        // With one target ONNX Runtime reads only a leaf's first weight, and skl2onnx relies on that.
+        if let Place::Leaf(own) = &mut places[at]
+            && (targets != 1 || own.is_empty())
+        {
             own.push((target.try_into().unwrap_or(usize::MAX), weight));
         }
     }

@@ -1,5 +1,5 @@
 //! Resizing, one axis at a time. Positions are worked out in `f32`, as ONNX Runtime and PyTorch do, so that nearest
-//! neighbours agree with theirs.
+//! neighbours agree with theirs. Only a position midway between two elements is found exactly.
 
 use tensor_core::Dim;
 use tensor_core::ops::{AxisList, Filter, Taps};
@@ -51,6 +51,10 @@ const ROUNDINGS: &[(&str, Rounding)] = &[
     ("ceil", Rounding::Up),
 ];
 
+/// How far from the middle between two elements ONNX Runtime still takes a position for a tie, so that a scale such
+/// as 0.3 is not let down by its rounding to `f32`.
+const TIE: f64 = 1e-6;
+
 /// The change to one axis.
 struct Change {
     axis: usize,
@@ -58,6 +62,8 @@ struct Change {
     new: Dim,
     /// One `f32`. It need not be `new / old`, since `new` is rounded.
     scale: Expr,
+    /// Whether `scale` stands for exactly `new / old`.
+    is_ratio: bool,
 }
 
 fn number(size: impl Into<Dim>) -> Result<Expr> {
@@ -73,14 +79,14 @@ fn scaled(x: &Expr, axis: usize, scale: f64) -> Result<Change> {
     ensure!(scale > 0.0 && scale.is_finite(), Argument, "a scale must be positive, but is {scale}");
     let (old, factor) = (x.dim(axis)?, Expr::from(Tensor::scalar(scale as f32)));
     let new = if scale.fract() == 0.0 { &old * scale as i64 } else { size_of(&(number(&old)? * &factor))? };
-    Ok(Change { axis, old, new, scale: factor })
+    Ok(Change { axis, old, new, scale: factor, is_ratio: false })
 }
 
 fn sized(node: &Node, x: &Expr, axes: &[usize], sizes: &[Dim]) -> Result<Vec<Change>> {
     let change = |(&axis, new): (&usize, &Dim)| {
         let old = x.dim(axis)?;
         let scale = if old == *new { number(1)? } else { number(new)?.div(number(&old))? };
-        Ok(Change { axis, old, new: new.clone(), scale })
+        Ok(Change { axis, old, new: new.clone(), scale, is_ratio: true })
     };
     let changes: Vec<Change> = axes.iter().zip(sizes).map(change).collect::<Result<_>>()?;
     let policies = [("stretch", None), ("not_larger", Some(false)), ("not_smaller", Some(true))];
@@ -88,14 +94,20 @@ fn sized(node: &Node, x: &Expr, axes: &[usize], sizes: &[Dim]) -> Result<Vec<Cha
     let scales = Expr::stack(&changes.iter().map(|change| &change.scale).collect::<Vec<_>>(), 0)?;
     let scale = if covers { scales.max(0, false)? } else { scales.min(0, false)? };
     let uniform = |change: Change| {
-        Ok(Change { new: size_of(&(number(&change.old)? * &scale + 0.5))?, scale: scale.clone(), ..change })
+        Ok(Change {
+            new: size_of(&(number(&change.old)? * &scale + 0.5))?,
+            scale: scale.clone(),
+            is_ratio: false,
+            ..change
+        })
     };
     changes.into_iter().map(uniform).collect()
 }
 
 fn changes(node: &Node, x: &Expr) -> Result<Vec<Change>> {
     let rank = x.ndim()?;
-    let axes = node.attr_or("axes", (0..rank as i64).collect::<Vec<_>>())?.resolve_all(rank)?;
+    let axes = node.optional_attr::<Vec<i64>>("axes")?.filter(|axes| !axes.is_empty());
+    let axes = axes.unwrap_or_else(|| (0..rank as i64).collect()).resolve_all(rank)?;
     let sizes = node.optional(3).map(Expr::to_dims).transpose()?.unwrap_or_default();
     let scales = match node.opset() {
         _ if !sizes.is_empty() => Vec::new(),
@@ -141,13 +153,31 @@ impl Change {
         })
     }
 
-    fn nearest(&self, positions: &Expr, rounding: Rounding) -> Result<Expr> {
-        let rounded = match rounding {
-            Rounding::HalfDown => (positions - 0.5).ceil(),
-            Rounding::HalfUp => (positions + 0.5).floor(),
-            Rounding::Down => positions.floor(),
-            Rounding::Up => positions.ceil(),
-            Rounding::Legacy => self.scale.lt(1)?.where_(positions.ceil(), positions.floor()),
+    /// Each position plus a half, as a numerator and a denominator, if the sizes alone decide it.
+    fn exact_positions(&self, mapping: Mapping) -> Result<Option<[Expr; 2]>> {
+        let (old, new) = (Expr::from_dim(&self.old, DType::I64)?, Expr::from_dim(&self.new, DType::I64)?);
+        let offset = match mapping {
+            _ if !self.is_ratio => return Ok(None),
+            Mapping::HalfPixel | Mapping::HalfPixelSymmetric => old.clone(),
+            Mapping::PytorchHalfPixel => new.gt(1)?.where_(&old, &new)?,
+            Mapping::HalfPixelForNearest => old.add(&new)?,
+            Mapping::Asymmetric => new.clone(),
+            Mapping::AlignCorners | Mapping::Crop => return Ok(None),
+        };
+        Ok(Some([Expr::iota(&self.new)? * 2 * old + offset, new * 2]))
+    }
+
+    fn nearest(&self, positions: &Expr, mapping: Mapping, rounding: Rounding) -> Result<Expr> {
+        let below = positions.floor()?;
+        let fraction = positions - &below;
+        let rounded = match (rounding, self.exact_positions(mapping)?) {
+            (Rounding::HalfDown, Some([numerator, denominator])) => (numerator - 1).div_trunc(denominator),
+            (Rounding::HalfUp, Some([numerator, denominator])) => numerator.div_trunc(denominator),
+            (Rounding::HalfDown, None) => fraction.gt(0.5 + TIE)?.where_(&below + 1, &below),
+            (Rounding::HalfUp, None) => fraction.ge(0.5 - TIE)?.where_(&below + 1, &below),
+            (Rounding::Down, _) => Ok(below),
+            (Rounding::Up, _) => positions.ceil(),
+            (Rounding::Legacy, _) => self.scale.lt(1)?.where_(positions.ceil(), positions.floor()),
         };
         rounded?.cast(DType::I64)?.clamp(0, Expr::from_dim(&self.old - 1, DType::I64))
     }
@@ -155,7 +185,12 @@ impl Change {
     fn taps(&self, node: &Node, positions: &Expr, filter: Filter) -> Result<Taps<Expr>> {
         let taps = if node.attr_or("antialias", false)? {
             let factor = self.scale.recip()?.maximum(1)?;
-            Taps::widened(positions, filter, &factor, size_of(&factor.ceil()?)?.min(&self.old + 1))?
+            Taps::widened(
+                positions,
+                filter,
+                &factor.cast(positions.element_type()?)?,
+                size_of(&factor.ceil()?)?.min(&self.old + 1),
+            )?
         } else {
             Taps::new(positions, filter)?
         };
@@ -223,8 +258,10 @@ fn resize(node: &Node) -> Result<Expr> {
         }
         let positions = change.positions(mapping, crop)?;
         y = match filter {
-            Some(filter) => change.interpolate(&y, change.taps(node, &positions, filter)?, mapping != Mapping::Crop)?,
-            None => y.index_select(change.axis, &change.nearest(&positions, rounding)?)?,
+            Some(filter) => {
+                change.interpolate(&y, change.taps(node, &positions.cast(wide)?, filter)?, mapping != Mapping::Crop)?
+            }
+            None => y.index_select(change.axis, &change.nearest(&positions, mapping, rounding)?)?,
         };
         if mapping == Mapping::Crop {
             let is_outside =
@@ -235,5 +272,17 @@ fn resize(node: &Node) -> Result<Expr> {
             )?;
         }
     }
-    if filter.is_some() && !dtype.is_float() { y.round()? } else { y }.cast(dtype)
+    match filter {
+        _ if dtype.is_float() => y.cast(dtype),
+        None => Ok(y),
+        Some(Filter::Linear) if !node.attr_or("antialias", false)? => truncated(&y, dtype),
+        Some(_) => y.round()?.cast(dtype),
+    }
+}
+
+/// Drops the fractions, as ONNX Runtime does after plain linear interpolation. A whole number that the weighted sums
+/// missed by a rounding error is kept, so that a flat area stays flat.
+fn truncated(y: &Expr, dtype: DType) -> Result<Expr> {
+    let epsilon = if y.element_type()? == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+    (y * (1.0 + 4.0 * epsilon)).cast(dtype)
 }

@@ -119,7 +119,7 @@ impl Checker<'_> {
         for key in repeated(model.metadata_props.iter().map(|entry| entry.key())) {
             self.fault(MODEL, format!("the metadata key {key:?} is repeated"));
         }
-        let opsets = walk::model_opsets(model);
+        let opsets = walk::imported_opsets(model);
         match &model.graph {
             Some(graph) => self.graph(graph, &Defined::default(), Site { opsets: &opsets, function: None, place: "" }),
             None => self.fault(MODEL, "it has no graph".into()),

@@ -1,5 +1,6 @@
 //! The steps down at which an operator changed in a way that its schemas do not show, or first appeared.
 
+use tensor_core::Dim;
 use tensor_core::prelude::*;
 
 use super::edit::Edit;
@@ -375,14 +376,37 @@ fn resize(e: &mut Edit) -> Result<()> {
     Ok(())
 }
 
-/// Before opset 14 a 0 in the shape copies the input's size, so no size may really be 0.
+/// Before opset 14 a 0 in the shape copies the input's size on that axis. So unless that can make no difference, the
+/// input is first given a size of 0 wherever the shape has one.
 fn allow_zero(e: &mut Edit) -> Result<()> {
-    // Sizes that a model names are taken to be positive, as exporters that always set the flag assume.
-    let is_empty = e.shape(0).is_ok_and(|shape| shape.contains(&Size::Fixed(0)));
-    let has_zero = e.value(1).and_then(|shape| shape.to_vec::<i64>()).map_or(is_empty, |shape| shape.contains(&0));
-    ensure!(!has_zero, Unsupported, "opset 13 has no attribute allowzero, and the shape has a 0");
     e.take("allowzero");
+    if zeros_are_harmless(e) {
+        return Ok(());
+    }
+    // The elements go in a column, with more axes than the shape has. Tiling that once keeps it, and tiling it no times
+    // empties an axis. A shape with a 0 has no elements to lose.
+    let (x, shape, rest, one) = (e.input(0), e.input(1), e.ints(&[-1])?, e.ints(&[1])?);
+    let along_first = [AttributeProto::new("axis", 0)];
+    let all_true = e.op("Equal", &[&shape, &shape]);
+    let ones = e.cast(&all_true, DType::Bool, DType::I64)?;
+    let column_shape = e.emit("Concat", &[&rest, &ones], &along_first);
+    let column = e.op("Reshape", &[&x, &column_shape]);
+    let is_filled = e.cast(&shape, DType::I64, DType::Bool)?;
+    let repeats = e.cast(&is_filled, DType::Bool, DType::I64)?;
+    let repeats = e.emit("Concat", &[&repeats, &one], &along_first);
+    let emptied = e.op("Tile", &[&column, &repeats]);
+    e.set_input(0, emptied);
     Ok(())
+}
+
+/// Whether each size that a Reshape asks for is sure not to be 0, or to be the input's own.
+fn zeros_are_harmless(e: &Edit) -> bool {
+    let old = e.expr(0).and_then(|x| x.dims().ok()).unwrap_or_default();
+    let is_never_zero = |size: &Dim| size.range().0 > 0 || size.range().1 < 0;
+    let has_elements = e.shape(0).is_ok() && old.iter().all(is_never_zero);
+    let is_harmless = |(axis, size): (usize, &Dim)| is_never_zero(size) || old.get(axis) == Some(size);
+    let new = e.expr(1).and_then(|shape| shape.to_dims().ok());
+    has_elements || new.is_some_and(|new| new.iter().enumerate().all(is_harmless))
 }
 
 /// Since opset 22 a window that would start past the input is dropped.

@@ -73,7 +73,10 @@ impl<'a> Edit<'a> {
         for given in std::mem::take(&mut node.attribute) {
             match (new.attribute(given.name()), old.attribute(given.name())) {
                 (None, Some(known)) => {
-                    let value = |a: &AttributeProto| (a.i(), a.f(), a.s().to_vec(), a.ref_attr_name().is_empty());
+                    let value = |a: &AttributeProto| {
+                        let lists = (a.ints.clone(), a.floats.clone(), a.strings.clone());
+                        (a.i(), a.f(), a.s().to_vec(), lists, a.ref_attr_name().is_empty())
+                    };
                     let is_default = known.default().is_some_and(|default| value(&default) == value(&given));
                     // It was a hint for reusing memory.
                     let is_idle = is_default || known.name == "consumed_inputs";
@@ -148,6 +151,11 @@ impl<'a> Edit<'a> {
     /// What is known of an input as the node first had it.
     fn fact(&self, index: usize) -> Option<&'a Fact> {
         self.scope.get(walk::input(&self.original, index))
+    }
+
+    /// How an input is computed, as far as that is known.
+    pub fn expr(&self, index: usize) -> Option<&'a Expr> {
+        self.fact(index).map(|fact| &fact.expr)
     }
 
     fn lacks(&self, what: &str, index: usize) -> Error {

@@ -45,6 +45,7 @@ pub fn convert(file: &mut ModelFile, opset: i64) -> Result<()> {
 }
 
 fn converted(mut file: ModelFile, target: i64) -> Result<ModelFile> {
+    super::simplify::settle_constants(walk::main_graph_mut(&mut file));
     let (model, original) = (file.outline(), file.clone());
     let in_functions =
         model.functions.iter().find_map(|function| walk::opsets(&function.opset_import).get("").copied());
