@@ -34,7 +34,7 @@ pub struct BackendArgs {
     /// Use only the GPU features and limits that WebGPU guarantees
     #[arg(long)]
     portable: bool,
-    /// Run each operator as written, with no folding or fusion
+    /// Run each operator as written, with no fusion and no Winograd convolution
     #[arg(long, alias = "no-optimize")]
     no_optimise: bool,
 }
@@ -48,11 +48,11 @@ impl BackendArgs {
 
     /// Any backend, with these options.
     pub fn open(&self, backend: Backend) -> Result<Device> {
-        let cpu = || tensor_cpu::device_with_threads(self.threads.map_or(0, usize::from));
+        let cpu = || tensor_cpu::Options::default().threads(self.threads.map_or(0, usize::from)).open();
         Ok(match backend {
-            Backend::Cpu => cpu(),
+            Backend::Cpu => cpu()?,
             Backend::Gpu => {
-                let options = tensor_gpu::Options::default().helper(&cpu()).f16(self.f16).portable(self.portable);
+                let options = tensor_gpu::Options::default().helper(&cpu()?).f16(self.f16).portable(self.portable);
                 Gpu::open(&options.adapter(self.adapter.as_deref().unwrap_or("0")))?.device().clone()
             }
             Backend::Host => Device::host(),
@@ -65,7 +65,8 @@ impl BackendArgs {
 }
 
 pub fn list(out: &mut dyn Write) -> Result<()> {
-    writeln!(out, "cpu   {}, {} threads", tensor_cpu::instruction_set(), std::thread::available_parallelism()?)?;
+    let threads = tensor_cpu::Options::default().open()?.threads();
+    writeln!(out, "cpu   {}, {threads} threads", tensor_cpu::instruction_set())?;
     for (number, adapter) in tensor_gpu::adapters().iter().enumerate() {
         let info = adapter.get_info();
         let (name, backend, kind, driver) =

@@ -4,7 +4,7 @@
 
 pub mod backend;
 mod compiler;
-mod decompose;
+mod composite;
 mod dim;
 mod dtype;
 mod error;

@@ -1,60 +1,65 @@
 #![doc = include_str!("../README.md")]
 
-mod attention;
-mod backend;
-mod conv;
-mod gemm;
-mod layout;
-mod map;
-mod ops;
-mod quant;
-mod rowwise;
-mod runtime;
+// Each module uses only those that are listed in an earlier group; `tests/layers.rs` holds them to that.
+
+// What kernels are made of.
 mod simd;
+
+mod runtime;
+
+mod layout;
+
+mod product;
+
+mod map;
+
+// The kernels.
+mod gemm;
+mod index;
+mod resize;
+mod rows;
 mod sparse;
+
+mod attention;
+mod conv;
+mod recurrent;
+mod reduce;
+mod select;
+
+mod pool;
+mod quant;
+
+// What connects them to core.
+mod backend;
+
+mod options;
+
 #[cfg(test)]
 mod tests;
-mod train;
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 #[doc(no_inline)]
 pub use tensor_core;
 use tensor_core::Device;
 
-use crate::backend::Cpu;
-use crate::runtime::Machine;
-use crate::simd::Isa;
+pub use crate::options::Options;
 
-/// Beyond this many threads, a request is taken for a mistake and capped.
-const MAX_THREADS: usize = 1024;
-
-static ISA: LazyLock<Isa> = LazyLock::new(|| Isa::best(std::env::var("TENSOR_CPU_ISA").ok().as_deref()));
-
-/// The CPU, with a thread for each core that this process may use. Every call gives the same device.
+/// The CPU with the default [`Options`]: a thread for each core that this process may use. Every call gives the same device.
+///
+/// If the options are at fault, as with a misspelt `TENSOR_CPU_ISA`, the device's first op gives that error.
 pub fn device() -> Device {
-    static DEFAULT: LazyLock<Device> =
-        LazyLock::new(|| device_with_threads(std::thread::available_parallelism().map_or(1, usize::from)));
+    static DEFAULT: LazyLock<Device> = LazyLock::new(|| Options::default().open_or_defer());
     DEFAULT.clone()
 }
 
-/// The CPU, with `threads` threads including the caller's, or as [`device`] for 0. Calls with one count give the same
-/// device, and so share its threads.
+/// The CPU with `threads` threads of its own, the caller's among them, or [`device`] for 0.
 pub fn device_with_threads(threads: usize) -> Device {
-    static DEVICES: Mutex<Vec<(usize, Device)>> = Mutex::new(Vec::new());
-    if threads == 0 {
-        return device();
-    }
-    let mut devices = DEVICES.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, device)) = devices.iter().find(|(count, _)| *count == threads) {
-        return device.clone();
-    }
-    let device = Device::new(Cpu::new(Machine::new(*ISA, threads.min(MAX_THREADS))));
-    devices.push((threads, device.clone()));
-    device
+    if threads == 0 { device() } else { Options::default().threads(threads).open_or_defer() }
 }
 
-/// The name of the instruction set in use: `avx512`, `avx2`, `neon`, `simd128` or `portable`.
+/// The name of the instruction set that [`device`] uses: `avx512`, `avx2`, `neon`, `simd128` or `portable`.
+/// It is `none` if `TENSOR_CPU_ISA` names no set.
 pub fn instruction_set() -> &'static str {
-    ISA.name()
+    Options::default().isa().map_or("none", simd::Isa::name)
 }

@@ -17,12 +17,8 @@ impl Backend for GpuBackend {
         "gpu"
     }
 
-    fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
-        kernels::supports(&self.0.abilities, op, operands)
-    }
-
     fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
-        if !self.supports(op, operands) {
+        if !kernels::has_kernel(&self.0.abilities, op, operands) {
             return Ok(None);
         }
         let weights = product::pack(&self.0, op, operands)?;

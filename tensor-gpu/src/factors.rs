@@ -4,7 +4,7 @@
 //! less than a dispatch.
 
 use tensor_core::backend::Operand;
-use tensor_core::op::{Binary, Instr, Op, Program, Reg, Stage};
+use tensor_core::op::{Binary, Fused, Instr, Op, Parts, Program, Reg};
 use tensor_core::prelude::*;
 use tensor_core::{Graph, Result, Uses};
 
@@ -32,9 +32,11 @@ fn append(program: &mut Program, source: &Program, load: &mut dyn FnMut(&mut Pro
 }
 
 fn inline(expr: &Expr, uses: &Uses, abilities: &Abilities) -> Result<Option<Expr>> {
-    let Op::Fused(stages) = expr.op() else { return Ok(None) };
-    let [product, Stage { op: Op::Map(epilogue), .. }] = &stages[..] else { return Ok(None) };
-    let (factors, operands) = expr.inputs().split_at(product.operands);
+    let Parts { prologue: None, core, operands: factors, epilogue: Some((epilogue, operands)), precision, .. } =
+        expr.op().parts(expr.inputs())?
+    else {
+        return Ok(None);
+    };
     let inner = |operand| cheap_program(operand).filter(|_| uses.is_single(operand));
     if operands.iter().all(|operand| inner(operand).is_none()) {
         return Ok(None);
@@ -55,9 +57,9 @@ fn inline(expr: &Expr, uses: &Uses, abilities: &Abilities) -> Result<Option<Expr
         }
     });
     let op =
-        Op::Fused([product.clone(), Stage { op: Op::Map(program), operands: inputs.len() - factors.len() }].into());
+        Fused::new(core.clone(), factors.len()).then(program, inputs.len() - factors.len()).precision(precision).into();
     let types = inputs.iter().map(|input| input.ty().as_tensor().map(Operand::from)).collect::<Result<Vec<_>>>()?;
-    kernels::supports(abilities, &op, &types).then(|| Expr::apply(op, &inputs)).transpose()
+    kernels::has_kernel(abilities, &op, &types).then(|| Expr::apply(op, &inputs)).transpose()
 }
 
 pub(crate) fn rewrite(graph: &Graph, abilities: &Abilities) -> Result<Graph> {

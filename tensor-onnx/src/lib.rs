@@ -24,7 +24,7 @@ pub use export::export;
 pub use file::ModelFile;
 pub use ir::{FromAttribute, Size, ValueInfo, ValueType};
 pub use lower::Node;
-pub use model::{Model, Options, Outputs};
+pub use model::{Model, Options, Outputs, Session, State};
 pub use ops::{Operator, operators};
 #[doc(no_inline)]
 pub use tensor_core::{self, Error, Result};

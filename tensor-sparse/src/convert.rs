@@ -24,7 +24,7 @@ fn integers(tensor: &Tensor, rank: usize, dtype: DType, what: &str) -> Result<Te
     ensure!(tensor.dtype().is_integer(), DType, "the {what} must be integers, but are {}", tensor.dtype());
     ensure!(tensor.rank() == rank, Shape, "the {what} must have rank {rank}, but have shape {:?}", tensor.shape());
     let is_readable = tensor.device().uses_host_memory();
-    (if is_readable { tensor.clone() } else { tensor.to(&Device::host())? }).cast(dtype)?.contiguous()
+    (if is_readable { tensor.clone() } else { tensor.to(&Device::default())? }).cast(dtype)?.contiguous()
 }
 
 /// Evaluates `$body` with `$slice`s of index tensors, as `i32` if they all are and else as `i64`.

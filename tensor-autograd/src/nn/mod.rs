@@ -11,7 +11,7 @@ mod norm;
 mod sequential;
 
 use tensor_core::Result;
-use tensor_core::op::{Binary, Instr, Op, Stage};
+use tensor_core::op::{Binary, Fused, Instr, Op};
 use tensor_core::prelude::*;
 
 pub use attention::MultiheadAttention;
@@ -42,10 +42,10 @@ fn default_bound(fan_in: usize) -> f64 {
 /// A product with its bias added in the same pass.
 fn biased(op: Op, x: &Var, weights: &Var, bias: Option<&Var>) -> Result<Var> {
     let Some(bias) = bias else { return Var::apply(op, &[x, weights]) };
-    let add = Op::Map([Instr::Input(0), Instr::Input(1), Instr::Binary(Binary::Add, 0, 1)].into_iter().collect());
+    let add = [Instr::Input(0), Instr::Input(1), Instr::Binary(Binary::Add, 0, 1)].into();
     // A traced graph is left for the compiler to fuse.
     if x.tensor().is_err() {
         return Var::apply(op, &[x, weights])?.add(bias);
     }
-    Var::apply(Op::Fused([Stage { op, operands: 2 }, Stage { op: add, operands: 1 }].into()), &[x, weights, bias])
+    Var::apply(Fused::new(op, 2).then(add, 1).into(), &[x, weights, bias])
 }

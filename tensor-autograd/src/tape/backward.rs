@@ -104,9 +104,11 @@ fn input_gradients(node: &Arc<Node>, record: &Record, grad: &Var) -> Result<Inpu
         Some(Var { node: node.cloned(), ..tensor.as_ref()?.into() })
     };
     let inputs = record.inputs.iter().zip(&node.parents).map(|(tensor, parent)| restore(tensor, parent.as_ref()));
-    let output = restore(&record.output, Some(node));
+    // The node is the first output's. Any others are not floats.
+    let own = |(index, tensor)| restore(tensor, (index == 0).then_some(node));
+    let outputs: SmallVec<[_; 1]> = record.outputs.iter().enumerate().map(own).collect();
     let function = match &record.method {
-        Method::Rule(rule) => return rule.apply(&inputs.collect::<SmallVec<[_; 3]>>(), output.as_ref(), grad),
+        Method::Rule(rule) => return rule.apply(&inputs.collect::<SmallVec<[_; 3]>>(), &outputs, grad),
         Method::Custom(function) => function,
         Method::Lookup { rows, shape } => {
             let dense = rows::added_to(&grad.scalar_like(0)?.broadcast_to(shape)?, &rows::slices(rows, shape, grad)?)?;
@@ -114,7 +116,7 @@ fn input_gradients(node: &Arc<Node>, record: &Record, grad: &Var) -> Result<Inpu
         }
     };
     let inputs: Vec<Var> = inputs.flatten().collect();
-    let parts = function.backward(&inputs, output.as_ref().unwrap_or(grad), grad)?;
+    let parts = function.backward(&inputs, outputs.iter().flatten().next().unwrap_or(grad), grad)?;
     if parts.len() != inputs.len() {
         return Err(Error::Argument(format!("a function of {} inputs gave {} gradients", inputs.len(), parts.len())));
     }

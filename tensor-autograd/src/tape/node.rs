@@ -59,7 +59,7 @@ pub(super) struct Node {
 pub(super) struct Record {
     pub method: Method,
     pub inputs: SmallVec<[Option<Tensor>; 3]>,
-    pub output: Option<Tensor>,
+    pub outputs: SmallVec<[Option<Tensor>; 1]>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a record is on the heap already, and nearly all hold a rule")]

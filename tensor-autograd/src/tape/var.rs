@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use tensor_core::grad::Rule;
+use tensor_core::grad::{Rule, Value};
 use tensor_core::op::Op;
 use tensor_core::ops::Outputs;
 use tensor_core::prelude::*;
@@ -122,7 +122,7 @@ impl Var {
         let values = inputs.iter().map(|input| input.tensor().ok().cloned()).collect();
         Ok(output.recorded(
             inputs,
-            Record { method: Method::Custom(Box::new(function)), inputs: values, output: Some(saved) },
+            Record { method: Method::Custom(Box::new(function)), inputs: values, outputs: smallvec![Some(saved)] },
         ))
     }
 
@@ -150,21 +150,21 @@ impl Var {
         }
     }
 
-    /// `tensor`, the result of `op`, with a record of just the values that its gradient will read.
-    fn result(tensor: Tensor, op: &Op, inputs: &[&Self], tensors: &[&Tensor]) -> Result<Self> {
-        let output = Self::from(tensor);
-        if !output.is_recorded_from(inputs) {
-            return Ok(output);
-        }
-        let wanted: SmallVec<[bool; 8]> = inputs.iter().map(|input| input.requires_grad()).collect();
-        let rule = Rule::new(op, tensors.iter().map(|&tensor| tensor.into()), &wanted)?;
-        let saved = tensors
-            .iter()
-            .enumerate()
-            .map(|(index, &tensor)| rule.reads_input(index).then(|| tensor.clone()))
-            .collect();
-        let kept = rule.reads_output().then(|| output.tensor().cloned()).transpose()?;
-        Ok(output.recorded(inputs, Record { method: Method::Rule(rule), inputs: saved, output: kept }))
+    /// The `results` of `op`. Each that is of floats has a record of just the values that its gradient will read.
+    fn results(results: &[Tensor], op: &Op, inputs: &[&Self], tensors: &[&Tensor]) -> Result<Outputs<Self>> {
+        let record = |output: Self| {
+            if !output.is_recorded_from(inputs) {
+                return Ok(output);
+            }
+            let wanted: SmallVec<[bool; 8]> = inputs.iter().map(|input| input.requires_grad()).collect();
+            let rule = Rule::new(op, tensors.iter().map(|&tensor| tensor.into()), &wanted)?;
+            let kept = |value, tensor: &Tensor| rule.reads(value).then(|| tensor.clone());
+            let saved = tensors.iter().enumerate().map(|(index, input)| kept(Value::Input(index), input)).collect();
+            let outputs =
+                results.iter().enumerate().map(|(index, output)| kept(Value::Output(index), output)).collect();
+            Ok(output.recorded(inputs, Record { method: Method::Rule(rule), inputs: saved, outputs }))
+        };
+        results.iter().map(Self::from).map(record).collect()
     }
 }
 
@@ -191,11 +191,13 @@ impl Ops for Var {
                 .map(Self::traced)
                 .collect());
         };
-        let outputs = match op {
-            Op::Custom(_) => Tensor::apply_many(op.clone(), &tensors)?,
-            _ => smallvec![Tensor::apply(op.clone(), &tensors)?],
-        };
-        outputs.into_iter().map(|output| Self::result(output, &op, inputs, &tensors)).collect()
+        if is_recording()
+            && inputs.iter().any(|input| input.requires_grad())
+            && let Some(outputs) = Rule::in_parts(&op, inputs)?
+        {
+            return Ok(outputs);
+        }
+        Self::results(&Tensor::apply_many(op.clone(), &tensors)?, &op, inputs, &tensors)
     }
 
     fn lift(tensor: Tensor) -> Self {

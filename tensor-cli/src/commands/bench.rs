@@ -4,6 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tensor_core::Value;
 use tensor_gpu::Gpu;
 use tensor_onnx::{Model, ModelFile};
 
@@ -41,6 +42,16 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
 
+/// Makes each tensor of an output row-major, as other runtimes give theirs. A view may have left that work undone.
+fn lay_out(output: &Value) -> tensor_core::Result<()> {
+    match output {
+        Value::Tensor(tensor) => tensor.contiguous().map(drop),
+        Value::Sequence(items) => items.iter().try_for_each(lay_out),
+        Value::Optional(Some(inner)) => lay_out(inner),
+        _ => Ok(()),
+    }
+}
+
 pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let (path, device) = (args.source.path()?, args.backend.device()?);
     let start = Instant::now();
@@ -50,7 +61,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let inputs = args.inputs.read(&model)?;
     let run = || -> Result<Duration> {
         let (inputs, start) = (inputs.clone(), Instant::now());
-        pollster::block_on(model.run(inputs)?.to_host())?;
+        pollster::block_on(model.run(inputs)?.to_host())?.iter().try_for_each(|(_, output)| lay_out(output))?;
         Ok(start.elapsed())
     };
     let first = milliseconds(opening + run()?);

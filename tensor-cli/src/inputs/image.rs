@@ -105,7 +105,7 @@ impl ImageArgs {
             image = image.index_select(2, &Tensor::vector(order))?;
         }
         let image = if layout.channels_first { image.move_axis(2, 0)? } else { image };
-        Ok(converted(&image, dtype)?.along(shape.len() - 3, shape.len())?.to(&Device::host())?)
+        Ok(converted(&image, dtype)?.along(shape.len() - 3, shape.len())?.to(&Device::default())?)
     }
 
     /// Takes `[height, width, channels]` from 0 and 1 to the range that the options, the model or the type asks for.

@@ -1,34 +1,62 @@
 //! The shared handle to a backend.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Backend, Buffer, Host};
 use crate::Result;
 use crate::error::ensure;
 
-/// Where tensors live and ops run. Cloning is cheap. The default is the scalar [`Host`] backend.
+/// The backend that computes for tensors that nobody has placed.
+static UNPLACED: OnceLock<Arc<dyn Backend>> = OnceLock::new();
+
+/// Where tensors live and ops run. Cloning is cheap.
 ///
-/// An op runs on the device of its operands. Those on `Host` go along with the others, so plain tensors can
-/// be mixed with tensors on any one device.
+/// An op runs on the device of its operands. A new tensor is *unplaced*, which is the default device: it lies in host
+/// memory and goes along with the other operands, whatever their device. Ops on unplaced tensors alone run on the first
+/// CPU device that the program has opened or, until it opens one, on the scalar [`Host`].
 #[derive(Clone, Default)]
-pub struct Device(Option<Arc<dyn Backend>>);
+pub struct Device(Place);
+
+#[derive(Clone, Default)]
+enum Place {
+    #[default]
+    Unplaced,
+    Host,
+    On(Arc<dyn Backend>),
+}
 
 impl Device {
+    pub(crate) const UNPLACED: Self = Self(Place::Unplaced);
+
     /// A device that runs on `backend`.
     pub fn new(backend: impl Backend) -> Self {
-        Self(Some(Arc::new(backend)))
+        Self(Place::On(Arc::new(backend)))
     }
 
-    /// The plain scalar backend.
+    /// The scalar backend: slow, and the reference for every other. Like unplaced tensors, its own go along with those
+    /// on any other device.
     pub const fn host() -> Self {
-        Self(None)
+        Self(Place::Host)
+    }
+
+    /// For a backend that computes in host memory: takes on the ops of unplaced tensors, unless another device has.
+    pub fn serve_unplaced(&self) {
+        if let Place::On(backend) = &self.0
+            && backend.uses_host_memory()
+        {
+            UNPLACED.get_or_init(|| backend.clone());
+        }
     }
 
     /// Never public: whoever held it could run its kernels on operands that nobody has checked.
     #[inline]
     pub(crate) fn backend(&self) -> &dyn Backend {
-        self.0.as_deref().unwrap_or(&Host)
+        match &self.0 {
+            Place::On(backend) => &**backend,
+            Place::Unplaced => UNPLACED.get().map_or(&Host, |backend| &**backend),
+            Place::Host => &Host,
+        }
     }
 
     /// The backend, if it has that type.
@@ -74,9 +102,24 @@ impl Device {
         self.backend().name()
     }
 
+    /// Whether its tensors go along with those of any other device.
     #[inline]
     pub(crate) fn is_host(&self) -> bool {
-        self.0.is_none()
+        !matches!(self.0, Place::On(_))
+    }
+
+    /// The device of an op that has operands on both, unless they cannot be mixed. Two devices of one kind in host
+    /// memory, such as CPUs with different thread counts, can be: the first computes.
+    #[inline]
+    pub(crate) fn join<'a>(&'a self, other: &'a Self) -> Option<&'a Self> {
+        match (&self.0, &other.0) {
+            (Place::On(a), Place::On(b)) if !Arc::ptr_eq(a, b) => {
+                let is_same_kind = (&**a as &dyn Any).type_id() == (&**b as &dyn Any).type_id();
+                (is_same_kind && a.uses_host_memory() && b.uses_host_memory()).then_some(self)
+            }
+            (Place::On(_), _) | (Place::Host, Place::Unplaced) => Some(self),
+            _ => Some(other),
+        }
     }
 }
 
@@ -84,8 +127,9 @@ impl PartialEq for Device {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
-            (Some(a), Some(b)) => Arc::ptr_eq(a, b),
-            (a, b) => a.is_none() && b.is_none(),
+            (Place::On(a), Place::On(b)) => Arc::ptr_eq(a, b),
+            (Place::Unplaced, Place::Unplaced) | (Place::Host, Place::Host) => true,
+            _ => false,
         }
     }
 }

@@ -22,22 +22,27 @@ pub(crate) struct Memory {
     spare: Vec<(Arc<Buffer>, bool)>,
     /// Whether the next tensors will outlive the run, and so should leave the spare buffers alone.
     pub lasting: bool,
+    /// How many times elements have been moved only to lay them out another way. Profiles show it.
+    pub copies: usize,
 }
 
 impl Memory {
     #[inline]
     pub fn new(device: &Device) -> Self {
-        Self { device: device.clone(), spare: Vec::new(), lasting: false }
+        Self { device: device.clone(), spare: Vec::new(), lasting: false, copies: 0 }
     }
 
     /// A dense tensor with arbitrary contents, whose axes lie in `order`, or else row-major.
     #[inline]
     pub fn allocate(&mut self, dtype: DType, shape: &[usize], order: Option<&[usize]>) -> Result<Tensor> {
-        let bytes = byte_count(dtype, shape)?;
-        let layout = match order {
-            Some(order) => Layout::ordered(shape, order.iter().copied()),
-            None => Layout::contiguous(shape),
-        };
+        byte_count(dtype, shape)?;
+        self.allocate_as(dtype, Layout::dense(shape, order))
+    }
+
+    /// A tensor with arbitrary contents and this layout, which is dense.
+    #[inline]
+    pub fn allocate_as(&mut self, dtype: DType, layout: Layout) -> Result<Tensor> {
+        let bytes = byte_count(dtype, layout.shape())?;
         let buffer = match self.best_fit(bytes) {
             Some(index) => {
                 let mut buffer = self.spare.remove(index).0;
@@ -77,8 +82,11 @@ impl Memory {
 
     /// Keeps the tensor's buffer, if this was the last view of it.
     #[inline]
-    pub fn recycle(&mut self, tensor: Tensor) {
+    pub fn recycle(&mut self, mut tensor: Tensor) {
         if Arc::strong_count(&tensor.buffer) == 1 && tensor.buffer.is_reusable() && tensor.device == self.device {
+            if tensor.buffer.is_extension {
+                Arc::get_mut(&mut tensor.buffer).into_iter().for_each(|buffer| buffer.is_extension = false);
+            }
             self.spare.push((tensor.buffer, true));
         }
     }

@@ -5,6 +5,7 @@
 
 mod device;
 pub(crate) mod dispatch;
+mod kernel;
 pub(crate) mod memory;
 mod operand;
 
@@ -14,14 +15,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use device::Device;
+pub use kernel::Kernel;
 pub(crate) use operand::ConstantCache;
 pub use operand::{ConstantOperand, Operand};
 
 use crate::error::bail;
 pub use crate::host::Host;
-use crate::op::{Axes, Op};
+use crate::op::Op;
 pub use crate::storage::Buffer;
-use crate::{Graph, Result, Tensor};
+use crate::{Graph, Result};
 
 /// A boxed future.
 #[cfg(not(target_arch = "wasm32"))]
@@ -39,8 +41,10 @@ pub trait Backend: std::any::Any + Send + Sync {
     /// A short name, such as `cpu`.
     fn name(&self) -> &str;
 
-    /// A kernel for `op` on such operands, or `None`. Whether there is one must not depend on which operands
-    /// are constants. An eager call asks every time, so without constants this should be quick.
+    /// A kernel for `op` on such operands, or `None`. The operands fit the op.
+    ///
+    /// This is also how the compiler asks whether there is one, with no operand given as a constant, so the answer must
+    /// not depend on which are. An eager call asks every time, so without constants this should be quick.
     fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>>;
 
     /// Whether kernels read and write host memory, so that tensors need no transfer.
@@ -73,9 +77,11 @@ pub trait Backend: std::any::Any + Send + Sync {
         })
     }
 
-    /// Whether [`Backend::kernel`] would give a kernel. Override it if making one is costly.
-    fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
-        matches!(self.kernel(op, operands), Ok(Some(_)))
+    /// Whether every kernel accepts an output whose buffer also holds other tensors, its own inputs among them, at other
+    /// elements. A plan then has the parts of a concatenation computed where they belong. Such a kernel reaches host memory
+    /// through [`Tensor::as_ptr`](crate::Tensor::as_ptr) and [`Tensor::as_mut_ptr`](crate::Tensor::as_mut_ptr) alone.
+    fn shares_buffers(&self) -> bool {
+        false
     }
 
     /// The backend's own changes to a graph, after core has fused it. See [`Graph::rewrite`].
@@ -109,9 +115,9 @@ pub trait Backend: std::any::Any + Send + Sync {
         Ok(())
     }
 
-    /// For a backend with its own memory: a device in host memory that folds constants and runs what it cannot.
+    /// A device in host memory that runs what this backend cannot and, if this one has its own memory, folds constants.
     fn helper(&self) -> Device {
-        Device::host()
+        Device::default()
     }
 
     /// Told to a backend with its own memory each time that the host computes `op` in its place.
@@ -124,28 +130,14 @@ pub trait Backend: std::any::Any + Send + Sync {
     }
 }
 
-/// Code for one op, ready for any shapes.
-pub trait Kernel: Send + Sync {
-    /// Computes the outputs.
-    ///
-    /// The op and the operands are those that the kernel was made for. Shapes and types have been checked, every
-    /// [`Dim`](crate::Dim) in `op` is known, and some output has elements. Inputs are on the backend's device, with any
-    /// strides. Each output is the only view of its buffer and holds arbitrary data; write to it, and do not replace
-    /// it. It starts at offset 0 and is dense in the order that [`Kernel::order`] chose, except that a map's may have
-    /// any offset and any strides that do not overlap.
-    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()>;
-
-    /// How the axes of an output of `shape` should lie in memory, outermost first. `None` means row-major,
-    /// except for a map, whose output then follows its inputs.
-    fn order(&self, _op: &Op, _inputs: &[&Tensor], _shape: &[usize]) -> Option<Axes> {
-        None
-    }
-
-    /// Whether the kernel keeps its own copy of a constant input. It then gets a placeholder with the right
-    /// type and shape, and core frees the original.
-    fn absorbs(&self, _input: usize) -> bool {
-        false
-    }
+/// Whether `backend` has a kernel for `op` on operands of these types, which fit it.
+pub(crate) fn has_kernel<'a>(
+    backend: &dyn Backend,
+    op: &Op,
+    operands: impl IntoIterator<Item = &'a crate::TensorType>,
+) -> Result<bool> {
+    let operands: smallvec::SmallVec<[Operand; 4]> = operands.into_iter().map(Operand::from).collect();
+    Ok(backend.kernel(op, &operands)?.is_some())
 }
 
 /// Blocks until `work` ends. A browser has no way to, so there it is an error if the work waits for a device.

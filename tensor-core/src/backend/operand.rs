@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use rustc_hash::FxHashMap;
 
 use super::Device;
+use crate::error::ensure;
 use crate::key::Key;
 use crate::limits::{self, Charge};
 use crate::{DType, Dim, Expr, Result, Tensor, TensorType};
@@ -88,6 +89,10 @@ impl ConstantOperand<'_> {
         /// The elements from which a constant counts as a weight.
         const LARGE: usize = 1 << 16;
         let value = self.expr.evaluate_constant(&self.cache.folding)?;
+        // Kernels pack it unchecked, and another backend has computed it.
+        let (found, wanted) = (TensorType::from(&value), self.expr.ty().as_tensor()?);
+        let fits = found == *wanted && !value.buffer.is_foreign();
+        ensure!(fits, Device, "{:?} gave {found} for a constant {wanted} in host memory", self.cache.folding);
         self.cache.was_loaded.fetch_or(value.len() >= LARGE, Ordering::Relaxed);
         Ok(value)
     }
@@ -102,8 +107,17 @@ impl ConstantOperand<'_> {
         self.cached(format, limits::bytes_of(self.expr.ty().as_tensor()?), pack)
     }
 
-    /// As [`ConstantOperand::packed`], for a form that holds `bytes` beside its tensors.
-    pub(crate) fn cached<T: Any + Send + Sync>(
+    /// As [`ConstantOperand::packed`], which counts the constant's own size against a memory budget, for a form that is
+    /// counted as it is allocated: one made of tensors, or that holds a [`Charge`].
+    pub fn prepared<T: Any + Send + Sync>(
+        &self,
+        format: impl Hash,
+        prepare: impl FnOnce(&Tensor) -> Result<T>,
+    ) -> Result<Arc<T>> {
+        self.cached(format, 0, prepare)
+    }
+
+    fn cached<T: Any + Send + Sync>(
         &self,
         format: impl Hash,
         bytes: u64,

@@ -4,7 +4,7 @@ pub(crate) mod passes;
 
 use std::sync::Arc;
 
-use passes::{epilogues, fuse_maps, lower, narrow, recognise, simplify, tables};
+use passes::{as_written, epilogues, fuse_maps, lower, narrow, recognise, simplify, tables};
 
 use crate::backend::ConstantCache;
 use crate::{Device, Graph, Plan, Result};
@@ -36,14 +36,9 @@ impl Compiler {
         Self { device: device.clone(), optimise: true, constants: Arc::new(ConstantCache::new(folding)) }
     }
 
-    /// Sets whether to simplify and fuse. Without, each op runs as it was written.
+    /// Sets whether to simplify and fuse. Without, each op runs as it was written, though constants are still computed once.
     pub fn optimise(self, optimise: bool) -> Self {
         Self { optimise, ..self }
-    }
-
-    /// Sets the device, one that computes in host memory, that folds constants and runs what the main device cannot.
-    pub fn helper(self, device: &Device) -> Self {
-        Self { constants: Arc::new(ConstantCache::new(device.clone())), ..self }
     }
 
     /// The device that plans run on.
@@ -53,7 +48,12 @@ impl Compiler {
 
     /// Compiles `graph`, for inputs of any sizes that its types allow.
     pub fn compile(&self, graph: &Graph) -> Result<Plan> {
-        let plan = Plan::build(&self.transform(graph)?, self);
+        self.compile_passing(graph, 0)
+    }
+
+    /// As [`Compiler::compile`], for a graph whose first `passed` outputs only pass to its next run, as in a loop.
+    pub(crate) fn compile_passing(&self, graph: &Graph, passed: usize) -> Result<Plan> {
+        let plan = Plan::build(&self.transform(graph)?, self, passed);
         self.constants.forget_unused();
         // What held the weights on their way to being packed is of no use to a run.
         if self.constants.take_was_loaded() {
@@ -73,7 +73,7 @@ impl Compiler {
     pub fn transform(&self, graph: &Graph) -> Result<Graph> {
         let backend = self.device.backend();
         if !self.optimise {
-            return lower::run(graph, backend);
+            return as_written::run(&lower::run(graph, backend)?, backend);
         }
         let graph = narrow::run(&recognise::run(&simplify::run(graph)?, backend)?)?;
         let graph = tables::run(simplify::run(&lower::run(&graph, backend)?)?, backend)?;

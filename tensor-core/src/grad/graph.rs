@@ -1,5 +1,7 @@
 //! Reverse-mode differentiation of expressions.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Rule;
@@ -8,6 +10,7 @@ use crate::graph::node::{Node, labelled};
 use crate::graph::{apply_control, post_order};
 use crate::key::Key;
 use crate::op::Op;
+use crate::ops::Outputs;
 use crate::prelude::*;
 use crate::{Result, Type};
 
@@ -116,25 +119,22 @@ fn straight_through<'a>(node: &'a Node, grad: &Expr) -> Result<[(&'a Expr, Expr)
 }
 
 /// The gradients of one node's inputs.
-fn through(node: &Node, seeds: &[(Expr, Expr)], wanted: &[bool]) -> Result<Vec<Option<Expr>>> {
-    match &node.op {
-        Op::If(_) | Op::Loop(_) => {
-            let unrolled = apply_control(&node.op, &node.inputs.iter().collect::<Vec<_>>())?;
-            let seeds: Vec<_> =
-                seeds.iter().map(|(output, seed)| (unrolled[output.index].clone(), seed.clone())).collect();
-            let is_first = |index: &usize| {
-                wanted[*index] && !node.inputs[..*index].iter().any(|other| other.is(&node.inputs[*index]))
-            };
-            let variables: Vec<Expr> =
-                (0..wanted.len()).filter(is_first).map(|index| node.inputs[index].clone()).collect();
-            let mut found = gradients(&seeds, &variables)?.into_iter();
-            Ok((0..wanted.len()).map(|index| is_first(&index).then(|| found.next())?).collect())
-        }
+fn through(node: &Arc<Node>, seeds: &[(Expr, Expr)], wanted: &[bool]) -> Result<Vec<Option<Expr>>> {
+    let operands: Vec<&Expr> = node.inputs.iter().collect();
+    let parts = match &node.op {
         Op::Custom(_) | Op::Deferred(_) => bail!(Unsupported, "{} has no gradient rule", node.op.name()),
-        op => {
-            let types = node.inputs.iter().map(Expr::tensor_type).collect::<Result<Vec<_>>>()?;
-            let inputs: Vec<Option<Expr>> = node.inputs.iter().cloned().map(Some).collect();
-            Ok(Rule::new(op, types, wanted)?.apply(&inputs, Some(&seeds[0].0), &seeds[0].1)?.into_vec())
-        }
-    }
+        Op::If(_) | Op::Loop(_) => Some(apply_control(&node.op, &operands)?),
+        op => Rule::in_parts(op, &operands)?.map(Outputs::into_vec),
+    };
+    let Some(parts) = parts else {
+        let types = node.inputs.iter().map(Expr::tensor_type).collect::<Result<Vec<_>>>()?;
+        let [inputs, outputs] =
+            [&node.inputs[..], &node.outputs()].map(|all| Vec::from_iter(all.iter().cloned().map(Some)));
+        return Ok(Rule::new(&node.op, types, wanted)?.apply(&inputs, &outputs, &seeds[0].1)?.into_vec());
+    };
+    let seeds: Vec<_> = seeds.iter().map(|(output, seed)| (parts[output.index].clone(), seed.clone())).collect();
+    let is_first = |index: &usize| wanted[*index] && !operands[..*index].iter().any(|other| other.is(operands[*index]));
+    let variables: Vec<Expr> = (0..wanted.len()).filter(is_first).map(|index| operands[index].clone()).collect();
+    let mut found = gradients(&seeds, &variables)?.into_iter();
+    Ok((0..wanted.len()).map(|index| is_first(&index).then(|| found.next())?).collect())
 }

@@ -87,7 +87,7 @@ impl MapRule {
     pub fn apply<T: Ops>(&self, call: &Call<T>) -> Result<InputGradients<T>> {
         let operand = |&index: &usize| match index.checked_sub(self.0.len()) {
             None => call.input(index),
-            Some(0) => call.output(),
+            Some(0) => call.output(0),
             Some(_) => Ok(call.grad),
         };
         let mut full: InputGradients<T> = SmallVec::new();

@@ -1,10 +1,8 @@
 //! Derivatives of ops. Each rule is written with ops, so a gradient runs on any backend, fuses, and can be
-//! differentiated again.
+//! differentiated again. A composite's rule is in its own file.
 
 mod graph;
-mod layers;
 mod map;
-mod sparse;
 mod structure;
 
 use smallvec::SmallVec;
@@ -12,19 +10,35 @@ use smallvec::SmallVec;
 pub use graph::gradients;
 use map::MapRule;
 
-use crate::decompose::decompose;
+use crate::composite::{decompose, match_op};
 use crate::error::bail;
-use crate::op::{Op, Reduction, SparseOp, Stage};
-use crate::ops::Inputs;
+use crate::op::{Op, Reduction, Stage};
+use crate::ops::{Inputs, Outputs};
 use crate::prelude::*;
 use crate::{Dim, Graph, Result, TensorType};
 
 /// One gradient for each input of an op. `None` stands for zero, or for one that was not wanted.
-#[doc(hidden)]
 pub type InputGradients<T> = SmallVec<[Option<T>; 3]>;
 
-/// How to differentiate one application of an op that has one output, and which of its values that takes.
-#[doc(hidden)]
+/// A value of one application of an op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// The input of this number.
+    Input(usize),
+    /// The output of this number.
+    Output(usize),
+}
+
+impl Value {
+    /// For a product of two inputs: whether this is one whose partner is `wanted`.
+    pub(crate) fn is_other_factor(self, wanted: &[bool]) -> bool {
+        matches!(self, Self::Input(index) if wanted[1 - index])
+    }
+}
+
+/// How to differentiate one application of an op, and which of its values that takes.
+///
+/// It serves an op whose only output of floats is its first. See [`Rule::in_parts`] for the others.
 pub struct Rule {
     op: Op,
     inputs: SmallVec<[TensorType; 2]>,
@@ -40,21 +54,35 @@ enum Method {
 }
 
 /// What a rule works from.
-struct Call<'a, T> {
+pub(crate) struct Call<'a, T> {
     rule: &'a Rule,
     inputs: &'a [Option<T>],
-    output: Option<&'a T>,
-    /// The gradient of the output.
-    grad: &'a T,
+    outputs: &'a [Option<T>],
+    /// The gradient of the first output.
+    pub grad: &'a T,
 }
 
 impl<T: Ops> Call<'_, T> {
-    fn input(&self, index: usize) -> Result<&T> {
+    pub fn input(&self, index: usize) -> Result<&T> {
         self.saved(self.inputs.get(index).and_then(Option::as_ref))
     }
 
-    fn output(&self) -> Result<&T> {
-        self.saved(self.output)
+    pub fn output(&self, index: usize) -> Result<&T> {
+        self.saved(self.outputs.get(index).and_then(Option::as_ref))
+    }
+
+    pub fn input_count(&self) -> usize {
+        self.rule.inputs.len()
+    }
+
+    /// Whether there is such an input, and it gets a gradient.
+    pub fn is_wanted(&self, index: usize) -> bool {
+        self.rule.wanted.get(index) == Some(&true)
+    }
+
+    /// The gradients that the op's decomposition has.
+    pub fn through_decomposition(&self) -> Result<InputGradients<T>> {
+        self.rule.through_decomposition(self)
     }
 
     fn saved<'a>(&self, value: Option<&'a T>) -> Result<&'a T> {
@@ -64,12 +92,12 @@ impl<T: Ops> Call<'_, T> {
         Ok(value)
     }
 
-    fn shape(&self, index: usize) -> &[Dim] {
+    pub fn shape(&self, index: usize) -> &[Dim] {
         &self.rule.inputs[index].shape
     }
 
     /// The gradient that `of` gives for each input that is wanted.
-    fn each(&self, mut of: impl FnMut(usize) -> Result<T>) -> Result<InputGradients<T>> {
+    pub fn each(&self, mut of: impl FnMut(usize) -> Result<T>) -> Result<InputGradients<T>> {
         self.rule.wanted.iter().enumerate().map(|(index, wanted)| wanted.then(|| of(index)).transpose()).collect()
     }
 }
@@ -82,11 +110,15 @@ impl Rule {
             inputs.iter().zip(wanted).map(|(ty, &wanted)| wanted && ty.dtype.is_float()).collect();
         let method = match op {
             Op::Map(program) => Method::Map(MapRule::new(program, &inputs, &wanted)?),
-            Op::Fused(stages) if stages.len() == 2 => {
-                let (Stage { op: head, operands }, tail) = (&stages[0], &stages[1]);
+            Op::Fused(fused) if fused.prologue.is_some() != fused.epilogue.is_some() => {
+                let as_map = |stage: &Stage| Op::Map(stage.program.clone());
+                let (head, operands, tail) = match &fused.prologue {
+                    Some(prologue) => (&as_map(prologue), &prologue.operands, fused.core.clone()),
+                    None => (&fused.core, &fused.operands, fused.epilogue.as_ref().map_or(Op::Identity, as_map)),
+                };
                 let ((own, rest), (own_wanted, rest_wanted)) = (inputs.split_at(*operands), wanted.split_at(*operands));
                 let between = crate::op::infer::infer(head, own)?.into_iter().chain(rest.iter().cloned());
-                let tail = Self::new(&tail.op, between, &[&[own_wanted.contains(&true)], rest_wanted].concat())?;
+                let tail = Self::new(&tail, between, &[&[own_wanted.contains(&true)], rest_wanted].concat())?;
                 Method::Fused(Box::new([Self::new(head, own.iter().cloned(), own_wanted)?, tail]))
             }
             _ => Method::Direct,
@@ -99,75 +131,83 @@ impl Rule {
         &self.op
     }
 
-    /// Whether [`Rule::apply`] needs the value of this input.
-    pub fn reads_input(&self, index: usize) -> bool {
-        match (&self.method, &self.op) {
-            (Method::Map(map), _) => map.reads(index),
-            (Method::Fused(rules), _) => match index.checked_sub(rules[0].inputs.len()) {
-                Some(later) => rules[1].reads_input(later + 1),
-                None => rules[0].reads_input(index) || self.recomputes(),
+    /// The outputs of `op` by way of its decomposition, if it may have several of floats. Such an op has no rule, and is
+    /// differentiated as its parts.
+    pub fn in_parts<T: Ops>(op: &Op, inputs: &[&T]) -> Result<Option<Outputs<T>>> {
+        if !matches!(op, Op::Recurrent(_)) {
+            return Ok(None);
+        }
+        crate::op::infer::infer(op, &inputs.iter().map(|input| input.tensor_type()).collect::<Result<Vec<_>>>()?)?;
+        decompose(op, inputs)
+    }
+
+    /// Whether [`Rule::apply`] needs this value.
+    pub fn reads(&self, value: Value) -> bool {
+        match (&self.method, value) {
+            (Method::Map(map), Value::Input(index)) => map.reads(index),
+            (Method::Map(map), Value::Output(_)) => map.reads(self.inputs.len()),
+            (Method::Fused(rules), Value::Input(index)) => match index.checked_sub(rules[0].inputs.len()) {
+                Some(later) => rules[1].reads(Value::Input(later + 1)),
+                None => rules[0].reads(value) || self.recomputes(),
             },
-            (_, Op::Identity | Op::View(_) | Op::Concat { .. } | Op::CumSum { .. } | Op::Softmax { .. }) => false,
-            (_, Op::Reduce { op, .. }) => *op != Reduction::Sum,
-            (_, Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) | Op::ConvWeightsGrad { .. }) => self.wanted[1 - index],
-            (_, Op::Sparse(SparseOp::SpMM(_) | SparseOp::Sddmm(_))) => self.wanted[1 - index],
-            (_, Op::Gather { .. } | Op::Scatter { combine: None | Some(Reduction::Sum), .. }) => index == 1,
-            _ => true,
+            (Method::Fused(rules), Value::Output(_)) => rules[1].reads(value),
+            (Method::Direct, _) => self.reads_directly(value),
         }
     }
 
-    /// Whether [`Rule::apply`] needs the value of the output.
-    pub fn reads_output(&self) -> bool {
-        match (&self.method, &self.op) {
-            (Method::Map(map), _) => map.reads(self.inputs.len()),
-            (Method::Fused(rules), _) => rules[1].reads_output(),
-            (_, Op::Reduce { op, .. } | Op::Scatter { combine: Some(op), .. }) => {
-                matches!(op, Reduction::Min | Reduction::Max)
-            }
-            (_, op) => matches!(op, Op::Softmax { .. }),
-        }
+    fn reads_directly(&self, value: Value) -> bool {
+        let is_input = matches!(value, Value::Input(_));
+        match_op!(&self.op, composite => composite.gradient_reads(value, &self.wanted),
+            Op::MatMul => value.is_other_factor(&self.wanted),
+            Op::Gather { .. } | Op::Scatter { combine: None | Some(Reduction::Sum), .. } => value == Value::Input(1),
+            Op::Reduce { op, .. } | Op::Scatter { combine: Some(op), .. } => match op {
+                Reduction::Sum => false,
+                Reduction::Product => is_input,
+                Reduction::Min | Reduction::Max => true,
+            },
+            core_op!() | Op::Map(_) | Op::CumSum { .. } | Op::ArgSort { .. } => false,
+        )
     }
 
     /// Whether the value between two fused stages is needed, and so has to be computed again.
     fn recomputes(&self) -> bool {
-        matches!(&self.method, Method::Fused(rules) if rules[0].reads_output() || rules[1].reads_input(0))
+        matches!(&self.method, Method::Fused(rules) if rules[0].reads(Value::Output(0)) || rules[1].reads(Value::Input(0)))
     }
 
-    /// The gradients of the inputs, given that of the output and the values that the rule reads.
+    /// The gradients of the inputs, given that of the first output and the values that the rule reads.
     /// An op that has no rule is an error.
-    pub fn apply<T: Ops>(&self, inputs: &[Option<T>], output: Option<&T>, grad: &T) -> Result<InputGradients<T>> {
-        let call = Call { rule: self, inputs, output, grad };
-        match (&self.method, &self.op) {
-            _ if !self.wanted.contains(&true) => Ok(self.wanted.iter().map(|_| None).collect()),
-            (Method::Map(map), _) => map.apply(&call),
-            (Method::Fused(rules), _) => self.through_stages(rules, &call),
-            (_, Op::Identity) => call.each(|_| Ok(grad.clone())),
-            (_, Op::View(view)) => call.each(|_| structure::view(view, call.shape(0), grad)),
-            (_, &Op::Concat { axis }) => structure::concat(&call, axis),
-            (_, &Op::Gather { axis }) => call.each(|_| structure::gather(&call, axis)),
-            (_, &Op::Scatter { axis, combine }) => structure::scatter(&call, axis, combine),
-            (_, Op::Reduce { op, axes }) => call.each(|_| structure::reduce(&call, *op, axes)),
-            (_, &Op::CumSum { axis }) => call.each(|_| grad.flip(axis)?.cumsum(axis)?.flip(axis)),
-            (_, Op::MatMul) => call.each(|side| layers::matmul(&call, side)),
-            (_, Op::Conv(conv) | Op::ConvTranspose(conv) | Op::ConvWeightsGrad { conv, .. }) => {
-                call.each(|side| layers::convolution(&call, conv, side))
-            }
-            (_, Op::Pool(pool)) => call.each(|_| T::apply(Op::PoolGrad(pool.clone()), &[call.input(0)?, grad])),
-            (_, &Op::Softmax { axis, log }) => call.each(|_| layers::softmax(call.output()?, grad, axis, log)),
-            (_, Op::Norm(norm)) => call.each(|index| layers::norm(&call, norm, index)),
-            (_, Op::Sparse(SparseOp::SpMM(csr))) => call.each(|side| sparse::spmm(&call, csr, side)),
-            (_, Op::Sparse(SparseOp::Sddmm(csr))) => call.each(|side| sparse::sddmm(&call, csr, side)),
-            _ => self.through_decomposition(&call),
+    pub fn apply<T: Ops>(&self, inputs: &[Option<T>], outputs: &[Option<T>], grad: &T) -> Result<InputGradients<T>> {
+        let call = &Call { rule: self, inputs, outputs, grad };
+        match &self.method {
+            _ if !self.wanted.contains(&true) => return Ok(self.wanted.iter().map(|_| None).collect()),
+            Method::Map(map) => return map.apply(call),
+            Method::Fused(rules) => return self.through_stages(rules, call),
+            Method::Direct => {}
         }
+        match_op!(&self.op, composite => composite.gradient(call),
+            Op::Identity => call.each(|_| Ok(grad.clone())),
+            Op::View(view) => call.each(|_| structure::view(view, call.shape(0), grad)),
+            &Op::Concat { axis } => structure::concat(call, axis),
+            &Op::Gather { axis } => call.each(|_| structure::gather(call, axis)),
+            &Op::Scatter { axis, combine } => structure::scatter(call, axis, combine),
+            Op::Reduce { op, axes } => call.each(|_| structure::reduce(call, *op, axes)),
+            &Op::CumSum { axis } => call.each(|_| grad.flip(axis)?.cumsum(axis)?.flip(axis)),
+            Op::MatMul => call.each(|side| structure::matmul(call, side)),
+            // A map has a method of its own, and a graph's branches and loops are unrolled before they get here.
+            Op::Input | Op::Constant(_) | Op::Values { .. } | Op::Iota(_) | Op::Invalid(_) | Op::ArgSort { .. }
+            | Op::Map(_) | Op::If(_) | Op::Loop(_) | Op::Custom(_) | Op::Deferred(_) => {
+                bail!(Unsupported, "{} has no gradient rule", self.op.name())
+            }
+        )
     }
 
     fn through_stages<T: Ops>(&self, [head, tail]: &[Self; 2], call: &Call<T>) -> Result<InputGradients<T>> {
         let (own, rest) = call.inputs.split_at(head.inputs.len());
         let operands = || (0..own.len()).map(|index| call.input(index)).collect::<Result<Inputs<T>>>();
         let between = self.recomputes().then(|| T::apply(head.op.clone(), &operands()?)).transpose()?;
-        let mut later = tail.apply(&[std::slice::from_ref(&between), rest].concat(), call.output, call.grad)?;
+        let mut later = tail.apply(&[std::slice::from_ref(&between), rest].concat(), call.outputs, call.grad)?;
         let earlier = match later.remove(0) {
-            Some(grad) => head.apply(own, between.as_ref(), &grad)?,
+            Some(grad) => head.apply(own, std::slice::from_ref(&between), &grad)?,
             None => own.iter().map(|_| None).collect(),
         };
         Ok(earlier.into_iter().chain(later).collect())
@@ -202,7 +242,7 @@ impl Rule {
 }
 
 /// Sums `grad` over the axes along which `shape` was broadcast to it.
-fn unbroadcast<T: Ops>(grad: &T, shape: &[Dim]) -> Result<T> {
+pub(crate) fn unbroadcast<T: Ops>(grad: &T, shape: &[Dim]) -> Result<T> {
     let full = grad.dims()?;
     if full.as_slice() == shape {
         return Ok(grad.clone());
@@ -217,6 +257,6 @@ fn unbroadcast<T: Ops>(grad: &T, shape: &[Dim]) -> Result<T> {
     grad.reshape_axes(0..full.len(), shape)
 }
 
-fn zeros<T: Ops>(like: &T, shape: &[Dim]) -> Result<T> {
+pub(crate) fn zeros<T: Ops>(like: &T, shape: &[Dim]) -> Result<T> {
     like.scalar_like(0)?.broadcast_to(shape)
 }

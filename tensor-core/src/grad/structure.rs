@@ -1,4 +1,4 @@
-//! Gradients of the ops that move, pick and combine elements.
+//! Gradients of the ops that move, pick, combine and multiply elements.
 
 use super::{Call, InputGradients, unbroadcast, zeros};
 use crate::error::bail;
@@ -52,7 +52,7 @@ pub(super) fn scatter<T: Ops>(call: &Call<T>, axis: usize, combine: Option<Reduc
             (winners.lt(0)?.where_(grad, 0)?, at_updates(&winners)?.eq(&turns)?.where_(at_updates(grad), 0)?)
         }
         Some(Reduction::Min | Reduction::Max) => {
-            let (output, dtype) = (call.output()?, grad.element_type()?);
+            let (output, dtype) = (call.output(0)?, grad.element_type()?);
             let (kept, won) =
                 (call.input(0)?.eq(output)?.cast(dtype)?, call.input(2)?.eq(at_updates(output))?.cast(dtype)?);
             let share = grad.div(kept.scatter_add(axis, &indices, &won)?)?;
@@ -76,7 +76,7 @@ pub(super) fn reduce<T: Ops>(call: &Call<T>, op: Reduction, axes: &Axes) -> Resu
         Reduction::Sum => call.grad.broadcast_to(call.shape(0)),
         // Equal extremes share the gradient, as in PyTorch's `amax`.
         Reduction::Min | Reduction::Max => {
-            let is_extreme = call.input(0)?.eq(call.output()?)?.cast(call.grad.element_type()?)?;
+            let is_extreme = call.input(0)?.eq(call.output(0)?)?.cast(call.grad.element_type()?)?;
             call.grad.div(is_extreme.sum(axes, true))?.mul(is_extreme)
         }
         Reduction::Product => {
@@ -102,4 +102,16 @@ impl<T: Ops> Factors<T> {
     fn without(&self, factor: &Self) -> Result<T> {
         self.zeros.eq(&factor.zeros)?.where_(self.nonzero.div(&factor.nonzero), 0)
     }
+}
+
+pub(super) fn matmul<T: Ops>(call: &Call<T>, side: usize) -> Result<T> {
+    let (grad, other) = (call.grad, call.input(1 - side)?);
+    if side == 0 {
+        return unbroadcast(&grad.matmul(&other.t()?)?, call.shape(0));
+    }
+    // One matrix for a whole batch gets one product over all the rows, rather than a sum of many.
+    if call.shape(1).len() == 2 {
+        return other.flatten(0, -2)?.t()?.matmul(&grad.flatten(0, -2)?);
+    }
+    unbroadcast(&other.t()?.matmul(grad)?, call.shape(1))
 }

@@ -97,7 +97,7 @@ impl Constant {
                 buffer,
                 layout: Layout::contiguous(&shape),
                 dtype,
-                device: Device::host(),
+                device: Device::UNPLACED,
                 is_new_view: false.into(),
             });
         }

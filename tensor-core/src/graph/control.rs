@@ -58,4 +58,14 @@ impl Expr {
         let types: Vec<Type> = types.chain(scanned.iter().map(stacked)).collect();
         Self::opaque(Op::Loop(Shared::new(Arc::new(body))), inputs, types)
     }
+
+    /// As [`Expr::repeat_while`], with the fixed inputs that are constants moved into the body, where they can be packed.
+    pub(super) fn repeat_with_constants(Loop { body, carried }: Loop, inputs: &[&Self]) -> Result<Vec<Self>> {
+        let moves = |index: usize| index >= 2 + carried && inputs[index].is_constant();
+        let staying = || (0..inputs.len()).filter(|&index| !moves(index));
+        let seen = (0..inputs.len()).map(|index| if moves(index) { inputs[index] } else { &body.inputs()[index] });
+        let outputs = body.apply(&seen.collect::<Vec<_>>())?;
+        let body = Graph::new(staying().map(|index| body.inputs()[index].clone()).collect(), outputs)?;
+        Self::repeat_while(Loop { body, carried }, &staying().map(|index| inputs[index].clone()).collect::<Vec<_>>())
+    }
 }

@@ -18,7 +18,7 @@ const REMEMBERED: usize = 64;
 impl Expr {
     /// The value of a constant, or [`Error::Unresolved`].
     pub fn value(&self) -> Result<Tensor> {
-        self.evaluate_constant(&Device::host())
+        self.evaluate_constant(&Device::UNPLACED)
     }
 
     /// Runs the ops of a constant one by one on `device`.

@@ -60,11 +60,6 @@ impl Expr {
         &self.node.inputs
     }
 
-    /// Which of the op's outputs this is.
-    pub fn output_index(&self) -> usize {
-        self.index
-    }
-
     /// The name given by [`Expr::labelled`].
     pub fn label(&self) -> Option<&str> {
         self.node.label.as_deref()
@@ -153,7 +148,9 @@ impl Ops for Expr {
         crate::limits::check()?;
         let types = inputs.iter().map(|input| input.tensor_type()).collect::<Result<Vec<_>>>()?;
         let types = infer(&op, &types)?;
-        if let Some(folded) = symbolic::fold(&op, inputs, &types[0]) {
+        if let [only] = types.as_slice()
+            && let Some(folded) = symbolic::fold(&op, inputs, only)
+        {
             return Ok(smallvec![folded]);
         }
         let node =
@@ -163,6 +160,10 @@ impl Ops for Expr {
             .into_iter()
             .map(|output| output.measuring(|size| size.depth() > symbolic::MAX_DEPTH))
             .collect())
+    }
+
+    fn apply_loop(repeated: crate::op::Loop, inputs: &[&Self]) -> Result<Vec<Self>> {
+        Self::repeat_with_constants(repeated, inputs)
     }
 
     fn lift(tensor: Tensor) -> Self {

@@ -70,7 +70,7 @@ pub(super) fn fold(op: &Op, inputs: &[&Expr], ty: &TensorType) -> Option<Expr> {
     };
     let result: Dims = match op {
         Op::View(View::Bitcast(_)) => return None,
-        Op::View(_) | Op::Concat { .. } => {
+        Op::View(_) | Op::Concat { .. } | Op::Pad(_) => {
             look_up(Tensor::apply(op.clone(), &positions.iter().collect::<Vec<_>>()).ok()?)?
         }
         Op::Gather { .. } | Op::Scatter { combine: None, .. } => {

@@ -11,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 pub(crate) use strings::with_strings;
 
 use crate::backend::{Backend, Kernel, Operand};
+use crate::composite::host_op;
 use crate::error::bail;
 use crate::op::Op;
 use crate::{DType, Layout, Result, Scalar, Tensor};
@@ -27,17 +28,7 @@ impl Backend for Host {
 
     fn kernel(&self, op: &Op, _: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
         static KERNEL: LazyLock<Arc<dyn Kernel>> = LazyLock::new(|| Arc::new(HostKernel));
-        let is_native = matches!(
-            op,
-            Op::Map(_)
-                | Op::Reduce { .. }
-                | Op::MatMul
-                | Op::Gather { .. }
-                | Op::Scatter { .. }
-                | Op::CumSum { .. }
-                | Op::ArgSort { .. }
-        );
-        Ok(is_native.then(|| KERNEL.clone()))
+        Ok(matches!(op, host_op!()).then(|| KERNEL.clone()))
     }
 }
 

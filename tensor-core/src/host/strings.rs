@@ -20,7 +20,7 @@ pub(crate) fn with_strings(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Tensor
                 strings.iter().map(|text| table.partition_point(|other| *other < text) as i64).collect();
             Ok(Tensor::vector(codes).with_layout(input.layout().clone()))
         }
-        None => input.to(&Device::host()),
+        None => input.to(&Device::UNPLACED),
     };
     let encoded = inputs.iter().map(encode).collect::<Result<Vec<_>>>()?;
     let outputs = dispatch::eager(op, &encoded.iter().collect::<Vec<_>>())?;

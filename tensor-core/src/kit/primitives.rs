@@ -2,7 +2,7 @@
 
 use super::{Case, Draw, Family, Kind};
 use crate::DType::{self, *};
-use crate::op::{Binary, Instr, Op, Program, Reduction, Stage, Unary};
+use crate::op::{Binary, Fused, Instr, Op, Program, Reduction, Unary};
 use crate::ops::Views;
 use crate::{Result, Scalar, Tensor};
 
@@ -116,7 +116,7 @@ pub(super) fn with_epilogue(draw: &mut Draw, mut case: Case) -> Result<Case> {
     }
     let result = <Tensor as crate::ops::Ops>::apply(case.op.clone(), &case.inputs.iter().collect::<Vec<_>>())?;
     let (dtype, bias) = (result.dtype(), draw.thinned(result.shape()));
-    let finish = map([
+    let finish = Program::from([
         Instr::Input(0),
         Instr::Input(1),
         Instr::Input(2),
@@ -125,7 +125,7 @@ pub(super) fn with_epilogue(draw: &mut Draw, mut case: Case) -> Result<Case> {
         Instr::Binary(Binary::Sub, 4, 2),
         Instr::Binary(Binary::Max, 5, 3),
     ]);
-    case.op = Op::Fused([Stage { op: case.op, operands: case.inputs.len() }, Stage { op: finish, operands: 2 }].into());
+    case.op = Fused::new(case.op, case.inputs.len()).then(finish, 2).into();
     case.inputs.extend([draw.tensor(&bias, dtype)?, draw.tensor(result.shape(), dtype)?]);
     Ok(case)
 }

@@ -12,7 +12,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 pub(crate) use ops::check_op;
-pub(crate) use scope::{Charge, charge, recharge};
+pub use scope::Charge;
+pub(crate) use scope::{InForce, charge, recharge};
 use scope::{Scope, bounds};
 
 use crate::error::ensure;
@@ -162,12 +163,6 @@ pub(crate) fn check_value(value: &Value) -> Result<()> {
 #[inline]
 pub(crate) fn check_copy(dtype: DType, shape: &[usize]) -> Result<()> {
     if bounds().is_enforced { check_room(bytes_of(&TensorType::new(dtype, shape))) } else { Ok(()) }
-}
-
-/// Whether the calling thread is within [`Limits::enforce`].
-#[inline]
-pub(crate) fn are_enforced() -> bool {
-    bounds().is_enforced
 }
 
 /// The product of the sizes, with 1 for each that is empty or unknown.

@@ -11,8 +11,8 @@ const BYTES_PER_TAP: u64 = 256;
 
 /// Holds an op, whose shape rule has passed, to the limits if any are in force.
 #[inline]
-pub(crate) fn check_op(op: &Op, inputs: &[TensorType], output: &TensorType) -> Result<()> {
-    if bounds().is_enforced { check(op, inputs, output) } else { Ok(()) }
+pub(crate) fn check_op(op: &Op, inputs: &[TensorType], outputs: &[TensorType]) -> Result<()> {
+    if bounds().is_enforced { outputs.iter().try_for_each(|output| check(op, inputs, output)) } else { Ok(()) }
 }
 
 fn check(op: &Op, inputs: &[TensorType], output: &TensorType) -> Result<()> {
@@ -35,9 +35,11 @@ fn check(op: &Op, inputs: &[TensorType], output: &TensorType) -> Result<()> {
             check_windows(x, pool.axes.iter().map(|axis| &axis.sweep), taps)?;
             [elements(&output.shape), taps]
         }
-        (Op::Attention(_), [q, k, ..]) => {
+        (Op::Attention(_) | Op::AttentionWith(..), [q, k, ..]) => {
             [elements(&q.shape).saturating_add(elements(&output.shape)), elements(&k.shape[2..3])]
         }
+        (Op::Resample { .. }, [_, indices, _]) => [elements(&output.shape), last(indices)],
+        (Op::Recurrent(_), [projected, weights, ..]) => [elements(&projected.shape), elements(&weights.shape[..1])],
         _ => return Ok(()),
     };
     let (work, most) = (factors[0].saturating_mul(factors[1]), bounds().step_work);

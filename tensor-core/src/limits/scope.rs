@@ -13,7 +13,7 @@ use crate::{Error, Result};
 const OVERHEAD: u64 = 256;
 
 /// The limits that need no state. They are plain numbers, since every step reads them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Bounds {
     pub rank: usize,
     pub nesting: usize,
@@ -49,6 +49,18 @@ thread_local! {
 #[inline]
 pub(super) fn bounds() -> Bounds {
     BOUNDS.get()
+}
+
+/// All that decides whether an op passes its check, beside the op and its inputs.
+#[derive(PartialEq)]
+pub(crate) struct InForce(Bounds, Option<u64>);
+
+impl InForce {
+    pub fn now() -> Self {
+        let least_budget =
+            |watch: &Option<Arc<Watch>>| watch.as_ref()?.and_outer().filter_map(|watch| watch.budget).min();
+        Self(bounds(), WATCH.with_borrow(least_budget))
+    }
 }
 
 /// The budget, deadline and flag of one call.
@@ -122,12 +134,13 @@ pub(super) fn poll() -> Result<()> {
     })
 }
 
-/// Bytes that count against a call's budget until this is dropped, on whatever thread.
+/// Bytes that count against a call's [memory budget](Limits::memory) until this is dropped, on whatever thread.
 #[derive(Default)]
-pub(crate) struct Charge(Option<(Arc<Watch>, u64)>);
+pub struct Charge(Option<(Arc<Watch>, u64)>);
 
 impl Charge {
-    fn new(bytes: u64) -> Result<Self> {
+    /// Counts `bytes` against the budget in force on this thread, if there is one, or fails if they are over it.
+    pub fn new(bytes: u64) -> Result<Self> {
         let Some(watch) = WATCH.with_borrow(Clone::clone) else { return Ok(Self(None)) };
         let (cost, mut broken) = (bytes.min(u64::MAX / 2) + OVERHEAD, None);
         for watch in watch.and_outer() {
@@ -164,8 +177,8 @@ pub(crate) fn recharge(buffer: &mut Arc<crate::storage::Buffer>) -> Result<()> {
     if bounds().is_watched
         && let Some(buffer) = Arc::get_mut(buffer)
     {
-        buffer.1 = Charge(None);
-        buffer.1 = Charge::new(buffer.capacity() as u64)?;
+        buffer.charge = Charge(None);
+        buffer.charge = Charge::new(buffer.capacity() as u64)?;
     }
     Ok(())
 }

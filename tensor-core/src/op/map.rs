@@ -148,7 +148,7 @@ impl Binary {
 pub enum Instr {
     /// The element of one of the op's inputs.
     Input(usize),
-    /// The element that the output, of this type, holds now. Only in-place operations have it.
+    /// The element that the output holds now, with the type of the result. Only a map that runs in place has it.
     Previous(DType),
     /// A constant that the type holds exactly.
     Const(DType, Scalar),
@@ -213,6 +213,12 @@ impl Program {
         &self.0
     }
 
+    /// Whether it reads what its output holds, and so can only run in place.
+    #[inline]
+    pub fn reads_previous(&self) -> bool {
+        self.0.iter().any(|instr| matches!(instr, Instr::Previous(_)))
+    }
+
     /// Checks the program against the types of its inputs, and gives the type of each register.
     #[inline]
     pub fn types(&self, inputs: &[DType]) -> Result<SmallVec<[DType; 64]>> {
@@ -253,7 +259,12 @@ impl Program {
                 }
             };
         }
-        Ok(all[self.0.len() - 1])
+        // A kernel loads the old element as the type that it stores.
+        let result = all[self.0.len() - 1];
+        match self.0.iter().find(|instr| matches!(instr, Instr::Previous(dtype) if *dtype != result)) {
+            Some(instr) => bail!(DType, "a map that gives {result} cannot read its output as {instr:?}"),
+            None => Ok(result),
+        }
     }
 
     /// Checks the program against the types of its inputs, and gives the type of its result.

@@ -8,9 +8,11 @@
 //! behaviour comes as a new [`Op`], which a backend may decline, or as a new [`Unary`] or [`Binary`], which `eval` defines.
 
 mod control;
+mod fused;
 pub(crate) mod infer;
 mod map;
 mod scalar;
+pub(crate) mod shapes;
 mod sparse;
 mod window;
 
@@ -22,12 +24,17 @@ use smallvec::SmallVec;
 #[doc(hidden)]
 pub use control::DeferredOp;
 pub use control::{CustomOp, Loop, Shared};
+pub use fused::{Fused, Parts, Precision, Stage, chain_layers};
 pub use map::{Binary, Instr, Program, Reg, Unary};
 #[doc(hidden)]
 pub use sparse::Sides;
 pub use sparse::{Csr, SparseOp};
 pub use window::{Conv, Pool, PoolAxis, PoolKind, Sweep};
 
+pub use crate::composite::pad::Pad;
+pub use crate::composite::recurrent::{Cell, Recurrent, RecurrentInputs};
+pub use crate::composite::top_k::TopK;
+use crate::composite::{core_op, host_op};
 use crate::{Constant, DType, Dim, Dims, Error, Graph};
 
 /// A short list of axes.
@@ -116,6 +123,9 @@ pub enum Op {
     /// query heads shares a key head. The mask has rank 4, broadcasts to `[b, hq, s, t]` and is added to the
     /// scaled scores.
     Attention(Attention),
+    /// `(q, k, v, mask?, is_seen?, sinks?)`: as [`Op::Attention`], with more done to the scores. [`Scoring`] says which of
+    /// the optional inputs there are.
+    AttentionWith(Attention, Scoring),
     /// The `i64` index of the extreme along an axis, which stays with size 1. NaN counts as the extreme.
     ArgReduce {
         /// The axis to search.
@@ -137,6 +147,20 @@ pub enum Op {
         /// Whether the largest comes first.
         descending: bool,
     },
+    /// `x` gives the largest or the smallest elements along an axis, in the order of [`Op::ArgSort`], and then their `i64`
+    /// indices.
+    TopK(TopK),
+    /// `(x, value?)` give `x` continued past the ends of its axes. The value broadcasts to the result.
+    Pad(Pad),
+    /// `(x, indices [places, taps], weights [places, taps])` give `x` resized to so many places along an axis: for axis 1,
+    /// `out[i, j, k]` is the sum over `t` of `weights[j, t] * x[i, indices[j, t], k]`. The indices are `i64`, and one
+    /// outside the axis stands for its nearest end.
+    Resample {
+        /// The axis to resize.
+        axis: usize,
+    },
+    /// [`RecurrentInputs`] give the hidden state after each step, `[steps, batch, size]`, and then each last state.
+    Recurrent(Arc<Recurrent>),
     /// `(x, scale, zero)`, broadcast, give `round(x / scale) + zero`, saturated to the integer type of `zero`.
     Quantize,
     /// `(q, scale, zero)`, broadcast, give `(q - zero) * scale` in the float type of `scale`.
@@ -165,8 +189,11 @@ pub enum Op {
     NormGrad(Norm),
     /// A product or a sum with the values of a sparse matrix.
     Sparse(SparseOp),
-    /// Stages run as one kernel. The compiler makes one only if the backend has a kernel for it.
-    Fused(Arc<[Stage]>),
+    /// An op with a map before or after it. The compiler makes one only if the backend has a kernel for it.
+    Fused(Arc<Fused>),
+    /// Layers that each take the result of the one before as their input 0; [`chain_layers`] deals out the other
+    /// inputs. Only a backend's own [rewrite](crate::backend::Backend::rewrite) makes one.
+    Chain(Arc<[Fused]>),
 
     /// `(condition, inputs..)` runs the first graph on the inputs if the condition holds, else the second.
     If(Shared<[Graph; 2]>),
@@ -274,6 +301,35 @@ impl Hash for Attention {
     }
 }
 
+/// What [`Op::AttentionWith`] does to the scaled scores before their softmax, in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scoring {
+    /// Squashes each score `s` to `cap * tanh(s / cap)`.
+    pub soft_cap: Option<f64>,
+    /// Adds a mask, which has rank 4 and broadcasts to `[b, hq, s, t]`.
+    pub has_mask: bool,
+    /// Takes a bool tensor shaped like a mask. Where it is false the score becomes `-inf`, even if it was NaN.
+    pub has_is_seen: bool,
+    /// Takes a vector with a *sink* for each query head: the score of one more key, whose value is zero.
+    pub has_sinks: bool,
+}
+
+impl Scoring {
+    /// The `mask`, `is_seen` and `sinks` among the inputs after `v`, or `None` if those are too few or too many.
+    pub fn optional<'a, T>(&self, inputs: &'a [T]) -> Option<[Option<&'a T>; 3]> {
+        let present = [self.has_mask, self.has_is_seen, self.has_sinks];
+        let mut rest = inputs.iter();
+        (present.iter().filter(|&&has| has).count() == inputs.len())
+            .then(|| present.map(|has| if has { rest.next() } else { None }))
+    }
+}
+
+impl Hash for Scoring {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.soft_cap.map(f64::to_bits), self.has_mask, self.has_is_seen, self.has_sinks).hash(state);
+    }
+}
+
 /// How the weights of [`Op::BlockMatMul`] are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlockFormat {
@@ -283,16 +339,6 @@ pub struct BlockFormat {
     pub block: usize,
     /// Whether a kernel may round `a` to 8 bits, block by block.
     pub int8_activations: bool,
-}
-
-/// One part of an [`Op::Fused`]. Each stage after the first takes the one before it as its input 0, and a map
-/// keeps the shape of that input.
-#[derive(Clone, Debug, Hash)]
-pub struct Stage {
-    /// What the stage does.
-    pub op: Op,
-    /// How many of the fused op's inputs it takes, following those of earlier stages.
-    pub operands: usize,
 }
 
 impl Op {
@@ -322,10 +368,14 @@ impl Op {
             Self::Pool(_) => "Pool",
             Self::Softmax { .. } => "Softmax",
             Self::Norm(_) => "Norm",
-            Self::Attention(_) => "Attention",
+            Self::Attention(_) | Self::AttentionWith(..) => "Attention",
             Self::ArgReduce { .. } => "ArgReduce",
             Self::CumSum { .. } => "CumSum",
             Self::ArgSort { .. } => "ArgSort",
+            Self::TopK(_) => "TopK",
+            Self::Pad(_) => "Pad",
+            Self::Resample { .. } => "Resample",
+            Self::Recurrent(_) => "Recurrent",
             Self::Quantize => "Quantize",
             Self::Dequantize => "Dequantize",
             Self::IntMatMul => "IntMatMul",
@@ -335,7 +385,8 @@ impl Op {
             Self::PoolGrad(_) => "PoolGrad",
             Self::NormGrad(_) => "NormGrad",
             Self::Sparse(op) => op.name(),
-            Self::Fused(stages) => return stages.iter().map(|stage| stage.op.name()).collect::<Vec<_>>().join("+"),
+            Self::Fused(fused) => return fused.name(),
+            Self::Chain(layers) => return layers.iter().map(Fused::name).collect::<Vec<_>>().join("+"),
             Self::If(_) => "If",
             Self::Loop(_) => "Loop",
             Self::Custom(op) => op.name(),
@@ -360,8 +411,34 @@ impl Op {
                 .iter_mut()
                 .flat_map(|axis| [&mut axis.sweep.pad_before, &mut axis.sweep.pad_after, &mut axis.overhang])
                 .for_each(visit),
-            Self::Fused(stages) => Arc::make_mut(stages).iter_mut().for_each(|stage| stage.op.visit_dims(visit)),
-            _ => {}
+            Self::Fused(fused) => Arc::make_mut(fused).core.visit_dims(visit),
+            Self::Chain(layers) => Arc::make_mut(layers).iter_mut().for_each(|layer| layer.core.visit_dims(visit)),
+            Self::TopK(top) => visit(&mut top.count),
+            Self::Pad(pad) => pad.amounts.iter_mut().flatten().for_each(visit),
+            Self::View(View::Permute(_) | View::Bitcast(_))
+            | Self::Input
+            | Self::Constant(_)
+            | Self::Identity
+            | Self::Invalid(_)
+            | Self::Concat { .. }
+            | Self::If(_)
+            | Self::Loop(_)
+            | Self::Custom(_)
+            | Self::Deferred(_)
+            | host_op!()
+            | Self::Softmax { .. }
+            | Self::Norm(_)
+            | Self::NormGrad(_)
+            | Self::Attention(_)
+            | Self::AttentionWith(..)
+            | Self::ArgReduce { .. }
+            | Self::Resample { .. }
+            | Self::Recurrent(_)
+            | Self::Sparse(_)
+            | Self::Quantize
+            | Self::Dequantize
+            | Self::IntMatMul
+            | Self::BlockMatMul(_) => {}
         }
     }
 
@@ -376,20 +453,6 @@ impl Op {
 
     /// Whether a backend may be asked for a kernel for this op.
     pub(crate) fn takes_kernel(&self) -> bool {
-        !matches!(
-            self,
-            Self::Input
-                | Self::Constant(_)
-                | Self::Values { .. }
-                | Self::Iota(_)
-                | Self::Identity
-                | Self::Invalid(_)
-                | Self::View(_)
-                | Self::Concat { .. }
-                | Self::If(_)
-                | Self::Loop(_)
-                | Self::Custom(_)
-                | Self::Deferred(_)
-        )
+        !matches!(self, core_op!())
     }
 }

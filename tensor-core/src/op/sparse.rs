@@ -7,10 +7,10 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Binary, Shared};
+use super::Shared;
 use crate::error::ensure;
 use crate::ops::{Indexing, Ops};
-use crate::{DType, Device, Dim, Result, Tensor, TensorType};
+use crate::{DType, Device, Result, Tensor};
 
 /// What an [`Op::Sparse`](super::Op::Sparse) does. Each takes two inputs of one numeric type.
 #[derive(Clone, Debug, Hash)]
@@ -35,33 +35,13 @@ pub enum SparseOp {
 }
 
 impl SparseOp {
-    pub(super) fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::SpMM(_) => "SpMM",
             Self::Sddmm(_) => "SDDMM",
             Self::SpGemm(_) => "SpGEMM",
             Self::Merge { .. } => "Merge",
         }
-    }
-
-    /// The shape rule.
-    pub(super) fn infer(&self, a: &TensorType, b: &TensorType) -> Result<TensorType> {
-        Binary::Mul.result(a.dtype, b.dtype).map_err(|error| error.at(self.name()))?;
-        let n = b.shape.last().cloned().unwrap_or(Dim::from(0));
-        let (list, rows) = (|len: usize| vec![Dim::from(len)], |len: usize| vec![len.into(), n.clone()]);
-        let [first, second, result] = match self {
-            Self::SpMM(csr) => [list(csr.len()), rows(csr.width()), rows(csr.height())],
-            Self::Sddmm(csr) => [rows(csr.height()), rows(csr.width()), list(csr.len())],
-            Self::SpGemm([left, right, out]) => {
-                let fits = [left.width(), out.height(), out.width()] == [right.height(), left.height(), right.width()];
-                ensure!(fits, Shape, "{out:?} is not the product of {left:?} and {right:?}");
-                [left, right, out].map(|csr| list(csr.len()))
-            }
-            Self::Merge { sides, .. } => [sides.totals()[0], sides.totals()[1], sides.flags().len()].map(rows),
-        };
-        let fits = super::infer::agree(&a.shape, &first) && super::infer::agree(&b.shape, &second);
-        ensure!(fits, Shape, "{} needs {first:?} and {second:?}, but got {a} and {b}", self.name());
-        Ok(TensorType::new(a.dtype, result))
     }
 }
 
@@ -86,7 +66,7 @@ struct TransposedOrder(Tensor);
 fn host_vector(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let fits = tensor.dtype() == dtype && tensor.rank() == 1 && tensor.len() <= Csr::LIMIT;
     ensure!(fits, Argument, "expected at most {} {dtype} in a vector, but got {tensor:?}", Csr::LIMIT);
-    tensor.to(&Device::host())?.contiguous()
+    tensor.to(&Device::default())?.contiguous()
 }
 
 fn unsigned(vector: &Tensor) -> &[u32] {
@@ -166,7 +146,7 @@ impl Csr {
     /// The transposed positions, which are worked out once, and `values` put in their order along its first axis.
     #[doc(hidden)]
     pub fn transpose<T: Ops>(&self, values: &T) -> Result<(Self, T)> {
-        let host = Device::host();
+        let host = Device::default();
         let transposed = self.prepared(&host, || self.sort_by_column())?;
         let device = values.as_eager().map_or(&host, Tensor::device);
         let order = self.prepared(device, || transposed.1.to(device).map(TransposedOrder))?;
@@ -230,7 +210,7 @@ impl Sides {
         &self.0.1
     }
 
-    fn totals(&self) -> [usize; 2] {
+    pub(crate) fn totals(&self) -> [usize; 2] {
         self.starts()[self.starts().len() - 1]
     }
 }

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::{AxisList, Elementwise, Ops};
 use crate::compiler::passes::fuse_maps;
 use crate::error::bail;
-use crate::op::{Instr, Op, Program, Reduction, Stage};
+use crate::op::{Fused, Instr, Op, Program, Reduction};
 use crate::{DType, Expr, Result, Tensor, TensorType};
 
 /// The program that `formula` describes. It gets one stand-in, of rank 0, for each of `loads`.
@@ -37,8 +37,11 @@ fn loads<T: Ops>(operands: &[&T]) -> Result<Vec<(DType, Instr)>> {
     operands.iter().enumerate().map(|(index, operand)| Ok((operand.element_type()?, Instr::Input(index)))).collect()
 }
 
-fn map<T: Ops, const N: usize, R: Into<Expr>>(operands: &[&T; N], formula: impl FnOnce([Expr; N]) -> R) -> Result<Op> {
-    program(&loads(operands)?, |all| formula(std::array::from_fn(|index| all[index].clone())).into()).map(Op::Map)
+fn map<T: Ops, const N: usize, R: Into<Expr>>(
+    operands: &[&T; N],
+    formula: impl FnOnce([Expr; N]) -> R,
+) -> Result<Program> {
+    program(&loads(operands)?, |all| formula(std::array::from_fn(|index| all[index].clone())).into())
 }
 
 /// Applies a formula of up to seven operands at each position, with no temporaries. On a recorded value it is also
@@ -55,7 +58,7 @@ fn map<T: Ops, const N: usize, R: Into<Expr>>(operands: &[&T; N], formula: impl 
 pub trait Fusing: Ops {
     /// The formula of the broadcast operands.
     fn fuse<const N: usize, R: Into<Expr>>(operands: [&Self; N], formula: impl FnOnce([Expr; N]) -> R) -> Result<Self> {
-        Self::apply(map(&operands, formula)?, &operands)
+        Self::apply(Op::Map(map(&operands, formula)?), &operands)
     }
 
     /// The sum of the formula over `axes`, which stay with size 1. That of integers or bools has 64 bits.
@@ -71,8 +74,8 @@ pub trait Fusing: Ops {
             let term: Expr = formula(operands).into();
             term.cast(term.element_type()?.total())
         };
-        let sum = Stage { op: Op::Reduce { op: Reduction::Sum, axes }, operands: 0 };
-        Self::apply(Op::Fused([Stage { op: map(&operands, formula)?, operands: N }, sum].into()), &operands)
+        let sum = Fused::new(Op::Reduce { op: Reduction::Sum, axes }, 1).after(map(&operands, formula)?, N);
+        Self::apply(sum.into(), &operands)
     }
 }
 

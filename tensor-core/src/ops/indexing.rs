@@ -1,8 +1,8 @@
 //! Picking and placing elements by index, and putting them in order.
 
 use super::{Axis, Elementwise, Ops, Views, with_classes};
-use crate::error::ensure;
-use crate::op::{Op, Reduction};
+use crate::op::shapes::exactly;
+use crate::op::{Op, Reduction, TopK};
 use crate::{DType, Dim, Result};
 
 /// Keeps the elements for which `keep(column - row, diagonal)` holds, and zeroes the others.
@@ -83,10 +83,10 @@ pub trait Indexing: Ops {
 
     /// The `k` largest or smallest elements along an axis, in order, and their indices.
     fn topk(&self, k: impl Into<Dim>, axis: impl Axis, largest: bool) -> Result<(Self, Self)> {
-        let (k, size) = (k.into(), self.dim(axis)?);
-        ensure!((&size - &k).range().1 >= 0, Argument, "cannot take the top {k} of {size} elements");
-        let indices = self.argsort(axis, largest)?.narrow(axis, 0, k)?;
-        Ok((self.gather(axis, &indices)?, indices))
+        let top = TopK { axis: self.axis(axis)?, count: k.into(), largest };
+        let outputs = Self::apply_many(Op::TopK(top), &[self])?;
+        let [values, indices] = exactly("TopK", &outputs)?.clone();
+        Ok((values, indices))
     }
 
     /// Zeroes what lies above a diagonal of the last two axes. Diagonal 0 is the main one.

@@ -2,13 +2,13 @@
 
 use std::borrow::Borrow;
 
-use super::{Arg, Argument, Axis, Elementwise, Indexing, Ops, Views};
+use super::{Arg, Argument, Axis, Ops, Views};
 use crate::error::{bail, ensure};
-use crate::op::Op;
+use crate::op::{Op, Pad};
 use crate::{Dim, Dims, Result};
 
 /// How [`Joining::pad_with`] continues a tensor past its ends. The examples extend `1 2 3`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PadMode {
     /// `1 1 | 1 2 3 | 3 3`
@@ -21,31 +21,35 @@ pub enum PadMode {
     Wrap,
 }
 
-/// Pads each of the last axes in turn with `grow`, after cutting off what negative padding removes.
-fn pad_axes<T: Ops>(
-    x: &T,
-    padding: impl IntoIterator<Item = (impl Into<Dim>, impl Into<Dim>)>,
-    grow: impl Fn(T, usize, Dim, Dim) -> Result<T>,
-) -> Result<T> {
-    let padding: Vec<(Dim, Dim)> = padding.into_iter().map(|(before, after)| (before.into(), after.into())).collect();
+/// Cuts off what negative padding removes from the last axes of `x`, and pads them by `mode` or with `fill`.
+fn padded<T: Ops>(x: &T, padding: Vec<[Dim; 2]>, mode: Option<PadMode>, fill: Option<&T>) -> Result<T> {
     let Some(first) = x.ndim()?.checked_sub(padding.len()) else {
         bail!(Shape, "cannot pad {} axes of {:?}", padding.len(), x.dims()?);
     };
-    (first..).zip(padding).try_fold(x.clone(), |x, (axis, (before, after))| {
+    let (mut x, mut amounts) = (x.clone(), vec![[0.into(), 0.into()]; first]);
+    for (axis, [before, after]) in (first..).zip(padding) {
+        if before.range().0 >= 0 && after.range().0 >= 0 {
+            amounts.push([before, after]);
+            continue;
+        }
         // A cut that goes past the other end of the tensor eats into the padding there.
         let size = x.dim(axis)?;
         let total = &size + &before + &after;
         ensure!(total.range().1 >= 0, Shape, "cannot pad an axis of size {size} by {before} and {after}");
-        if before.range().0 >= 0 && after.range().0 >= 0 {
-            return if before == 0 && after == 0 { Ok(x) } else { grow(x, axis, before, after) };
-        }
         let start = (-&before).clamp(0, &size);
         let len = ((&size + after.min(0)) - &start).max(0);
         let before = before.clamp(0, &total);
-        let after = total - &before - &len;
-        let x = x.narrow(axis, start, len)?;
-        if before == 0 && after == 0 { Ok(x) } else { grow(x, axis, before, after) }
-    })
+        amounts.push([before.clone(), total - before - &len]);
+        x = x.narrow(axis, start, len)?;
+    }
+    if amounts.iter().flatten().all(|amount| *amount == 0) {
+        return Ok(x);
+    }
+    T::apply(Op::Pad(Pad { amounts, mode }), &[&x].into_iter().chain(fill).collect::<Vec<_>>())
+}
+
+fn pairs(padding: impl IntoIterator<Item = (impl Into<Dim>, impl Into<Dim>)>) -> Vec<[Dim; 2]> {
+    padding.into_iter().map(|(before, after)| [before.into(), after.into()]).collect()
 }
 
 /// Concatenation, repetition and padding.
@@ -101,15 +105,7 @@ pub trait Joining: Ops {
             Argument::Borrowed(tensor) => tensor.clone(),
             Argument::Owned(tensor) => tensor,
         };
-        pad_axes(self, padding, |x, axis, before, after| {
-            let border = |len: Dim| {
-                let mut shape = x.dims()?;
-                shape[axis] = len;
-                value.broadcast_to(shape)
-            };
-            let [before, after] = [before, after].map(|len| (len != 0).then(|| border(len)));
-            Self::concat(&[before, Some(Ok(x.clone())), after].into_iter().flatten().collect::<Result<Vec<_>>>()?, axis)
-        })
+        padded(self, pairs(padding), None, Some(&value))
     }
 
     /// Adds `(before, after)` elements, taken from the tensor itself, to each of the last axes.
@@ -118,24 +114,7 @@ pub trait Joining: Ops {
         padding: impl IntoIterator<Item = (impl Into<Dim>, impl Into<Dim>)>,
         mode: PadMode,
     ) -> Result<Self> {
-        pad_axes(self, padding, |x, axis, before, after| {
-            let size = x.dim(axis)?;
-            let number = |dim: Dim| Self::from_dim(dim, crate::DType::I64);
-            let index = Self::iota(&size + &before + after)?.beside(&x)?.sub(number(before))?;
-            let index = match mode {
-                PadMode::Edge => index.clamp(0, number(size - 1))?,
-                PadMode::Wrap => index.remainder(number(size))?,
-                PadMode::Reflect => {
-                    let phase = index.remainder(number((&size - 1) * 2))?;
-                    phase.minimum(phase.rsub(number((size - 1) * 2)))?
-                }
-                PadMode::Symmetric => {
-                    let phase = index.remainder(number(&size * 2))?;
-                    phase.minimum(phase.rsub(number(size * 2 - 1)))?
-                }
-            };
-            x.index_select(axis, &index)
-        })
+        padded(self, pairs(padding), Some(mode), None)
     }
 }
 

@@ -34,7 +34,7 @@ pub use resampling::{Resampling, Resize};
 pub use views::Views;
 
 use crate::error::ensure;
-use crate::op::{Instr, Op};
+use crate::op::{Instr, Loop, Op, Shared};
 use crate::{DType, Dim, Dims, Result, Scalar, Tensor, TensorType};
 
 /// The outputs of an op.
@@ -66,6 +66,12 @@ pub trait Ops: Clone + 'static {
     /// Applies an op that has one output.
     fn apply(op: Op, inputs: &[&Self]) -> Result<Self> {
         only(&op, Self::apply_many(op.clone(), inputs)?)
+    }
+
+    /// Runs a loop, by default by applying each turn's ops.
+    #[doc(hidden)]
+    fn apply_loop(repeated: Loop, inputs: &[&Self]) -> Result<Vec<Self>> {
+        crate::graph::apply_control(&Op::Loop(Shared::new(std::sync::Arc::new(repeated))), inputs)
     }
 
     /// One instruction of this value and `other`, for kinds that have a quicker way to it than [`Ops::apply`].

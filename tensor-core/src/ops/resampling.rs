@@ -1,12 +1,9 @@
 //! Changing the size of axes by interpolation, one axis at a time.
 
-use super::{Axis, Elementwise, Indexing, Ops, Reductions, Views};
+use super::{Elementwise, Indexing, Ops, Reductions, Views};
 use crate::error::{bail, ensure};
+use crate::op::Op;
 use crate::{DType, Dim, Dims, Result};
-
-/// Up to this many taps, which covers cubic filters, each is gathered on its own, so that the weighted sum fuses
-/// into one pass.
-const MAX_UNROLLED_TAPS: usize = 4;
 
 /// A curve that weighs samples by their distance.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +70,11 @@ impl<T: Ops> Taps<T> {
         Self { weights: is_inside.where_(self.weights, 0)?, ..self }.normalised()
     }
 
+    /// `out[.., i, ..]` is the sum over `k` of `weights[i, k] * x[.., indices[i, k], ..]`.
+    pub fn apply(&self, x: &T, axis: usize) -> Result<T> {
+        T::apply(Op::Resample { axis }, &[x, &self.indices.cast(DType::I64)?, &self.weights.cast(x.element_type()?)?])
+    }
+
     fn normalised(self) -> Result<Self> {
         let total = self.weights.sum(1, true)?;
         Ok(Self { weights: self.weights.div(total.eq(0)?.where_(1, &total))?, ..self })
@@ -136,21 +138,6 @@ impl Resize {
 
 /// Interpolation.
 pub trait Resampling: Ops {
-    /// `out[.., i, ..]` is the sum over `k` of `weights[i, k] * self[.., indices[i, k], ..]`.
-    #[doc(hidden)]
-    fn resample(&self, axis: impl Axis, taps: &Taps<Self>) -> Result<Self> {
-        let (axis, rank) = (self.axis(axis)?, self.ndim()?);
-        let last = Self::from_dim(self.dim(axis)? - 1, taps.indices.element_type()?)?;
-        let (indices, weights) = (taps.indices.clamp(0, last)?, taps.weights.cast(self.element_type()?)?);
-        let Ok(count @ 1..=MAX_UNROLLED_TAPS) = indices.dim(1)?.size() else {
-            return self.index_select(axis, &indices)?.mul(weights.along(axis, rank + 1))?.sum(axis + 1, false);
-        };
-        let term = |tap: usize| {
-            self.index_select(axis, &indices.select(1, tap)?)?.mul(weights.select(1, tap)?.along(axis, rank))
-        };
-        (1..count).try_fold(term(0)?, |sum, tap| sum.add(term(tap)))
-    }
-
     /// Gives the last axes the sizes listed. Integers are interpolated as floats, then rounded and saturated.
     ///
     /// ```
@@ -175,7 +162,7 @@ pub trait Resampling: Ops {
             let old = shape[axis].clone();
             ensure!(old != 0, Shape, "cannot resize the empty axis {axis} of {shape:?} to {new}");
             y = match how.filter {
-                Some(filter) => y.resample(axis, &how.taps(filter, &y, old, new)?)?,
+                Some(filter) => how.taps(filter, &y, old, new)?.apply(&y, axis)?,
                 None => {
                     let scaled = Self::iota(&new)?.beside(&y)?.mul(Self::from_dim(old, DType::I64))?;
                     y.index_select(axis, &scaled.div_trunc(Self::from_dim(new.max(1), DType::I64))?)?

@@ -177,7 +177,7 @@ pub trait Views: Ops {
     /// Broadcasts against `shape`, whose sizes of 1 leave this tensor's as they are.
     fn expand(&self, shape: impl IntoIterator<Item: Into<Dim>>) -> Result<Self> {
         let shape: Dims = shape.into_iter().map(Into::into).collect();
-        self.broadcast_to(crate::op::infer::broadcast(&self.dims()?, &shape)?)
+        self.broadcast_to(crate::op::shapes::broadcast(&self.dims()?, &shape)?)
     }
 
     /// Windows of `size` elements `dilation` apart, one every `step`. The axis then counts the windows, and a

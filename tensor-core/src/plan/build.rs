@@ -1,20 +1,19 @@
-//! Turning a finished graph into steps: kernels are chosen, constants folded and packed, and lifetimes found.
+//! Turning a graph's choices and placements into steps over slots and registers, and finding when each value dies.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::control::Control;
-use super::placement::size_arithmetic;
-use super::{Action, Input, Plan, Slot, Source, Step};
-use crate::backend::{ConstantOperand, Operand};
-use crate::dim::{Calculator, Probe};
+use super::choose::{Choice, choose, origin, resident};
+use super::place::{Placement, place};
+use super::{Action, Home, Input, Part, Plan, Slot, Source, Step};
+use crate::dim::{Calculator, Probe, Register};
 use crate::error::bail;
 use crate::graph::node::Node;
 use crate::key::Key;
 use crate::op::Op;
-use crate::{Compiler, DType, Dim, Error, Expr, Graph, Layout, Result, Tensor, Value};
+use crate::{Compiler, Dim, Expr, Graph, Result};
 
 struct Builder<'a> {
     compiler: &'a Compiler,
@@ -22,75 +21,79 @@ struct Builder<'a> {
     steps: Vec<Step>,
     slots: FxHashMap<Key, Slot>,
     slot_count: usize,
+    /// For a slot and an axis, the slot that has its value laid out along that axis.
+    arranged: FxHashMap<(Slot, usize), Slot>,
     calculator: Calculator,
-    sizing: FxHashSet<Key>,
 }
 
 impl Plan {
-    pub(crate) fn build(graph: &Graph, compiler: &Compiler) -> Result<Self> {
-        let slots = graph.inputs().iter().enumerate().map(|(slot, input)| (input.key(), slot)).collect();
-        let slot_count = graph.inputs().len();
-        let sizing = match compiler.device().backend().uses_host_memory() {
-            true => FxHashSet::default(),
-            false => size_arithmetic(graph),
-        };
+    /// The first `passed` outputs only pass to the plan's next run, and so may take spare buffers.
+    pub(crate) fn build(graph: &Graph, compiler: &Compiler, passed: usize) -> Result<Self> {
+        let choices = choose(graph, compiler)?;
+        let (placements, wholes) = place(graph, &choices, compiler.device().backend())?;
         let mut builder = Builder {
             compiler,
             graph,
             steps: Vec::new(),
-            slots,
-            slot_count,
+            slots: graph.inputs().iter().enumerate().map(|(slot, input)| (input.key(), slot)).collect(),
+            slot_count: graph.inputs().len(),
+            arranged: FxHashMap::default(),
             calculator: Calculator::default(),
-            sizing,
         };
         let mut inputs: Vec<Input> = graph.inputs().iter().map(|input| builder.input(input)).collect();
-        for node in graph.nodes().iter().filter(|node| !node.is_constant) {
-            crate::limits::check()?;
-            builder.node(node).map_err(|error| node.blame(error))?;
+        for (choice, placement) in choices.into_iter().zip(placements) {
+            let node = choice.node.clone();
+            builder.step(choice, placement).map_err(|error| node.blame(error))?;
         }
         let outputs = graph.outputs().iter().map(|output| builder.source(output)).collect::<Result<Vec<_>>>()?;
         // Folding passes over errors, so a plan made past the deadline may hold one that later runs would not meet.
         crate::limits::check()?;
-        let Builder { mut steps, slot_count, calculator, .. } = builder;
 
-        let mut is_needed = vec![false; slot_count];
-        let mut mark = |source: &Source| match *source {
-            Source::Slot(slot) => !std::mem::replace(&mut is_needed[slot], true),
-            Source::Constant(_) => false,
-        };
+        let Builder { mut steps, slot_count: slots, calculator, .. } = builder;
+        find_lasting(&mut steps, &outputs[passed..], slots, wholes);
+        let mut is_needed = vec![false; slots];
+        let mut is_last_use =
+            |source: &Source| source.slot().is_some_and(|slot| !std::mem::replace(&mut is_needed[slot], true));
         let mut outputs: Vec<(Source, bool)> =
-            outputs.into_iter().rev().map(|source| (source.clone(), mark(&source))).collect();
+            outputs.iter().rev().map(|source| (source.clone(), is_last_use(source))).collect();
         outputs.reverse();
-        find_lifetimes(&mut steps, &mut is_needed, inputs.len());
+        find_deaths(&mut steps, &mut is_needed);
         inputs.iter_mut().zip(is_needed).for_each(|(input, is_used)| input.is_used = is_used);
         let (compiler, registers) = (compiler.clone(), calculator.initial);
-        Ok(Self { compiler, inputs, steps, outputs, slots: slot_count, registers, workspaces: Mutex::default() })
+        Ok(Self { compiler, inputs, steps, outputs, slots, wholes, registers, workspaces: Mutex::default() })
     }
 }
 
-/// Fills in when each slot dies and which outlive the run. `is_needed` comes in marking the outputs.
-fn find_lifetimes(steps: &mut [Step], is_needed: &mut [bool], input_count: usize) {
-    let mut lasts = is_needed.to_vec();
-    // A cache that has only been reshaped may still grow in place.
-    let mut is_input = Vec::from_iter((0..lasts.len()).map(|slot| slot < input_count));
-    for step in steps.iter() {
-        if let (Op::View(crate::op::View::Reshape(_)), Some(&Source::Slot(slot))) = (&step.op, step.inputs.first()) {
-            is_input[step.outputs.start] = is_input[slot];
+impl Source {
+    pub(super) fn slot(&self) -> Option<Slot> {
+        if let Self::Slot(slot) = *self { Some(slot) } else { None }
+    }
+}
+
+/// Marks the steps whose memory holds one of the `kept` outputs.
+fn find_lasting(steps: &mut [Step], kept: &[Source], slots: usize, wholes: usize) {
+    let (mut slot_lasts, mut whole_lasts) = (vec![false; slots], vec![false; wholes]);
+    kept.iter().filter_map(Source::slot).for_each(|slot| slot_lasts[slot] = true);
+    for step in steps.iter_mut().rev() {
+        step.lasting = slot_lasts[step.outputs.clone()].contains(&true);
+        match &step.home {
+            Home::Part(part) if part.is_whole => whole_lasts[part.whole] = step.lasting,
+            Home::Part(part) => step.lasting = whole_lasts[part.whole],
+            // An input's buffer may be far larger than the output, and the next run would miss it.
+            Home::Input(_) if step.lasting => step.home = Home::Own,
+            Home::Input(_) | Home::Own => {}
+        }
+        if let (Action::View, Some(slot)) = (&step.action, step.inputs.first().and_then(Source::slot)) {
+            slot_lasts[slot] |= step.lasting;
         }
     }
+}
+
+/// Fills in when each slot dies. `is_needed` comes in marking the outputs, and ends marking all that is read.
+fn find_deaths(steps: &mut [Step], is_needed: &mut [bool]) {
     for step in steps.iter_mut().rev() {
-        step.lasting = lasts[step.outputs.clone()].contains(&true);
-        match (&mut step.action, step.inputs.first()) {
-            (Action::View, Some(&Source::Slot(slot))) => lasts[slot] |= step.lasting,
-            (Action::Concat { reserve }, Some(&Source::Slot(slot))) => *reserve = step.lasting && is_input[slot],
-            _ => {}
-        }
-        let read = step.inputs.iter().filter_map(|source| match source {
-            Source::Slot(slot) => Some(*slot),
-            Source::Constant(_) => None,
-        });
-        step.frees =
-            read.chain(step.outputs.clone()).filter(|&slot| !std::mem::replace(&mut is_needed[slot], true)).collect();
+        let used = step.inputs.iter().filter_map(Source::slot).chain(step.outputs.clone());
+        step.frees = used.filter(|&slot| !std::mem::replace(&mut is_needed[slot], true)).collect();
     }
 }
 
@@ -104,52 +107,76 @@ impl Builder<'_> {
         Input { ty: input.ty().clone(), symbols: symbols.collect(), is_used: true }
     }
 
-    fn constant<'a>(&'a self, expr: &'a Expr) -> Option<ConstantOperand<'a>> {
-        expr.is_constant().then(|| ConstantOperand { expr, cache: &self.compiler.constants })
+    fn slot(&self, expr: &Expr) -> Result<Slot> {
+        match self.slots.get(&origin(expr).key()) {
+            Some(&slot) => Ok(slot),
+            None => bail!(Argument, "the graph reads a {} that is not one of its inputs", expr.ty()),
+        }
     }
 
     fn source(&self, expr: &Expr) -> Result<Source> {
-        if let Some(constant) = self.constant(expr) {
-            let resident = |tensor: &Tensor| Ok(Value::from(tensor.to(self.compiler.device())?));
-            return Ok(Source::Constant(constant.cached("resident", 0, resident)?));
+        if expr.is_constant() {
+            resident(expr, self.compiler).map(Source::Constant)
+        } else {
+            self.slot(expr).map(Source::Slot)
         }
-        Ok(Source::Slot(self.slots[&expr.key()]))
     }
 
-    fn node(&mut self, node: &Node) -> Result<()> {
-        match &node.op {
-            Op::Input if self.slots.contains_key(&node.key) => return Ok(()),
-            Op::Input => bail!(Argument, "the graph reads a {} that is not one of its inputs", node.types[0]),
-            Op::Identity => {
-                self.slots.insert(node.key, self.slots[&node.inputs[0].key()]);
-                return Ok(());
-            }
-            _ => {}
+    fn new_slots(&mut self, count: usize) -> std::ops::Range<Slot> {
+        self.slot_count += count;
+        self.slot_count - count..self.slot_count
+    }
+
+    fn step(&mut self, choice: Choice, placement: Placement) -> Result<()> {
+        let Choice { node, action, constants, reads_along } = choice;
+        self.measure(&node)?;
+        let mut inputs = SmallVec::new();
+        for ((input, constant), axis) in node.inputs.iter().zip(constants).zip(reads_along) {
+            inputs.push(match (constant, axis) {
+                (Some(constant), _) => Source::Constant(constant),
+                (None, Some(axis)) => Source::Slot(self.arrange(self.slot(input)?, axis, &node)),
+                (None, None) => Source::Slot(self.slot(input)?),
+            });
         }
-        self.measure(node)?;
-        let parameters =
-            node.op.symbolic_dims().iter().map(|dim| self.calculator.register(dim)).collect::<Result<_>>()?;
-        let (action, inputs) = match self.action(node) {
-            Err(error) if matches!(error.root(), Error::Index(_) | Error::Shape(_)) => {
-                (Action::Fail(error), smallvec![])
-            }
-            other => other?,
-        };
-        let outputs = self.slot_count..self.slot_count + node.types.len();
-        self.slot_count = outputs.end;
+        let outputs = self.new_slots(node.types.len());
         self.slots.extend(outputs.clone().enumerate().map(|(index, slot)| (node.key.output(index), slot)));
 
+        let parameters = self.registers(&node.op.symbolic_dims())?.into_vec();
+        // A part whose place rests on sizes that a later step measures has to lie on its own.
+        let part = placement.part.and_then(|part| self.locate(&part).ok()).map(Box::new).map(Home::Part);
+        let home = part.or(placement.in_place.map(Box::new).map(Home::Input)).unwrap_or(Home::Own);
+        let formulas = std::mem::take(&mut self.calculator.pending);
+
         // The registers stand in for the symbols, which would keep the whole graph alive.
-        let mut op = node.op.clone();
-        let stand_in = Dim::unknown();
+        let (mut op, stand_in) = (node.op.clone(), Dim::unknown());
         op.visit_dims(&mut |dim| {
             if dim.known().is_none() {
                 dim.clone_from(&stand_in);
             }
         });
-        let formulas = std::mem::take(&mut self.calculator.pending);
-        self.steps.push(Step { inputs, outputs, formulas, parameters, ..Step::new(op, action, node) });
+        let wish = placement.wish.filter(|_| matches!(op, Op::Map(_)));
+        self.steps.push(Step { inputs, outputs, home, wish, formulas, parameters, ..Step::new(op, action, &node) });
         Ok(())
+    }
+
+    fn registers(&mut self, dims: &[Dim]) -> Result<SmallVec<[Register; 5]>> {
+        dims.iter().map(|dim| self.calculator.register(dim)).collect()
+    }
+
+    fn locate(&mut self, part: &Part<Dim>) -> Result<Part<Register>> {
+        let (whole_shape, start) = (self.registers(&part.whole_shape)?, self.registers(&part.start)?);
+        Ok(Part { whole: part.whole, whole_shape, start, is_whole: part.is_whole })
+    }
+
+    /// The slot with the value of `slot` laid out along `axis`. The first `reader` that wants it adds the step.
+    fn arrange(&mut self, slot: Slot, axis: usize, reader: &Node) -> Slot {
+        if let Some(&arranged) = self.arranged.get(&(slot, axis)) {
+            return arranged;
+        }
+        let (inputs, outputs) = (smallvec![Source::Slot(slot)], self.new_slots(1));
+        self.arranged.insert((slot, axis), outputs.start);
+        self.steps.push(Step { inputs, outputs, ..Step::new(Op::Identity, Action::Arrange(axis), reader) });
+        self.slot_count - 1
     }
 
     /// Adds the steps that read the symbols which `node` is the first to need.
@@ -168,43 +195,6 @@ impl Builder<'_> {
         }
         Ok(())
     }
-
-    fn action(&self, node: &Node) -> Result<(Action, SmallVec<[Source; 4]>)> {
-        let has_strings =
-            node.inputs.iter().any(|input| input.ty().as_tensor().is_ok_and(|ty| ty.dtype == DType::String));
-        let action = match &node.op {
-            Op::Invalid(error) => return Err(Error::clone(error)),
-            Op::View(_) => Action::View,
-            Op::Values { .. } | Op::Iota(_) => Action::Generate,
-            _ if self.sizing.contains(&node.key) => Action::Sizing,
-            Op::Concat { .. } => Action::Concat { reserve: false },
-            op if !op.takes_kernel() => {
-                let types = node.types.iter().map(crate::Type::loosened).collect();
-                Action::Control(Box::new(Control::compile(op, self.compiler)?), types)
-            }
-            _ if has_strings => Action::Fallback,
-            op => {
-                let operand =
-                    |input| Ok(Operand::from(Expr::ty(input).as_tensor()?).with_constant(self.constant(input)));
-                let operands = node.inputs.iter().map(operand).collect::<Result<Vec<_>>>()?;
-                self.compiler.device().backend().kernel(op, &operands)?.map_or(Action::Fallback, Action::Kernel)
-            }
-        };
-        let source = |(index, input): (usize, &Expr)| match &action {
-            Action::Kernel(kernel) if input.is_constant() && kernel.absorbs(index) => self.placeholder(input),
-            _ => self.source(input),
-        };
-        let inputs = node.inputs.iter().enumerate().map(source).collect::<Result<_>>()?;
-        Ok((action, inputs))
-    }
-
-    /// A tensor with the type and shape of `expr` and the memory of one element.
-    fn placeholder(&self, expr: &Expr) -> Result<Source> {
-        let ty = expr.ty().as_tensor()?;
-        let shape = ty.shape.iter().map(Dim::size).collect::<Result<Vec<_>>>()?;
-        let element = Tensor::filled_by(ty.dtype, &[], |bytes| bytes.fill(0))?.to(self.compiler.device())?;
-        Ok(Source::Constant(Arc::new(element.with_layout(Layout::contiguous(&[]).broadcast(&shape)).into())))
-    }
 }
 
 impl Step {
@@ -214,6 +204,8 @@ impl Step {
             action,
             inputs: smallvec![],
             outputs: 0..0,
+            home: Home::Own,
+            wish: None,
             formulas: Vec::new(),
             parameters: Vec::new(),
             frees: smallvec![],

@@ -1,18 +1,31 @@
-//! A compiled graph: a list of steps, each with its kernel chosen and its constants packed.
+//! A compiled graph: a list of steps, each with its kernel chosen, its constants packed and its output placed.
 //!
-//! A plan holds no shapes. Each run works them out as it goes, so a new input size costs no more than a
-//! repeated one.
+//! | When | File | What it does |
+//! |---|---|---|
+//! | At load | `choose` | Finds each op's kernel, which packs its constants |
+//! | At load | `place` | Decides where each value lies, and where it has to be copied |
+//! | At load | `build` | Makes the steps, and finds when each value dies |
+//! | At each new set of sizes | `binding` | Checks a step against its real shapes, and keeps what that gives |
+//! | At each run | `run`, `launch`, `control` | Walk the steps |
+//!
+//! A plan itself holds no shapes, so a new input size compiles and packs nothing.
 
+mod binding;
 mod build;
+mod choose;
 mod control;
-mod placement;
+mod launch;
+mod place;
+mod profile;
 mod run;
+mod sizing;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use smallvec::SmallVec;
+
+pub use profile::StepProfile;
 
 use crate::backend::Kernel;
 use crate::dim::{Formula, Probe, Register};
@@ -27,6 +40,8 @@ pub struct Plan {
     /// Each with whether no later output is the same value.
     outputs: Vec<(Source, bool)>,
     slots: usize,
+    /// How many concatenations have parts computed in place; see [`Part`].
+    wholes: usize,
     registers: Vec<i64>,
     /// The state of finished runs, for the next ones to reuse.
     workspaces: Mutex<Vec<run::Workspace>>,
@@ -53,7 +68,10 @@ struct Step {
     action: Action,
     inputs: SmallVec<[Source; 4]>,
     outputs: Range<Slot>,
-    /// What must be computed before `parameters` are read.
+    home: Home,
+    /// How the readers of a map's output would like it to lie.
+    wish: Option<Wish>,
+    /// What must be computed before any of the step's registers is read.
     formulas: Vec<Formula>,
     /// Where the op's symbolic parameters are, in the order of [`Op::visit_dims`].
     parameters: Vec<Register>,
@@ -72,9 +90,12 @@ enum Action {
     Sizing,
     View,
     Concat {
-        /// Whether this is a cache that the caller is likely to hand back.
-        reserve: bool,
+        axis: usize,
+        /// Whether its first part is an input of the graph, and so may be a cache that was handed back.
+        extends_input: bool,
     },
+    /// Copies its input, unless its elements are neighbours along this axis already.
+    Arrange(usize),
     Generate,
     /// Reads symbols from its input.
     Measure(Vec<(Probe, Register)>),
@@ -83,24 +104,41 @@ enum Action {
     Fail(Error),
 }
 
-/// The time that one step of a run took.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct StepProfile {
-    /// The label of the node that the step came from.
-    pub label: Option<Arc<str>>,
-    /// The op, or the ops that were fused.
-    pub op: String,
-    /// The types of its inputs.
-    pub inputs: Vec<Type>,
-    /// The types of its outputs.
-    pub outputs: Vec<Type>,
-    /// The time on the calling thread.
-    pub time: Duration,
-    /// The time on a device that works while the calling thread goes on, such as a GPU.
-    pub device_time: Option<Duration>,
-    /// Whether the device had no kernel, so that the step, or one inside it, fell back to the host.
-    pub on_host: bool,
+/// The memory that a step's output is meant for. A run that finds it unfit takes a buffer of its own instead.
+enum Home {
+    Own,
+    /// That of an input which nothing reads afterwards.
+    Input(Box<InPlace>),
+    /// Its place in a concatenation.
+    Part(Box<Part<Register>>),
+}
+
+/// A map that overwrites one of its inputs.
+struct InPlace {
+    input: usize,
+    /// The map of the other inputs, which reads that one from its output.
+    op: Op,
+    kernel: Arc<dyn Kernel>,
+}
+
+/// A box within the result of a concatenation, its *whole*. Sizes are `Dim`s, and in a finished plan registers.
+#[derive(Clone)]
+struct Part<Size> {
+    /// The number of the whole.
+    whole: usize,
+    whole_shape: SmallVec<[Size; 5]>,
+    /// The index in the whole of the box's first element.
+    start: SmallVec<[Size; 5]>,
+    /// Whether this is the concatenation that completes the whole.
+    is_whole: bool,
+}
+
+/// A layout that saves a reader from copying.
+#[derive(Clone, Copy, PartialEq)]
+enum Wish {
+    /// Elements are neighbours along this axis.
+    Along(usize),
+    RowMajor,
 }
 
 impl Plan {

@@ -4,20 +4,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use super::block::{Block, LARGE};
 use crate::error::bail;
 use crate::{Error, Result};
-
-/// A cache line, and the widest vector register.
-const ALIGNMENT: usize = 64;
-
-/// From this size blocks start on a page, as mapped ones do. Equal blocks would otherwise lie a cache line or two apart
-/// within their pages, and x86 stalls a load behind a store to the same place in another page: on Zen 4 that made adding
-/// two tensors up to four times as slow.
-const MEDIUM: usize = 16 << 10;
-const PAGE: usize = 4096;
-
-/// From this size blocks are mapped and pooled. glibc maps from the same size.
-const LARGE: usize = 128 << 10;
 
 /// The small blocks that each thread keeps, which saves a loop of eager calls from clearing each result's memory first.
 const RECENT_BLOCKS: usize = 8;
@@ -25,86 +14,35 @@ const RECENT_BLOCKS: usize = 8;
 thread_local! {
     /// The small blocks that this thread released last, and the place of the next one to be dropped.
     static RECENT: RefCell<([Block; RECENT_BLOCKS], usize)> =
-        const { RefCell::new(([const { Block(Pages::Empty) }; RECENT_BLOCKS], 0)) };
+        const { RefCell::new(([const { Block::EMPTY }; RECENT_BLOCKS], 0)) };
 }
 
-/// Zeroed host memory, aligned to 64 bytes.
-#[derive(Default)]
-pub struct Block(Pages);
-
-#[derive(Default)]
-enum Pages {
-    #[default]
-    Empty,
-    Heap(Vec<u8>),
-    #[cfg(unix)]
-    Mapped(memmap2::MmapMut),
-}
-
-impl Block {
-    /// Takes `bytes` from the operating system.
-    pub fn new(bytes: usize) -> Result<Self> {
-        let refused = || Error::OutOfMemory { bytes };
-        #[cfg(unix)]
-        if bytes >= LARGE {
-            let map = memmap2::MmapMut::map_anon(bytes).map_err(|_| refused())?;
-            // Only a hint: it saves most of the page faults where the kernel allows it.
-            #[cfg(target_os = "linux")]
-            let _ = map.advise(memmap2::Advice::HugePage);
-            return Ok(Self(Pages::Mapped(map)));
-        }
-        let padded = bytes.checked_add(alignment(bytes)).ok_or_else(refused)?;
-        let mut heap = Vec::new();
-        heap.try_reserve_exact(padded).map_err(|_| refused())?;
-        heap.resize(padded, 0);
-        Ok(Self(Pages::Heap(heap)))
-    }
-
-    /// The memory.
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        match &self.0 {
-            Pages::Empty => &[],
-            Pages::Heap(heap) => &heap[aligned(heap)],
-            #[cfg(unix)]
-            Pages::Mapped(map) => map,
-        }
-    }
-
-    /// The memory, to write.
-    #[inline]
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        match &mut self.0 {
-            Pages::Empty => &mut [],
-            Pages::Heap(heap) => {
-                let range = aligned(heap);
-                &mut heap[range]
-            }
-            #[cfg(unix)]
-            Pages::Mapped(map) => map,
-        }
-    }
-}
-
-#[inline]
-fn alignment(bytes: usize) -> usize {
-    if bytes >= MEDIUM { PAGE } else { ALIGNMENT }
-}
-
-/// The block within `heap`, which is longer than that by its alignment.
-#[inline]
-fn aligned(heap: &[u8]) -> std::ops::Range<usize> {
-    let alignment = alignment(heap.len().saturating_sub(PAGE));
-    let start = heap.as_ptr().addr().wrapping_neg() & (alignment - 1);
-    start..start + heap.len() - alignment
-}
-
-/// A source of host memory for tensors. Install one with [`set_allocator`].
+/// A source of host memory for tensors, packed weights and kernels' working memory. Install one with [`set_allocator`].
+///
+/// ```
+/// use tensor_core::storage::{Allocator, Block, set_allocator};
+///
+/// struct FromVectors;
+///
+/// impl Allocator for FromVectors {
+///     fn allocate(&self, bytes: usize) -> tensor_core::Result<Block> {
+///         Ok(Block::adopt(vec![0u8; bytes + 63]))
+///     }
+/// }
+///
+/// set_allocator(&FromVectors)?;
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
 pub trait Allocator: Send + Sync {
     /// A block of at least `bytes`, with arbitrary contents.
     fn allocate(&self, bytes: usize) -> Result<Block>;
 
-    /// Takes back a block that [`Allocator::allocate`] gave.
+    /// As [`Allocator::allocate`], for a block that a backend keeps for long, such as packed weights.
+    fn allocate_lasting(&self, bytes: usize) -> Result<Block> {
+        self.allocate(bytes)
+    }
+
+    /// Takes back a block that this allocator gave.
     fn release(&self, _block: Block) {}
 
     /// Gives whatever is kept for reuse back to the operating system.
@@ -145,30 +83,40 @@ impl Pool {
 
 impl Idle {
     fn take(&mut self, index: usize) -> Option<Block> {
-        self.blocks.remove(index).inspect(|block| self.bytes -= block.bytes().len())
+        self.blocks.remove(index).inspect(|block| self.bytes -= block.capacity())
     }
+}
+
+/// A new block that a pool will want back.
+fn lent(bytes: usize) -> Result<Block> {
+    let mut block = Block::new(bytes)?;
+    block.is_lent = true;
+    Ok(block)
 }
 
 impl Allocator for Pool {
     #[inline]
     fn allocate(&self, bytes: usize) -> Result<Block> {
+        if cfg!(tensor_exact_buffers) {
+            return Block::new(bytes);
+        }
         if bytes < LARGE {
             let take = |recent: &RefCell<([Block; RECENT_BLOCKS], usize)>| {
-                let fits = |block: &&mut Block| matches!(&block.0, Pages::Heap(heap) if heap.len() == bytes + alignment(bytes));
+                let fits = |block: &&mut Block| block.is_lent && block.capacity() == bytes;
                 recent.borrow_mut().0.iter_mut().find(fits).map(std::mem::take)
             };
-            return RECENT.try_with(take).ok().flatten().map_or_else(|| Block::new(bytes), Ok);
+            return RECENT.try_with(take).ok().flatten().map_or_else(|| lent(bytes), Ok);
         }
         // Eight size classes to each doubling, so that slowly changing sizes meet the same blocks.
         let class = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3)).ok_or(Error::OutOfMemory { bytes })?;
         let mut idle = self.idle();
-        let sizes = idle.blocks.iter().map(|block| block.bytes().len()).enumerate().rev();
+        let sizes = idle.blocks.iter().map(|block| block.capacity()).enumerate().rev();
         let best = sizes.filter(|&(_, size)| size >= class && size - class <= class / 2).min_by_key(|&(_, size)| size);
         let block = match best.and_then(|(index, _)| idle.take(index)) {
             Some(block) => block,
-            None => Block::new(class).map_err(|_| Error::OutOfMemory { bytes })?,
+            None => lent(class).map_err(|_| Error::OutOfMemory { bytes })?,
         };
-        idle.lent += block.bytes().len();
+        idle.lent += block.capacity();
         idle.peak = idle.peak.max(idle.lent);
         // An eighth to spare lets a loop whose phases want different sizes keep all its blocks.
         while idle.lent + idle.bytes > idle.peak + idle.peak / 8 {
@@ -177,9 +125,16 @@ impl Allocator for Pool {
         Ok(block)
     }
 
+    fn allocate_lasting(&self, bytes: usize) -> Result<Block> {
+        Block::new(bytes)
+    }
+
     #[inline]
     fn release(&self, block: Block) {
-        let bytes = block.bytes().len();
+        if !block.is_lent {
+            return;
+        }
+        let bytes = block.capacity();
         if bytes >= LARGE {
             let mut idle = self.idle();
             idle.lent = idle.lent.saturating_sub(bytes);
@@ -192,7 +147,7 @@ impl Allocator for Pool {
             // This fails only while the thread is ending, and then the block is freed.
             let _ = RECENT.try_with(|recent| {
                 let (blocks, oldest) = &mut *recent.borrow_mut();
-                let free = blocks.iter().position(|block| matches!(block.0, Pages::Empty));
+                let free = blocks.iter().position(|block| !block.is_lent);
                 *oldest = (*oldest + usize::from(free.is_none())) % RECENT_BLOCKS;
                 blocks[free.unwrap_or(*oldest)] = block;
             });

@@ -1,13 +1,15 @@
 //! The memory behind tensors.
 
 mod allocator;
+mod block;
 mod open_file;
 mod shared;
 mod stored;
 
 use std::any::Any;
 
-pub use allocator::{Allocator, Block, Pool, allocator, set_allocator};
+pub use allocator::{Allocator, Pool, allocator, set_allocator};
+pub use block::Block;
 #[doc(hidden)]
 pub use shared::SharedBytes;
 #[doc(hidden)]
@@ -17,9 +19,14 @@ use crate::limits::{self, Charge};
 use crate::{Element, Result};
 
 /// A run of bytes in host memory or on a device. Tensors are views of one.
-pub struct Buffer(Memory, pub(crate) Charge);
+pub struct Buffer {
+    contents: Contents,
+    pub(crate) charge: Charge,
+    /// Whether a concatenation made it by adding to an input of its graph. If it comes back as that input, it is a cache.
+    pub(crate) is_extension: bool,
+}
 
-enum Memory {
+enum Contents {
     Allocated(Block, &'static dyn Allocator),
     Adopted(Box<dyn Elements>),
     Shared(SharedBytes),
@@ -47,8 +54,8 @@ impl<T: Element> Elements for Vec<T> {
 
 impl Buffer {
     #[inline]
-    fn new(memory: Memory) -> Self {
-        Self(memory, Charge::default())
+    fn new(contents: Contents) -> Self {
+        Self { contents, charge: Charge::default(), is_extension: false }
     }
 
     /// The buffer that `make` gives, if the limits in force allow one of `bytes`.
@@ -56,37 +63,33 @@ impl Buffer {
     pub(crate) fn within_limits(bytes: usize, make: impl FnOnce() -> Result<Self>) -> Result<Self> {
         let charge = limits::charge(bytes as u64)?;
         let mut buffer = make()?;
-        buffer.1 = charge;
+        buffer.charge = charge;
         Ok(buffer)
     }
 
     /// At least `bytes` of host memory from the current [`allocator`], with arbitrary contents.
     pub fn host(bytes: usize) -> Result<Self> {
-        // For a sanitiser: no padding or reuse hides an access past the end.
-        if cfg!(tensor_exact_buffers) && bytes > 0 {
-            return Ok(Self::adopt(vec![0u8; bytes]));
-        }
         let allocator = allocator();
         let block = allocator.allocate(bytes)?;
-        let capacity = block.bytes().len();
+        let capacity = block.capacity();
         crate::error::ensure!(capacity >= bytes, Device, "the allocator gave {capacity} bytes for {bytes}");
-        Ok(Self::new(Memory::Allocated(block, allocator)))
+        Ok(Self::new(Contents::Allocated(block, allocator)))
     }
 
     /// Wraps a backend's own handle to `bytes` of device memory.
     pub fn foreign(handle: impl Any + Send + Sync, bytes: usize) -> Self {
-        Self::new(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: true })
+        Self::new(Contents::Foreign { handle: Box::new(handle), bytes, is_writable: true })
     }
 
     /// As [`Buffer::foreign`], for memory that belongs to someone else: core never writes to it or reuses it.
     pub fn foreign_read_only(handle: impl Any + Send + Sync, bytes: usize) -> Self {
-        Self::new(Memory::Foreign { handle: Box::new(handle), bytes, is_writable: false })
+        Self::new(Contents::Foreign { handle: Box::new(handle), bytes, is_writable: false })
     }
 
     /// The handle given to [`Buffer::foreign`], if it has that type.
     pub fn handle<T: Any>(&self) -> Option<&T> {
-        match &self.0 {
-            Memory::Foreign { handle, .. } => handle.downcast_ref(),
+        match &self.contents {
+            Contents::Foreign { handle, .. } => handle.downcast_ref(),
             _ => None,
         }
     }
@@ -94,8 +97,9 @@ impl Buffer {
     /// The size in bytes.
     #[inline]
     pub fn capacity(&self) -> usize {
-        match &self.0 {
-            Memory::Foreign { bytes, .. } => *bytes,
+        match &self.contents {
+            Contents::Allocated(block, _) => block.capacity(),
+            Contents::Foreign { bytes, .. } => *bytes,
             _ => self.bytes().map_or(0, <[u8]>::len),
         }
     }
@@ -103,55 +107,66 @@ impl Buffer {
     /// The contents, if they are bytes in host memory.
     #[inline]
     pub fn bytes(&self) -> Option<&[u8]> {
-        match &self.0 {
-            Memory::Allocated(block, _) => Some(block.bytes()),
-            Memory::Adopted(elements) => Some(elements.bytes()),
-            Memory::Shared(shared) => Some(shared.as_ref()),
-            Memory::Strings(_) | Memory::Foreign { .. } => None,
+        match &self.contents {
+            Contents::Allocated(block, _) => Some(block.bytes()),
+            Contents::Adopted(elements) => Some(elements.bytes()),
+            Contents::Shared(shared) => Some(shared.as_ref()),
+            Contents::Strings(_) | Contents::Foreign { .. } => None,
         }
     }
 
     /// The contents, if they are writable bytes in host memory.
     #[inline]
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        match &mut self.0 {
-            Memory::Allocated(block, _) => Some(block.bytes_mut()),
-            Memory::Adopted(elements) => Some(elements.bytes_mut()),
+        match &mut self.contents {
+            Contents::Allocated(block, _) => Some(block.bytes_mut()),
+            Contents::Adopted(elements) => Some(elements.bytes_mut()),
             _ => None,
         }
     }
 
+    /// The block, if the buffer came from an allocator.
+    #[inline]
+    pub(crate) fn block(&self) -> Option<&Block> {
+        if let Contents::Allocated(block, _) = &self.contents { Some(block) } else { None }
+    }
+
     pub(crate) fn adopt<T: Element>(elements: Vec<T>) -> Self {
-        Self::new(Memory::Adopted(Box::new(elements)))
+        Self::new(Contents::Adopted(Box::new(elements)))
     }
 
     pub(crate) fn shared(bytes: SharedBytes) -> Self {
-        Self::new(Memory::Shared(bytes))
+        Self::new(Contents::Shared(bytes))
     }
 
     pub(crate) fn from_strings(strings: Vec<String>) -> Self {
-        Self::new(Memory::Strings(strings))
+        Self::new(Contents::Strings(strings))
     }
 
     pub(crate) fn strings(&self) -> Option<&[String]> {
-        match &self.0 {
-            Memory::Strings(strings) => Some(strings),
+        match &self.contents {
+            Contents::Strings(strings) => Some(strings),
             _ => None,
         }
     }
 
     #[inline]
     pub(crate) fn is_foreign(&self) -> bool {
-        matches!(self.0, Memory::Foreign { .. })
+        matches!(self.contents, Contents::Foreign { .. })
     }
 
     pub(crate) fn is_writable(&self) -> bool {
-        !matches!(self.0, Memory::Shared(_) | Memory::Strings(_) | Memory::Foreign { is_writable: false, .. })
+        !matches!(
+            self.contents,
+            Contents::Shared(_) | Contents::Strings(_) | Contents::Foreign { is_writable: false, .. }
+        )
     }
 
     /// Whether it came from [`Backend::allocate`](crate::backend::Backend::allocate), and so suits any type.
     pub(crate) fn is_reusable(&self) -> bool {
-        matches!(self.0, Memory::Allocated(..) | Memory::Foreign { is_writable: true, .. })
+        // For a sanitiser, no reuse may hide an access past the end.
+        !cfg!(tensor_exact_buffers)
+            && matches!(self.contents, Contents::Allocated(..) | Contents::Foreign { is_writable: true, .. })
     }
 }
 
@@ -164,7 +179,7 @@ impl std::fmt::Debug for Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if let Memory::Allocated(block, allocator) = &mut self.0 {
+        if let Contents::Allocated(block, allocator) = &mut self.contents {
             allocator.release(std::mem::take(block));
         }
     }

@@ -63,6 +63,22 @@ impl Layout {
         Self { shape: copied(shape), strides, offset: 0 }
     }
 
+    /// Dense in `order`, or else row-major.
+    #[inline]
+    pub(crate) fn dense(shape: &[usize], order: Option<&[usize]>) -> Self {
+        match order {
+            Some(order) => Self::ordered(shape, order.iter().copied()),
+            None => Self::contiguous(shape),
+        }
+    }
+
+    /// Whether the two differ only in their offsets, and in strides that are never taken.
+    #[inline]
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let strides = self.strides.iter().zip(&other.strides);
+        self.shape == other.shape && strides.zip(&self.shape).all(|((own, other), &size)| own == other || size <= 1)
+    }
+
     /// The size of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {

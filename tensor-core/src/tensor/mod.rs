@@ -152,7 +152,7 @@ impl Tensor {
     /// A row-major tensor over `buffer`, which must hold `shape`.
     pub(crate) fn over(buffer: Buffer, dtype: DType, shape: &[usize]) -> Self {
         let (buffer, layout) = (Arc::new(buffer), Layout::contiguous(shape));
-        Self { buffer, layout, dtype, device: Device::host(), is_new_view: false.into() }
+        Self { buffer, layout, dtype, device: Device::UNPLACED, is_new_view: false.into() }
     }
 
     /// Whether a kernel may write to it.

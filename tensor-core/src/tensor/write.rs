@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use crate::backend::dispatch;
 use crate::backend::memory::Memory;
 use crate::error::ensure;
-use crate::op::{Binary, Instr, Op, Program, Unary};
+use crate::op::{Binary, Instr, Op, Program};
 use crate::ops::checks::check_arithmetic;
 use crate::ops::{Arg, Argument, Axis, Inputs, Views};
 use crate::{DType, Element, Layout, Result, Tensor};
@@ -194,11 +194,6 @@ impl Tensor {
     pub fn apply_into(op: &Op, inputs: &[&Self], out: &mut Self) -> Result<()> {
         out.check_write_is_seen()?;
         dispatch::eager_into(op, inputs, out)
-    }
-
-    /// Writes `op` of this tensor to `out`.
-    pub fn unary_into(&self, op: Unary, out: &mut Self) -> Result<()> {
-        Self::apply_into(&Op::Map([Instr::Input(0), Instr::Unary(op, 0)].into_iter().collect()), &[self], out)
     }
 
     /// Writes `op` of this tensor and `other` to `out`.

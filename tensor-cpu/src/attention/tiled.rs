@@ -6,8 +6,9 @@
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
-use super::Attention;
-use crate::gemm::{Rows, Strip, Target, locate_rows, pack_panel};
+use super::{Attention, squash};
+use crate::gemm::{Rows, Strip, locate_rows, pack_panel};
+use crate::product::Target;
 use crate::runtime::{Machine, Scratch, part};
 use crate::simd::{Batch, Strided, Vector, copy_matrix, dispatch, math};
 
@@ -64,7 +65,7 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
         Panel { queries: own, width, q, out, peak, total }
     });
     let (k, v) = (call.k.at(item, head / call.group), call.v.at(item, head / call.group));
-    let mask = call.mask.map(|mask| mask.at(item, head));
+    let [mask, is_seen] = [call.mask, call.is_seen].map(|heads| heads.map(|heads| heads.at(item, head)));
 
     // SAFETY: each buffer was sized above for what is put in it, and the rest is the caller's contract.
     unsafe {
@@ -75,8 +76,13 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                 (V::load(panel.q.add(at)) * V::splat(call.scale)).store(panel.q.add(at));
             }
             panel.out.write_bytes(0, (call.width + 2) * panel.width);
-            // The lowest finite number, so that a block of `-inf` has weights of 0 rather than NaN.
-            (0..panel.width).for_each(|lane| panel.peak.add(lane).write(f32::MIN));
+            // The sink is the first score. The peak is finite, so that a block of `-inf` has weights of 0 rather than NaN.
+            let sink = call.sink(head);
+            let peak = sink.max(f32::MIN);
+            for lane in 0..panel.width {
+                panel.peak.add(lane).write(peak);
+                panel.total.add(lane).write(if call.sinks.is_some() { (sink - peak).exp() } else { 0.0 });
+            }
         }
         let (key_table, value_table) = (tables.ptr(), tables.ptr().add(block));
         locate_rows(values.ptr(), block as isize, 0..call.width, value_table);
@@ -111,8 +117,15 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                     upcoming: (panel.out, call.width * cols),
                 }
                 .run::<V>();
+                if let Some(cap) = call.soft_cap {
+                    squash::<V>(scores, count * cols, cap);
+                }
+                let corner = |matrix: Strided| matrix.at(panel.queries.start, keys.start);
                 if let Some(mask) = mask {
-                    panel.add_mask::<V>(mask.at(panel.queries.start, keys.start), count, scores, mask_block.ptr());
+                    panel.apply::<V>(corner(mask), 0.0, count, scores, mask_block.ptr(), V::add);
+                }
+                if let Some(is_seen) = is_seen {
+                    panel.apply::<V>(corner(is_seen), 1.0, count, scores, mask_block.ptr(), hide_unseen::<V>);
                 }
                 if call.causal {
                     panel.hide_future::<V>(call, keys, scores);
@@ -137,23 +150,35 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
 }
 
 impl Panel {
+    /// Replaces each score by `combine` of it and its element of `mask`, which changes nothing where that is `neutral`.
+    ///
+    /// # Safety
+    /// The mask must have a row of `keys` for each query of the panel. The scores and the buffer must hold `keys` rows.
     #[inline(always)]
-    unsafe fn add_mask<V: Vector>(&self, mask: Strided, keys: usize, scores: *mut f32, buffer: *mut f32) {
-        // SAFETY: the scores and the buffer hold `keys` rows.
+    unsafe fn apply<V: Vector>(
+        &self,
+        mask: Strided,
+        neutral: f32,
+        keys: usize,
+        scores: *mut f32,
+        buffer: *mut f32,
+        combine: impl Fn(V, V) -> V,
+    ) {
+        // SAFETY: the loops stay within `keys` rows of the panel's width.
         unsafe {
             if mask.row_stride == 0 {
                 for key in 0..keys {
-                    let addend = *mask.at(0, key).ptr;
-                    if addend != 0.0 {
+                    let element = *mask.at(0, key).ptr;
+                    if element != neutral {
                         for at in (key * self.width..(key + 1) * self.width).step_by(V::LANES) {
-                            (V::load(scores.add(at)) + V::splat(addend)).store(scores.add(at));
+                            combine(V::load(scores.add(at)), V::splat(element)).store(scores.add(at));
                         }
                     }
                 }
             } else {
                 pack_panel::<V, f32>(mask.transposed(), keys, self.queries.len(), self.width, buffer);
                 for at in (0..keys * self.width).step_by(V::LANES) {
-                    (V::load(scores.add(at)) + V::load(buffer.add(at))).store(scores.add(at));
+                    combine(V::load(scores.add(at)), V::load(buffer.add(at))).store(scores.add(at));
                 }
             }
         }
@@ -226,6 +251,11 @@ impl Panel {
             copy_matrix::<V, f32>(from, self.queries.len(), call.width, to.ptr.cast_mut(), to.row_stride);
         }
     }
+}
+
+#[inline(always)]
+fn hide_unseen<V: Vector>(score: V, is_seen: V) -> V {
+    V::select(is_seen.eq(V::zero()), V::splat(f32::NEG_INFINITY), score)
 }
 
 #[inline(always)]

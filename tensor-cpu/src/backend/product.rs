@@ -1,189 +1,204 @@
-//! Matrix products and convolutions with prepared weights, an epilogue, or both.
+//! Matrix products and convolutions of floats, with any epilogue. Constant weights are prepared once.
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-use tensor_core::backend::{ConstantOperand, Kernel, Operand};
-use tensor_core::op::{Axes, Conv, Op, Program};
-use tensor_core::{DType, Error, Result, Tensor};
+use tensor_core::backend::{ConstantOperand, Operand};
+use tensor_core::op::{Axes, Conv, Instr, Op, Parts, Precision};
+use tensor_core::{DType, Result, Tensor};
 
-use super::{prologue, views};
-use crate::conv::{Filter, Usage};
-use crate::gemm::{Packed, Sink};
-use crate::layout::{Floats, View, innermost};
-use crate::map::Epilogue;
-use crate::ops::{matmul, window};
-use crate::runtime::Machine;
+use super::classify::leaky_slope;
+use super::launch::Routine;
+use crate::conv::{FEW_CHANNELS, Filter, RawFilter, Usage, Windows};
+use crate::gemm::{Packed, batched};
+use crate::layout::{View, innermost};
+use crate::map::{self, Code, Epilogue, Floats, Lining};
+use crate::product::Sink;
+use crate::runtime::{Machine, Scratch};
 
-pub(super) struct ProductKernel {
-    machine: Machine,
-    weights: Option<Weights>,
-    epilogue: Option<Epilogue>,
-    /// The slope of a leaky ReLU that comes first.
-    prologue: Option<f32>,
+/// Its inputs are the left operand or the images, then the weights, then the epilogue's.
+pub(super) struct Product {
+    prologue: Option<Leaky>,
+    weights: Option<Prepared>,
+    epilogue: Epilogue,
+    /// Whether the epilogue only stores the sums.
+    is_bare: bool,
 }
 
-/// A constant second input, in the form that its kernel reads.
-pub(super) enum Weights {
+/// A leaky ReLU before a 1-D convolution.
+struct Leaky {
+    slope: f32,
+    code: Code,
+}
+
+/// Constant weights, in the form that their kernel reads.
+enum Prepared {
     Matrices(Arc<Packed>),
     Filter(Arc<Filter>),
 }
 
-/// The product in an op.
-fn head(op: &Op) -> &Op {
-    if let Op::Fused(stages) = op { &stages[usize::from(prologue::has_prologue(stages))].op } else { op }
+pub(super) struct Geometry {
+    lining: Lining,
+    /// For a convolution.
+    windows: Option<Windows>,
 }
 
-/// The axes of a product's output, outermost first.
-pub(crate) fn order(head: &Op, rank: usize) -> Axes {
-    innermost(if matches!(head, Op::Conv(_) | Op::ConvTranspose(_) | Op::IntConv(_)) { 1 } else { rank - 1 }, rank)
+/// The axes of a product's output, outermost first. The last runs along the columns of its sums.
+pub(super) fn order(core: &Op, rank: usize) -> Axes {
+    innermost(if matches!(core, Op::Conv(_) | Op::ConvTranspose(_) | Op::IntConv(_)) { 1 } else { rank - 1 }, rank)
 }
 
-impl ProductKernel {
-    pub fn new(machine: &Machine, op: &Op, operands: &[Operand]) -> Result<Self> {
-        let stages = if let Op::Fused(stages) = op { &stages[..] } else { &[] };
-        let epilogue = match stages.last().map(|stage| &stage.op) {
-            Some(Op::Map(program)) => Some(epilogue(program, operands[0].dtype, &operands[2..])?),
-            _ => None,
-        };
-        let weights = prepare(machine, head(op), &operands[0], &operands[1])?;
-        let mut prologue = None;
-        if let Some(Op::Map(program)) = stages.first().map(|stage| &stage.op) {
-            let fits = matches!(&weights, Some(Weights::Filter(filter)) if matches!(**filter, Filter::Winograd(_)));
-            let slope = prologue::slope(program).filter(|_| fits && operands[0].rank() == 3);
-            prologue =
-                Some(slope.ok_or_else(|| Error::Unsupported("this map cannot precede this convolution".into()))?);
-        }
-        Ok(Self { machine: machine.clone(), weights, epilogue, prologue })
-    }
+/// The axis that a convolution by these `weights` reads `x` along. One of a few channels takes any layout.
+pub(super) fn image_axis(conv: &Conv, x: &Operand, weights: &Operand) -> Option<usize> {
+    let is_stem = conv.groups == 1 && weights.size(1).is_none_or(|inputs| inputs < FEW_CHANNELS);
+    (x.dtype == DType::F32 && !is_stem).then_some(1)
 }
 
-/// Compiles a map whose inputs are a product of floats, and then `operands`.
-pub(super) fn epilogue(program: &Program, product: DType, operands: &[Operand]) -> Result<Epilogue> {
-    let mut dtypes: SmallVec<[DType; 16]> = [product].into_iter().chain(operands.iter().map(|x| x.dtype)).collect();
-    let output = program.result(&dtypes)?;
-    dtypes[0] = DType::F32;
-    Ok(Epilogue::new(program.instrs(), &dtypes, output))
+/// How constant weights `w` will be used on `x`.
+pub(super) fn usage(core: &Op, conv: &Conv, precision: Precision, x: &Operand, w: &Operand) -> Usage {
+    let size = (2..).zip(&conv.axes).try_fold([1, 1], |size, (axis, sweep)| {
+        Some([size[1], sweep.count(x.size(axis)?, w.size(axis)?).size().ok()?])
+    });
+    let (transposed, is_direct) = (matches!(core, Op::ConvTranspose(_)), precision == Precision::Direct);
+    Usage { transposed, keep: true, is_direct, images: x.size(0), size }
 }
 
-/// Prepares constant weights. With no `usage`, they are for an ordinary convolution of any size.
-pub(super) fn prepare_filter(
-    machine: &Machine,
-    conv: &Conv,
-    weights: ConstantOperand,
-    usage: Option<Usage>,
-) -> Result<Arc<Filter>> {
-    let usage = usage.unwrap_or(Usage { transposed: false, keep: true, images: None, size: None });
+pub(super) fn prepare_filter(machine: &Machine, conv: &Conv, w: ConstantOperand, usage: Usage) -> Result<Arc<Filter>> {
     let sweeps: Vec<_> = conv.axes.iter().map(|sweep| (sweep.stride, sweep.dilation)).collect();
-    // SAFETY: core has checked the weights against the op.
-    let prepare = |w: &Tensor| Ok(unsafe { window::prepare(machine, conv, View::input(w)?, usage) });
-    weights.packed((machine.isa.name(), usage, conv.groups, sweeps), prepare)
+    w.prepared((machine.isa.name(), usage, conv.groups, sweeps), |w: &Tensor| {
+        // SAFETY: core has checked the weights against the op, and the view is of the whole tensor.
+        unsafe { Filter::new(machine, &RawFilter::new(conv, View::input(w)?, usage.transposed), usage) }
+    })
 }
 
-fn prepare(machine: &Machine, op: &Op, x: &Operand, w: &Operand) -> Result<Option<Weights>> {
-    let Some(constant) = w.constant else { return Ok(None) };
-    let size = |from_end: usize| w.size(w.rank() - from_end).unwrap_or(0);
-    Ok(Some(match op {
-        Op::Conv(conv) | Op::ConvTranspose(conv) => {
-            let usage = usage(conv, matches!(op, Op::ConvTranspose(_)), x, w);
-            Weights::Filter(prepare_filter(machine, conv, constant, Some(usage))?)
-        }
-        _ if matmul::is_thin(size(2), size(1)) => return Ok(None),
-        _ => {
-            // SAFETY: the view is of a whole tensor.
-            let pack = |b: &Tensor| Ok(unsafe { matmul::pack(machine, View::input(b)?, true) });
-            Weights::Matrices(constant.packed(machine.isa.name(), pack)?)
-        }
-    }))
-}
-
-/// How constant weights `w` will be used.
-pub(super) fn usage(conv: &Conv, transposed: bool, x: &Operand, w: &Operand) -> Usage {
-    Usage { transposed, keep: true, images: x.size(0), size: output_size(conv, x, w) }
-}
-
-/// The last two sizes of a convolution's output, if they are the same on every run.
-fn output_size(conv: &Conv, x: &Operand, w: &Operand) -> Option<[usize; 2]> {
-    let mut size = [1, 1];
-    for (index, sweep) in conv.axes.iter().enumerate() {
-        size = [size[1], sweep.count(x.size(index + 2)?, w.size(index + 2)?).size().ok()?];
+impl Product {
+    /// For any product of `f32` that has no other stage, and no constant weights.
+    pub fn bare() -> Self {
+        let epilogue = Epilogue::new(&[Instr::Input(0)], &[DType::F32], DType::F32);
+        Self { prologue: None, weights: None, epilogue, is_bare: true }
     }
-    Some(size)
-}
 
-impl Kernel for ProductKernel {
-    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        let (machine, head, weights) = (&self.machine, head(op), self.weights.as_ref());
-        let views = views(inputs, outputs)?;
-        let (inputs, out) = (&views[..inputs.len()], views[inputs.len()]);
-        // SAFETY: core has checked the operands against the op, and laid the output out as `order` asks.
+    pub fn new(machine: &Machine, parts: &Parts<Operand>) -> Result<Self> {
+        let x = &parts.prologue.map_or(parts.operands, |(_, own)| own)[0];
+        let w = &parts.operands[parts.operands.len() - 1];
+        let prologue = parts.prologue.zip(leaky_slope(parts)).map(|((program, _), slope)| Leaky {
+            slope,
+            code: Code::new(program.instrs(), |_| DType::F32, 1, DType::F32, None),
+        });
+        let (program, others) = parts.epilogue.unzip();
+        let epilogue = Epilogue::after_floats(program, x.dtype, others.unwrap_or_default().iter().map(|x| x.dtype))?;
+
+        let size = |from_end: usize| w.size(w.rank() - from_end).unwrap_or(0);
+        let weights = match (parts.core, w.constant) {
+            (_, None) => None,
+            (Op::Conv(conv) | Op::ConvTranspose(conv), Some(constant)) => {
+                let usage = usage(parts.core, conv, parts.precision, x, w);
+                Some(Prepared::Filter(prepare_filter(machine, conv, constant, usage)?))
+            }
+            _ if batched::is_thin(size(2), size(1)) => None,
+            (_, Some(constant)) => {
+                // SAFETY: the view is of a whole tensor of floats.
+                let pack = |b: &Tensor| unsafe { batched::pack(machine, View::input(b)?, true) };
+                Some(Prepared::Matrices(constant.prepared(machine.isa.name(), pack)?))
+            }
+        };
+        Ok(Self { prologue, weights, epilogue, is_bare: program.is_none() })
+    }
+
+    /// # Safety
+    /// The images and the sink must be valid and fit the windows, and so must `w` unless the weights are prepared.
+    unsafe fn convolve(
+        &self,
+        machine: &Machine,
+        op: &Op,
+        conv: &Conv,
+        mut windows: Windows,
+        [x, w]: [View; 2],
+        sink: &Sink,
+    ) -> Result<()> {
+        let for_this_call;
+        let filter = if let Some(Prepared::Filter(filter)) = &self.weights {
+            &**filter
+        } else {
+            let usage = Usage {
+                transposed: matches!(op.core(), Op::ConvTranspose(_)),
+                keep: false,
+                is_direct: matches!(op, Op::Fused(fused) if fused.precision == Precision::Direct),
+                images: Some(windows.images),
+                size: Some(windows.axes.iter().fold([1, 1], |size, axis| [size[1], axis.output])),
+            };
+            // SAFETY: `w` is valid, since it was not prepared.
+            for_this_call = unsafe { Filter::new(machine, &RawFilter::new(conv, w, usage.transposed), usage) }?;
+            &for_this_call
+        };
+        let suits = x.is_unit(1) || filter.takes_any_layout(&windows);
+        let x = Floats::input(machine, x, suits, || innermost(1, x.rank()));
+        let x = x.view();
+        windows.read_from(x.floats(), x.strides);
+        // SAFETY: the windows lie over `f32` images in a layout that the filter takes. The activated copy holds them all.
         unsafe {
-            let produce = |sink: &Sink| produce(machine, head, weights, self.prologue, inputs, out.shape, sink);
-            match &self.epilogue {
-                Some(epilogue) => {
-                    epilogue.bind(machine.isa, &inputs[2..], out, &order(head, out.rank())).with_sink(produce)
+            match (&self.prologue, filter) {
+                (None, _) => filter.convolve(machine, &windows, sink),
+                (Some(leaky), Filter::Winograd(filter)) => filter.convolve(machine, &windows, Some(leaky.slope), sink),
+                (Some(leaky), _) => {
+                    let (channels, len, activated) = (x.shape[1], x.shape[2], Scratch::<f32>::new(x.len()));
+                    let strides = [channels * len, 1, channels].map(|stride| stride as isize);
+                    map::run(machine, &leaky.code, &[x, View { ptr: activated.ptr().cast(), strides: &strides, ..x }]);
+                    windows.read_from(activated.ptr(), &strides);
+                    filter.convolve(machine, &windows, sink);
                 }
-                None if self.prologue.is_some() => produce(&Sink::plain(out.floats(), out.shape[1])),
-                None => run_plain(machine, head, weights, inputs, out),
             }
         }
         Ok(())
     }
+}
 
-    fn order(&self, op: &Op, _: &[&Tensor], shape: &[usize]) -> Option<Axes> {
-        Some(order(head(op), shape.len()))
+impl Routine for Product {
+    type Setup = Geometry;
+    const WRITES_ANYWHERE: bool = true;
+
+    fn set_up(&self, op: &Op, views: &[View]) -> Result<Geometry> {
+        let (x, w, others, out) = (views[0], views[1], &views[2..views.len() - 1], views[views.len() - 1]);
+        let windows = match op.core() {
+            Op::Conv(conv) | Op::ConvTranspose(conv) => {
+                Some(Windows::over(x, w.shape[2..].iter().copied().zip(&conv.axes), out.shape))
+            }
+            _ => None,
+        };
+        Ok(Geometry { lining: self.epilogue.line_up(others, out, &order(op.core(), out.rank())), windows })
+    }
+
+    unsafe fn launch(&self, machine: &Machine, op: &Op, geometry: &Geometry, views: &[View]) -> Result<()> {
+        let (x, w, others, out) = (views[0], views[1], &views[2..views.len() - 1], views[views.len() - 1]);
+        let packed = if let Some(Prepared::Matrices(packed)) = &self.weights { Some(&**packed) } else { None };
+        // SAFETY: the views fit the op and the geometry, and `w` is read only if it was not prepared.
+        unsafe {
+            if self.is_bare && self.weights.is_none() && batched::try_small(machine, x, w, out) {
+                return Ok(());
+            }
+            let epilogue = self.epilogue.with(&geometry.lining, machine.isa, others, out);
+            epilogue.with_sink(|sink| match (op.core(), &geometry.windows) {
+                (Op::Conv(conv) | Op::ConvTranspose(conv), Some(windows)) => {
+                    self.convolve(machine, op, conv, windows.clone(), [x, w], sink)
+                }
+                _ => batched::multiply(machine, x, w, packed, out.shape, sink),
+            })
+        }
+    }
+
+    fn order(&self, op: &Op, rank: usize) -> Option<Axes> {
+        matches!(op.core(), Op::Conv(_) | Op::ConvTranspose(_)).then(|| innermost(1, rank))
+    }
+
+    fn reads_along(&self, op: &Op, operands: &[Operand], input: usize) -> Option<usize> {
+        match (op.core(), input) {
+            (Op::Conv(conv), 0) => image_axis(conv, &operands[0], &operands[1]),
+            (Op::ConvTranspose(_), 0) if operands[0].dtype == DType::F32 => Some(1),
+            (Op::MatMul, 0) if operands[0].dtype == DType::F32 => Some(operands[0].rank() - 1),
+            _ => None,
+        }
     }
 
     fn absorbs(&self, input: usize) -> bool {
         input == 1 && self.weights.is_some()
-    }
-}
-
-/// Runs a product that has no epilogue.
-///
-/// # Safety
-/// The views must be checked operands of `op`, with the output laid out as [`order`] says.
-pub(super) unsafe fn run_plain(machine: &Machine, op: &Op, weights: Option<&Weights>, inputs: &[View], out: View) {
-    let (result, cols) = (Floats::output(out), out.shape[if matches!(op, Op::MatMul) { out.rank() - 1 } else { 1 }]);
-    // SAFETY: the caller's contract.
-    unsafe {
-        produce(machine, op, weights, None, inputs, out.shape, &Sink::plain(result.view().floats(), cols));
-        result.write_back(machine);
-    }
-}
-
-unsafe fn produce(
-    machine: &Machine,
-    op: &Op,
-    weights: Option<&Weights>,
-    prologue: Option<f32>,
-    inputs: &[View],
-    shape: &[usize],
-    sink: &Sink,
-) {
-    let (x, w) = (inputs[0], inputs[1]);
-    // SAFETY: the caller's contract; `w` is read only if it was not prepared.
-    unsafe {
-        match (op, weights) {
-            (Op::Conv(conv) | Op::ConvTranspose(conv), Some(Weights::Filter(filter))) => {
-                window::with_windows(machine, conv, filter, x, w.shape, shape, |windows| match &**filter {
-                    Filter::Winograd(filter) => filter.convolve(machine, windows, prologue, sink),
-                    filter => filter.convolve(machine, windows, sink),
-                });
-            }
-            (Op::Conv(conv) | Op::ConvTranspose(conv), _) => {
-                let size = shape[2..].iter().fold([1, 1], |size, &next| [size[1], next]);
-                let usage = Usage {
-                    transposed: !matches!(op, Op::Conv(_)),
-                    keep: false,
-                    images: Some(shape[0]),
-                    size: Some(size),
-                };
-                let filter = window::prepare(machine, conv, w, usage);
-                window::with_windows(machine, conv, &filter, x, w.shape, shape, |x| filter.convolve(machine, x, sink));
-            }
-            (_, Some(Weights::Matrices(packed))) => matmul::multiply(machine, x, w, Some(packed), shape, sink),
-            _ => matmul::multiply(machine, x, w, None, shape, sink),
-        }
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use super::direct::Lines;
 use super::{Axis, Windows};
-use crate::gemm::{Region, Rows, Sink, Target};
+use crate::gemm::Rows;
+use crate::product::{Region, Sink, Target};
 use crate::runtime::{Machine, Scratch};
 use crate::simd::{Isa, MAX_LANES, Vector, dispatch};
 

@@ -1,8 +1,11 @@
 //! Convolution as a product of windows and filters, with no copy of the windows made.
 
-use super::{Axis, Weights, Windows, depthwise};
-use crate::gemm::{Packed, Place, Product, Right, Sink, Storage, THIN};
-use crate::runtime::{Machine, Scratch, Shared};
+use tensor_core::Result;
+
+use super::{Axis, RawFilter, Windows, depthwise};
+use crate::gemm::{Packed, Place, Product, Right, THIN};
+use crate::product::Sink;
+use crate::runtime::{Machine, Scratch, Shared, Storage};
 use crate::simd::{MAX_LANES, Strided};
 
 /// With fewer channels than this, a tap is too short a segment, and those along a line are joined.
@@ -35,14 +38,14 @@ pub(super) struct Lines<'a> {
 impl Direct {
     /// # Safety
     /// The weights must be valid.
-    pub unsafe fn new(machine: &Machine, weights: &Weights, keep: bool) -> Self {
-        let &Weights { groups, inputs, outputs, .. } = weights;
+    pub unsafe fn new(machine: &Machine, weights: &RawFilter, keep: bool) -> Result<Self> {
+        let &RawFilter { groups, inputs, outputs, .. } = weights;
         let taps = weights.tap_count();
         // SAFETY: each index is within the weights' sizes and the storage's.
         let form = unsafe {
             if inputs == 1 && outputs == 1 {
                 let pitch = groups.next_multiple_of(MAX_LANES);
-                let storage = Storage::new(taps * pitch * 4, keep);
+                let storage = Storage::new::<f32>(machine, taps.saturating_mul(pitch), keep)?;
                 for tap in 0..taps {
                     let offset = weights.tap_offset(tap);
                     for group in 0..pitch {
@@ -52,7 +55,7 @@ impl Direct {
                 }
                 Form::Depthwise(storage)
             } else if outputs <= THIN && inputs >= FEW_CHANNELS {
-                let storage = Storage::new(groups * outputs * taps * inputs * 4, keep);
+                let storage = Storage::new::<f32>(machine, groups * outputs * taps * inputs, keep)?;
                 for row in 0..groups * outputs * taps {
                     let (filter, offset) = (row / taps, weights.tap_offset(row % taps));
                     for input in 0..inputs {
@@ -62,10 +65,10 @@ impl Direct {
                 }
                 Form::Vectors(storage)
             } else {
-                Form::Panels(weights.as_matrices(|source| Packed::new(machine, source, keep)))
+                Form::Panels(weights.as_matrices(|source| Packed::new(machine, source, keep))?)
             }
         };
-        Self { groups, inputs, outputs, form }
+        Ok(Self { groups, inputs, outputs, form })
     }
 
     /// Whether this convolution reads images with any channel pitch.

@@ -4,10 +4,11 @@
 //! the stride, a *phase*, all use the same evenly spaced taps, so no multiplication by an inserted zero is ever made.
 
 use smallvec::SmallVec;
+use tensor_core::Result;
 
 use super::direct::{Direct, Lines};
-use super::{Axis, Taps, Weights, Windows};
-use crate::gemm::Sink;
+use super::{Axis, RawFilter, Taps, Windows};
+use crate::product::Sink;
 use crate::runtime::Machine;
 
 /// Filters split into the sets of taps that phases use.
@@ -28,7 +29,7 @@ fn tap_step(stride: usize, dilation: usize) -> usize {
 impl Transposed {
     /// # Safety
     /// The weights must be valid.
-    pub unsafe fn new(machine: &Machine, weights: &Weights, keep: bool) -> Self {
+    pub unsafe fn new(machine: &Machine, weights: &RawFilter, keep: bool) -> Result<Self> {
         let choices = |taps: &Taps| tap_step(taps.stride, taps.dilation).min(taps.count);
         let count: usize = weights.taps.iter().map(choices).product();
         let set = |mut index: usize| {
@@ -47,7 +48,7 @@ impl Transposed {
             // SAFETY: the set is part of the weights.
             unsafe { Direct::new(machine, &set, keep) }
         };
-        Self { sets: (0..=count).map(set).collect() }
+        Ok(Self { sets: (0..=count).map(set).collect::<Result<_>>()? })
     }
 
     /// Each axis of `whole` gives the sizes, stride and dilation of the transposed convolution, and `start` is minus

@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use tensor_core::op::Sweep;
+
+use crate::layout::View;
 
 /// One spatial axis. Tap `t` of output `o` lies at input `start + o * stride + t * dilation`.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +43,26 @@ pub(crate) struct Windows<T = f32> {
 
 // SAFETY: the images are only read.
 unsafe impl<T> Sync for Windows<T> {}
+// SAFETY: as above.
+unsafe impl<T> Send for Windows<T> {}
+
+impl Windows {
+    /// The windows of these sizes and sweeps over `x` that give an output of `shape`.
+    pub fn over<'a>(x: View, axes: impl Iterator<Item = (usize, &'a Sweep)>, shape: &[usize]) -> Self {
+        let axis = |(index, (taps, sweep)): (usize, (usize, &Sweep))| Axis {
+            input: x.shape[index + 2],
+            output: shape[index + 2],
+            taps,
+            // Core has worked the padding out by the time there are views.
+            start: -sweep.pad_before.known().unwrap_or(0) as isize,
+            stride: sweep.stride,
+            dilation: sweep.dilation as isize,
+            pitch: x.strides[index + 2],
+        };
+        let axes = axes.enumerate().map(axis).collect();
+        Self { ptr: x.floats(), images: x.shape[0], image_pitch: x.strides[0], channel_pitch: x.strides[1], axes }
+    }
+}
 
 impl<T> Windows<T> {
     /// The same windows over elements of another type, which the pitches then count.

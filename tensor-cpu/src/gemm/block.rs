@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::{Float, Panels, Rows, Strip, Target, pack::pack_panels, thin};
+use super::{Float, Panels, Rows, Strip, pack::pack_panels, thin};
+use crate::product::Target;
 use crate::runtime::{Scratch, part};
 use crate::simd::{Isa, Strided, Vector, dispatch};
 

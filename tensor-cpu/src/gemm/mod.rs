@@ -1,19 +1,20 @@
-//! Matrix products in `f32`, which convolution and attention are built on too. This file cuts a product into tasks.
+//! Matrix products in `f32`, which convolution and attention are built on too. This file is their micro-kernel.
 
+pub(crate) mod batched;
 mod block;
 mod pack;
-mod sink;
 mod strip;
 mod thin;
+pub(crate) mod wide;
 
 use std::ops::Range;
 
 pub(crate) use self::block::{Right, multiply_block};
-pub(crate) use self::pack::{Float, Packed, Panels, Storage, Unpacked, pack_panel};
-pub(crate) use self::sink::{Activation, Finish, Region, Sink, Target};
+pub(crate) use self::pack::{Float, Packed, Panels, Unpacked, pack_panel};
 pub(crate) use self::strip::{Rows, Strip, TILE_ROWS};
 pub(crate) use self::thin::{dots, weighted_rows};
-use crate::runtime::{Machine, Scratch, TASKS_PER_THREAD, part};
+use crate::product::{Block, Blocking, MicroKernel, Region, Sink, Size, Target, drive};
+use crate::runtime::{Machine, Scratch, TASKS_PER_THREAD};
 use crate::simd::Isa;
 
 /// With at most this many rows or columns, an unpacked operand is not worth packing.
@@ -24,6 +25,15 @@ const BLOCK_ROWS: usize = 256;
 const LEFT_BLOCK: usize = 150 << 10;
 /// The results of a task, which the rest of the epilogue should find in L2: 128 KiB.
 const REGION: usize = 32 << 10;
+
+/// The multiply-adds of whole vectors that a core does in a cycle.
+const VECTORS_PER_CYCLE: usize = 2;
+/// Fetching the right operand costs about as much as this many more rows, and storing a result as this many more terms.
+const OVERHEAD: usize = 4;
+/// Up to this many rows are cut anywhere, since whole register tiles would leave threads without work.
+const FEW_ROWS: usize = 4 * TILE_ROWS;
+/// The columns whose dot products with one row are taken together.
+const DOT_GROUP: usize = 8;
 
 /// Where one matrix of a batch goes in the sink: its first row and column, and the step between its rows.
 #[derive(Clone, Copy)]
@@ -57,104 +67,100 @@ impl Product<'_> {
     /// # Safety
     /// The operands must be valid at the stated sizes, and the places must be disjoint parts of the sink.
     pub unsafe fn run(&self, machine: &Machine, sink: &Sink) {
-        let Self { batch, rows, cols, .. } = *self;
-        if batch * rows * cols == 0 {
-            return;
-        }
-        let (isa, depth) = (machine.isa, self.segments * self.len);
-        // Two multiply-adds a cycle, and a few rows cost as much as it takes to fetch the right operand.
-        let cycles = (batch * (rows + 4) * cols.div_ceil(isa.lanes())).saturating_mul(depth + 4) / 2;
-        let threads = machine.threads_for(cycles);
+        // SAFETY: the caller vouches for the operands and the sink.
+        unsafe { drive(machine, &Multiplication { product: self, isa: machine.isa, sink }) }
+    }
+}
 
-        let row_unit = if rows > 4 * TILE_ROWS { TILE_ROWS } else { 1 };
-        let row_units = rows.div_ceil(row_unit);
-        let mut row_blocks = rows.div_ceil(Self::block_rows(depth));
-        let col_unit = isa.panel() * if rows <= THIN { thin::STREAMS } else { 1 };
-        let col_units = cols.div_ceil(col_unit);
-        let region_cols = REGION / rows.div_ceil(row_blocks);
-        let mut col_blocks = cols.div_ceil(region_cols.max(col_unit));
-        if threads > 1 {
-            // Each cut of the columns shortens the runs in which a row-major operand is read: by a quarter of the speed
-            // at eight cuts on Zen 3, when memory is the limit.
-            let tasks = match (self.right)(0) {
-                Right::Strided(right) if right.col_stride == 1 && rows <= THIN => 1,
-                Right::Strided(right) if right.col_stride == 1 && rows <= cols && row_blocks == 1 => 2,
-                _ => TASKS_PER_THREAD,
-            };
-            // Cutting rows has each thread read all of the right operand, and cutting columns all of the left.
-            let wanted = (threads * tasks).div_ceil(batch);
-            if rows > cols || col_units < threads {
-                let most = (rows / (4 * TILE_ROWS)).max(threads).min(row_units);
-                row_blocks = row_blocks.max(wanted.div_ceil(col_blocks).min(most));
-                row_blocks = row_blocks.next_multiple_of(threads).min(row_units);
-            }
-            col_blocks = col_blocks.max(wanted.div_ceil(row_blocks));
-            if !(batch * row_blocks).is_multiple_of(threads) {
-                col_blocks = col_blocks.next_multiple_of(threads);
-            }
-        }
-        let col_blocks = col_blocks.min(col_units);
-        let rows_outermost = rows > cols;
+/// A product on its way to a sink.
+struct Multiplication<'a> {
+    product: &'a Product<'a>,
+    isa: Isa,
+    sink: &'a Sink<'a>,
+}
 
-        machine.parallel_for(batch * row_blocks * col_blocks, cycles, &|task| {
-            let (matrix, task) = (task / (row_blocks * col_blocks), task % (row_blocks * col_blocks));
-            let (row_block, col_block) = if rows_outermost {
-                (task / col_blocks, task % col_blocks)
-            } else {
-                (task % row_blocks, task / row_blocks)
-            };
-            let scale = |units: Range<usize>, unit: usize, end: usize| units.start * unit..end.min(units.end * unit);
-            let rows = scale(part(row_units, row_blocks, row_block), row_unit, rows);
-            let cols = scale(part(col_units, col_blocks, col_block), col_unit, cols);
-            // SAFETY: the blocks of different tasks are disjoint.
-            unsafe { self.run_block(isa, matrix, rows, cols, sink) };
-        });
+impl MicroKernel for Multiplication<'_> {
+    fn size(&self) -> Size {
+        let &Product { batch, rows, cols, segments, len, .. } = self.product;
+        let vectors = batch * (rows + OVERHEAD) * cols.div_ceil(self.isa.lanes());
+        Size {
+            matrices: batch,
+            rows,
+            cols,
+            cycles: vectors.saturating_mul(segments * len + OVERHEAD) / VECTORS_PER_CYCLE,
+        }
     }
 
-    unsafe fn run_block(&self, isa: Isa, matrix: usize, rows: Range<usize>, cols: Range<usize>, sink: &Sink) {
-        let table = Scratch::new(rows.len() * self.segments.max(1));
-        (self.left)(matrix, rows.clone(), table.ptr());
-        let left = Rows::new(table.ptr(), rows.len(), self.segments, self.len);
-        let Place { row, step, col } = (self.place)(matrix);
+    fn blocking(&self) -> Blocking {
+        let &Product { rows, cols, segments, len, right, .. } = self.product;
+        let (row_unit, block_rows) = (if rows > FEW_ROWS { TILE_ROWS } else { 1 }, Product::block_rows(segments * len));
+        // Each cut of the columns shortens the runs in which a row-major operand is read: by a quarter of the speed
+        // at eight cuts on Zen 3, when memory is the limit.
+        let blocks_per_thread = match right(0) {
+            Right::Strided(right) if right.col_stride == 1 && rows <= THIN => 1,
+            Right::Strided(right) if right.col_stride == 1 && rows <= cols.min(block_rows) => 2,
+            _ => TASKS_PER_THREAD,
+        };
+        Blocking {
+            row_unit,
+            max_rows: block_rows.next_multiple_of(row_unit),
+            col_unit: self.isa.panel() * if rows <= THIN { thin::STREAMS } else { 1 },
+            max_results: REGION,
+            blocks_per_thread,
+        }
+    }
+
+    unsafe fn compute(&self, Block { matrix, rows, cols }: Block) {
+        let Self { product, isa, sink } = *self;
+        let table = Scratch::new(rows.len() * product.segments.max(1));
+        (product.left)(matrix, rows.clone(), table.ptr());
+        let left = Rows::new(table.ptr(), rows.len(), product.segments, product.len);
+        let Place { row, step, col } = (product.place)(matrix);
         let row = row + rows.start * step;
-        let target = sink.target.at(row, col).step_by(step);
-        let few_rows = self.rows <= THIN && self.segments == 1;
-        // SAFETY: each branch computes this block from operands in the layout that it checks for.
+        let (right, target) = ((product.right)(matrix), sink.target.at(row, col).step_by(step));
+        // SAFETY: `left` has the block's rows, and the target starts at its first row.
         unsafe {
-            let raw = match (self.right)(matrix) {
-                Right::Strided(right) if few_rows && right.row_stride == 1 => {
-                    let columns = Scratch::<*const f32>::new(cols.len());
-                    cols.clone().enumerate().for_each(|(i, col)| columns.ptr().add(i).write(right.at(0, col).ptr));
-                    for first in (0..cols.len()).step_by(8) {
-                        let columns = Rows::new(columns.ptr().add(first), 8.min(cols.len() - first), 1, self.len);
-                        for i in 0..left.count {
-                            dots(isa, &columns, *left.table.add(i), target.at(i, cols.start + first).ptr, 1);
-                        }
-                    }
-                    true
-                }
-                Right::Strided(right) if self.cols <= THIN && right.row_stride == 1 => {
-                    cols.clone()
-                        .for_each(|col| dots(isa, &left, right.at(0, col).ptr, target.ptr.add(col), target.stride));
-                    true
-                }
-                Right::Strided(right) if few_rows && right.col_stride == 1 => {
-                    for i in 0..left.count {
-                        let to = target.at(i, cols.start).ptr;
-                        weighted_rows(isa, *left.table.add(i), right.at(0, cols.start), self.len, cols.len(), to);
-                    }
-                    true
-                }
-                right => {
-                    multiply_block(isa, &left, right, cols.clone(), &target);
-                    false
-                }
-            };
-            if raw {
+            if self.multiply_thin(&left, right, cols.clone(), &target) {
                 target.at(0, cols.start).finish_in_place(isa, rows.len(), cols.len());
+            } else {
+                multiply_block(isa, &left, right, cols.clone(), &target);
             }
         }
         sink.stored(Region { row, rows: rows.len(), step, cols: col + cols.start..col + cols.end });
+    }
+}
+
+impl Multiplication<'_> {
+    /// Stores a block's raw sums without packing the right operand, if the product is thin enough. Says whether it was.
+    ///
+    /// # Safety
+    /// As for [`multiply_block`].
+    unsafe fn multiply_thin(&self, left: &Rows, right: Right, cols: Range<usize>, target: &Target) -> bool {
+        let (Right::Strided(right), &Self { product, isa, .. }) = (right, self) else { return false };
+        let has_few_rows = product.rows <= THIN && product.segments == 1;
+        // SAFETY: each branch reads the right operand along the axis that it has found to be contiguous.
+        unsafe {
+            if has_few_rows && right.row_stride == 1 {
+                let columns = Scratch::<*const f32>::new(cols.len());
+                locate_rows(right.ptr, right.col_stride, cols.clone(), columns.ptr());
+                for first in (0..cols.len()).step_by(DOT_GROUP) {
+                    let group = Rows::new(columns.ptr().add(first), DOT_GROUP.min(cols.len() - first), 1, product.len);
+                    for row in 0..left.count {
+                        dots(isa, &group, *left.table.add(row), target.at(row, cols.start + first).ptr, 1);
+                    }
+                }
+            } else if product.cols <= THIN && right.row_stride == 1 {
+                cols.for_each(|col| dots(isa, left, right.at(0, col).ptr, target.ptr.add(col), target.stride));
+            } else if has_few_rows && right.col_stride == 1 {
+                for row in 0..left.count {
+                    let to = target.at(row, cols.start).ptr;
+                    weighted_rows(isa, *left.table.add(row), right.at(0, cols.start), product.len, cols.len(), to);
+                }
+            } else {
+                return false;
+            }
+        }
+        true
     }
 }
 

@@ -6,8 +6,9 @@
 use std::ops::Range;
 
 use half::{bf16, f16};
+use tensor_core::{DType, Result};
 
-use crate::runtime::{Machine, Scratch, Shared, Weights};
+use crate::runtime::{Machine, Shared, Storage};
 use crate::simd::{Isa, Strided, Vector, copy_matrix, dispatch};
 
 /// The element types that stay as they are when packed.
@@ -19,6 +20,15 @@ pub(crate) enum Float {
 }
 
 impl Float {
+    /// The packed form of a type that [`is_float`](crate::layout::is_float).
+    pub fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::BF16,
+            _ => Self::F32,
+        }
+    }
+
     pub fn bytes(self) -> usize {
         if self == Self::F32 { 4 } else { 2 }
     }
@@ -61,26 +71,6 @@ impl Panels {
     }
 }
 
-/// Memory that outlives a call if it is for a constant, and is borrowed from the thread if not.
-pub(crate) enum Storage {
-    Kept(Weights),
-    Borrowed(Scratch<u8>),
-}
-
-impl Storage {
-    pub fn new(bytes: usize, keep: bool) -> Self {
-        if keep { Self::Kept(Weights::new::<u8>(bytes)) } else { Self::Borrowed(Scratch::new(bytes)) }
-    }
-
-    #[inline]
-    pub fn ptr<T>(&self) -> *mut T {
-        match self {
-            Self::Kept(weights) => weights.ptr(),
-            Self::Borrowed(scratch) => scratch.ptr().cast(),
-        }
-    }
-}
-
 /// Matrices to pack, whose rows come in segments like those of [`Rows`](super::Rows).
 pub(crate) struct Unpacked<'a> {
     pub float: Float,
@@ -100,7 +90,7 @@ impl Unpacked<'_> {
     ///
     /// # Safety
     /// The source must be valid there, and the panels must exist.
-    pub unsafe fn pack_segment(
+    unsafe fn pack_segment(
         &self,
         isa: Isa,
         [matrix, segment]: [usize; 2],
@@ -195,12 +185,17 @@ impl Packed {
     ///
     /// # Safety
     /// The source must be valid at its stated size.
-    pub unsafe fn new(machine: &Machine, source: &Unpacked, keep: bool) -> Self {
+    pub unsafe fn new(machine: &Machine, source: &Unpacked, keep: bool) -> Result<Self> {
         let &Unpacked { float, matrices, segments, len, cols, .. } = source;
         let (isa, depth) = (machine.isa, segments * len);
         let (lanes, panel) = (isa.lanes(), isa.panel());
-        let matrix_bytes = depth * cols.next_multiple_of(lanes) * float.bytes();
-        let packed = Self { storage: Storage::new(matrices * matrix_bytes, keep), float, depth, matrix_bytes };
+        let matrix_bytes = depth.saturating_mul(cols.next_multiple_of(lanes) * float.bytes());
+        let packed = Self {
+            storage: Storage::new::<u8>(machine, matrices.saturating_mul(matrix_bytes), keep)?,
+            float,
+            depth,
+            matrix_bytes,
+        };
 
         let cycles = matrices * matrix_bytes / 4;
         let tasks = (matrix_bytes / TASK_BYTES).max(machine.threads_for(cycles).div_ceil(matrices.max(1)));
@@ -228,7 +223,7 @@ impl Packed {
                 }
             }
         });
-        packed
+        Ok(packed)
     }
 
     #[inline]

@@ -3,7 +3,8 @@
 //! The left operand is never packed. It is a table of row pointers, one set per *segment* of the inner dimension, so
 //! the same kernel multiplies matrices (one segment) and convolves (a segment per filter tap).
 
-use super::{Target, pack_panel};
+use super::pack_panel;
+use crate::product::Target;
 use crate::runtime::Scratch;
 use crate::simd::{LINE, Strided, Vector, prefetch, prefetch_near};
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
-use super::{Float, Panels, Rows, Target};
+use super::{Float, Panels, Rows};
+use crate::product::Target;
 use crate::simd::{Isa, Strided, Vector, Widen, dispatch};
 
 /// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one:

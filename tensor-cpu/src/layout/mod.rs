@@ -1,17 +1,20 @@
-//! Tensors as kernels see them: a pointer with sizes and strides, converted when a kernel needs another form.
+//! Tensors as kernels see them: a pointer with sizes and strides.
 
 mod space;
 
-use smallvec::SmallVec;
+use std::ops::RangeInclusive;
+
 use tensor_core::op::Axes;
 use tensor_core::{DType, Layout, Result, Tensor};
 
 pub(crate) use self::space::{Space, Strides};
-use crate::map;
-use crate::runtime::{Machine, Scratch};
 use crate::simd::Strided;
 
-/// Elements in host memory. Whoever holds a view keeps its memory alive, and writes only through an output's.
+/// Elements in host memory.
+///
+/// A view is *valid* if, for as long as it is used, each index within `shape` leads through `strides` to an element of
+/// `dtype` that nothing else writes. An output's view also gives each index an element of its own, which nothing else reads.
+/// The views of the tensors that core hands to a kernel are valid; debug builds check that they lie within their buffers.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     /// The element at index 0 of every axis.
@@ -27,21 +30,38 @@ unsafe impl Sync for View<'_> {}
 impl<'a> View<'a> {
     #[inline(always)]
     pub fn input(tensor: &'a Tensor) -> Result<Self> {
-        let start = tensor.raw::<u8>()?.as_ptr().cast_mut();
-        Ok(Self::new(start, tensor.dtype(), tensor.layout()))
+        Ok(Self::within(tensor.as_ptr()?.cast_mut(), tensor))
     }
 
     #[inline(always)]
     pub fn output(tensor: &'a mut Tensor) -> Result<Self> {
-        let dtype = tensor.dtype();
-        let (bytes, layout) = tensor.raw_mut::<u8>()?;
-        Ok(Self::new(bytes.as_mut_ptr(), dtype, layout))
+        Ok(Self::within(tensor.as_mut_ptr()?, tensor))
     }
 
     #[inline]
-    fn new(buffer: *mut u8, dtype: DType, layout: &'a Layout) -> Self {
-        let ptr = buffer.wrapping_add(layout.offset() * dtype.size());
-        Self { ptr, dtype, shape: layout.shape(), strides: layout.strides() }
+    fn within(buffer: *mut u8, tensor: &'a Tensor) -> Self {
+        let (dtype, offset) = (tensor.dtype(), tensor.layout().offset());
+        let view = Self { ptr: buffer.wrapping_add(offset * dtype.size()), ..Self::outline(dtype, tensor.layout()) };
+        if cfg!(debug_assertions) && view.len() > 0 {
+            let (reach, room) = (view.reach(), (tensor.buffer().capacity() / dtype.size()) as isize);
+            let is_inside = offset as isize + reach.start() >= 0 && offset as isize + reach.end() < room;
+            assert!(is_inside, "{:?} leaves its buffer of {room} elements", tensor.layout());
+            assert!(view.ptr.addr().is_multiple_of(dtype.size().min(8)), "the elements of {tensor:?} are misaligned");
+        }
+        view
+    }
+
+    /// A view with no elements behind it, to work out a kernel's geometry from.
+    #[inline]
+    pub fn outline(dtype: DType, layout: &'a Layout) -> Self {
+        Self { ptr: std::ptr::null_mut(), dtype, shape: layout.shape(), strides: layout.strides() }
+    }
+
+    /// The offsets of the lowest and the highest element. An empty axis counts as having one.
+    fn reach(&self) -> RangeInclusive<isize> {
+        let spans =
+            self.shape.iter().zip(self.strides).map(|(&size, &stride)| size.saturating_sub(1) as isize * stride);
+        spans.clone().map(|span| span.min(0)).sum()..=spans.map(|span| span.max(0)).sum()
     }
 
     #[inline]
@@ -59,9 +79,14 @@ impl<'a> View<'a> {
         self.ptr.cast()
     }
 
-    /// The address `offset` elements on.
+    /// The address of the element that lies `offset` elements on.
     #[inline]
     pub fn at(&self, offset: isize) -> *mut u8 {
+        debug_assert!(
+            self.len() == 0 || self.reach().contains(&offset),
+            "{offset} is outside {:?}",
+            (self.shape, self.strides)
+        );
         self.ptr.wrapping_offset(offset * self.dtype.size() as isize)
     }
 
@@ -86,6 +111,25 @@ impl<'a> View<'a> {
         self.strides[axis] == 1 || self.shape[axis] <= 1
     }
 
+    /// Taking the last axis of `order` for columns and the others for rows: the distance between rows, if it is always the
+    /// same and each row is contiguous and lies after the one before.
+    pub fn row_pitch(&self, order: &[usize]) -> Option<usize> {
+        let (&last, outer) = order.split_last()?;
+        let mut rows = Space::new(1);
+        outer.iter().for_each(|&axis| rows.push(self.shape[axis], |_| self.strides[axis]));
+        let pitch = match rows.rank() {
+            0 => self.shape[last],
+            1 => usize::try_from(rows.stride(0, 0)).ok()?,
+            _ => return None,
+        };
+        (self.is_unit(last) && pitch >= self.shape[last]).then_some(pitch)
+    }
+
+    /// Whether the elements lie with no gaps, and with the axes in `order`.
+    pub fn is_dense(&self, order: &[usize]) -> bool {
+        order.last().is_none_or(|&last| self.row_pitch(order) == Some(self.shape[last]))
+    }
+
     /// The axes from the widest stride to the narrowest.
     #[inline]
     pub fn order(&self) -> Axes {
@@ -102,61 +146,7 @@ pub(crate) fn innermost(axis: usize, rank: usize) -> Axes {
     (0..rank).filter(|&other| other != axis).chain([axis]).collect()
 }
 
-/// A tensor as `f32`: itself if it already suits the kernel, and else a dense stand-in in scratch memory.
-pub(crate) struct Floats<'a> {
-    original: View<'a>,
-    stand_in: Option<(Scratch, SmallVec<[isize; 5]>)>,
-}
-
-impl<'a> Floats<'a> {
-    /// An input, which is copied with its axes in `order` unless it is `f32` and `suits`. Broadcast axes other than
-    /// the innermost stay broadcast.
-    #[inline]
-    pub fn input(machine: &Machine, original: View<'a>, suits: bool, order: impl FnOnce() -> Axes) -> Self {
-        let stand_in = (!suits || original.dtype != DType::F32).then(|| Self::copy(machine, original, &order()));
-        Self { original, stand_in }
-    }
-
-    fn copy(machine: &Machine, original: View, order: &[usize]) -> (Scratch, SmallVec<[isize; 5]>) {
-        let (mut shape, mut strides) = (Axes::from_slice(original.shape), SmallVec::from_elem(0, original.rank()));
-        let mut len = 1;
-        for &axis in order.iter().rev() {
-            if original.strides[axis] == 0 && order.last() != Some(&axis) {
-                shape[axis] = shape[axis].min(1);
-            } else {
-                strides[axis] = len as isize;
-            }
-            len *= shape[axis];
-        }
-        let memory = Scratch::<f32>::new(len);
-        let copy = View { ptr: memory.ptr().cast(), dtype: DType::F32, shape: &shape, strides: &strides };
-        // SAFETY: the scratch holds the copy, whose shape is part of the original's.
-        unsafe { map::convert(machine, View { shape: &shape, ..original }, copy) };
-        (memory, strides)
-    }
-
-    /// A dense output. Call [`Floats::write_back`] once it is filled.
-    #[inline]
-    pub fn output(original: View<'a>) -> Self {
-        let stand_in = (original.dtype != DType::F32).then(|| (Scratch::new(original.len()), original.strides.into()));
-        Self { original, stand_in }
-    }
-
-    #[inline]
-    pub fn view(&self) -> View<'_> {
-        match &self.stand_in {
-            Some((memory, strides)) => View { ptr: memory.ptr().cast(), dtype: DType::F32, strides, ..self.original },
-            None => self.original,
-        }
-    }
-
-    /// # Safety
-    /// This must be an output, and all of it written.
-    #[inline]
-    pub unsafe fn write_back(self, machine: &Machine) {
-        if self.stand_in.is_some() {
-            // SAFETY: the two have one shape.
-            unsafe { map::convert(machine, self.view(), self.original) };
-        }
-    }
+/// Whether the `f32` kernels serve this type.
+pub(crate) fn is_float(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
 }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 pub(crate) type Strides = SmallVec<[isize; 8]>;
 
 /// Nested axes, outermost first, each with a stride for every operand.
+#[derive(Clone)]
 pub(crate) struct Space {
     operands: usize,
     sizes: SmallVec<[usize; 6]>,
@@ -16,6 +17,15 @@ impl Space {
     #[inline]
     pub fn new(operands: usize) -> Self {
         Self { operands, sizes: SmallVec::new(), strides: SmallVec::new() }
+    }
+
+    /// The starts of the lanes along `axis` in each of `views`, whose other axes have the same sizes.
+    pub fn lanes(axis: usize, views: &[super::View]) -> Self {
+        let mut lanes = Self::new(views.len());
+        for other in (0..views[0].rank()).filter(|&other| other != axis) {
+            lanes.push(views[0].shape[other], |operand| views[operand].strides[other]);
+        }
+        lanes
     }
 
     /// Adds an innermost axis. It joins the one before it if every operand runs on from one into the other.

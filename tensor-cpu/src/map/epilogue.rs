@@ -1,13 +1,14 @@
 //! A map that follows a product: as much of it as fits a [`Finish`] runs in registers, and the rest on hot tiles.
 
 use smallvec::SmallVec;
-use tensor_core::DType;
-use tensor_core::op::{Binary, Instr, Reg};
+use tensor_core::op::{Binary, Instr, Program, Reg};
+use tensor_core::{DType, Result};
 
 use super::compile::{Code, live};
 use super::interpret::Operand;
-use crate::gemm::{Activation, Finish, Region, Sink, Target};
-use crate::layout::{Floats, Space, Strides, View};
+use crate::layout::{Space, Strides, View};
+use crate::product::{Activation, Finish, Region, Sink, Target};
+use crate::runtime::Scratch;
 use crate::simd::{Isa, Strided};
 
 /// A step at the start of a program that a [`Finish`] may be able to do, given operands of the right layout.
@@ -25,7 +26,7 @@ pub(crate) struct Epilogue {
     links: SmallVec<[Link; 4]>,
     /// For each number of links that are done, the code for the rest. `None` if the rest needs a value that those
     /// links overwrite.
-    rests: Vec<Option<Code>>,
+    rests: SmallVec<[Option<Code>; 1]>,
 }
 
 impl Epilogue {
@@ -33,7 +34,7 @@ impl Epilogue {
     /// The first type is the one that the product is held in: `f32` for all floats.
     pub fn new(instrs: &[Instr], inputs: &[DType], output: DType) -> Self {
         let compile = |cut| Code::new(instrs, |index| inputs[index], inputs.len(), output, cut);
-        let mut this = Self { links: SmallVec::new(), rests: vec![Some(compile(None))] };
+        let mut this = Self { links: SmallVec::new(), rests: smallvec::smallvec![Some(compile(None))] };
         let mut current = instrs.iter().position(|instr| *instr == Instr::Input(0)).filter(|_| inputs[0] == DType::F32);
         while let Some((reg, link)) = current.and_then(|current| next_link(instrs, inputs, current)) {
             let live = live(instrs, Some(reg), &[]);
@@ -43,6 +44,18 @@ impl Epilogue {
             current = Some(reg).filter(|_| this.links.len() < 5);
         }
         this
+    }
+
+    /// Compiles `program`, or a plain copy, for a product of type `product` that is held as `f32`, and other `operands`.
+    pub fn after_floats(
+        program: Option<&Program>,
+        product: DType,
+        operands: impl Iterator<Item = DType>,
+    ) -> Result<Self> {
+        let mut dtypes: SmallVec<[DType; 16]> = [product].into_iter().chain(operands).collect();
+        let output = program.map_or(Ok(product), |program| program.result(&dtypes))?;
+        dtypes[0] = DType::F32;
+        Ok(Self::new(program.map_or(&[Instr::Input(0)], Program::instrs), &dtypes, output))
     }
 
     /// The slope, if the whole program is a leaky ReLU.
@@ -56,8 +69,8 @@ impl Epilogue {
     }
 
     /// Lines up the program's other `inputs` with `output`, seen as a matrix whose columns are along the last axis
-    /// of `order` and whose rows count the others.
-    pub fn bind<'a>(&'a self, isa: Isa, inputs: &'a [View<'a>], output: View<'a>, order: &[usize]) -> Bound<'a> {
+    /// of `order` and whose rows count the others. Only shapes and strides are read.
+    pub fn line_up(&self, inputs: &[View], output: View, order: &[usize]) -> Lining {
         let stride = |axis: usize, operand: usize| inputs.get(operand).unwrap_or(&output).stride(axis, output.rank());
         let mut outer = Space::new(inputs.len() + 1);
         for &axis in &order[..order.len() - 1] {
@@ -65,8 +78,44 @@ impl Epilogue {
         }
         let (line, row_strides) = outer.pop();
         let col_strides = (0..=inputs.len()).map(|operand| stride(order[order.len() - 1], operand)).collect();
-        let cols = output.shape[order[order.len() - 1]];
-        Bound { epilogue: self, isa, inputs, output, outer, line, cols, row_strides, col_strides }
+        let (cols, out_pitch) = (output.shape[order[order.len() - 1]], output.row_pitch(order));
+        let mut lining = Lining { outer, line, cols, row_strides, col_strides, out_pitch, head: Head::NONE };
+        lining.head = self.head(&lining);
+        lining
+    }
+
+    /// The longest run of links that operands so lined up let a [`Finish`] do, and that leaves a rest which can run.
+    fn head(&self, lining: &Lining) -> Head {
+        let (mut best, mut head) = (Head::NONE, Head::NONE);
+        for &link in &self.links {
+            // A finish works in a fixed order: scale, bias, residual, activation. A link must come after all that it has.
+            let no_activation = head.activation == Activation::None;
+            let no_residual = no_activation && head.residual.is_none();
+            let no_bias = no_residual && head.bias.is_none();
+            let row_stride = |input| lining.strides(input).and_then(|(row, col)| (col == 1).then_some(row));
+            match (link, head.activation) {
+                (Link::Scale(input), _) if no_bias && head.scale.is_none() && row_stride(input) == Some(0) => {
+                    head.scale = Some(input)
+                }
+                (Link::Add(input), _) if no_bias && row_stride(input) == Some(0) => head.bias = Some(input),
+                (Link::Add(input), _) if no_residual && row_stride(input).is_some() => head.residual = Some(input),
+                (Link::Activate(activation), Activation::None) => head.activation = activation,
+                (Link::Activate(Activation::Clamp(low, high)), Activation::Clamp(old_low, old_high)) => {
+                    head.activation = Activation::Clamp(old_low.max(low).min(high), old_high.max(low).min(high));
+                }
+                _ => break,
+            }
+            head.links += 1;
+            if self.rests[head.links].is_some() {
+                best = head;
+            }
+        }
+        best
+    }
+
+    /// The epilogue with its operands for one call, which must be shaped and strided as those that gave `lining`.
+    pub fn with<'a>(&'a self, lining: &'a Lining, isa: Isa, inputs: &'a [View<'a>], output: View<'a>) -> Bound<'a> {
+        Bound { epilogue: self, lining, isa, inputs, output }
     }
 }
 
@@ -103,37 +152,75 @@ fn next_link(instrs: &[Instr], inputs: &[DType], current: Reg) -> Option<(Reg, L
     (current + 1..instrs.len()).find_map(|reg| Some((reg, link(instrs[reg])?)))
 }
 
-/// An epilogue with its operands for one call. Its rows come in lines, along which every operand has one stride.
-pub(crate) struct Bound<'a> {
-    epilogue: &'a Epilogue,
-    isa: Isa,
-    inputs: &'a [View<'a>],
-    output: View<'a>,
+/// The first links of an epilogue, as a [`Finish`] whose operands are given by their numbers among the program's inputs.
+#[derive(Clone, Copy)]
+struct Head {
+    links: usize,
+    scale: Option<usize>,
+    bias: Option<usize>,
+    residual: Option<usize>,
+    activation: Activation,
+}
+
+impl Head {
+    const NONE: Self = Self { links: 0, scale: None, bias: None, residual: None, activation: Activation::None };
+}
+
+/// How an epilogue's other inputs, and last its output, lie against the matrix of results. The matrix's rows come in
+/// lines, along which every operand has one stride.
+pub(crate) struct Lining {
+    /// Where each line starts.
     outer: Space,
+    /// The rows in a line.
     line: usize,
     cols: usize,
     row_strides: Strides,
     col_strides: Strides,
+    /// The distance between the output's rows, if it is a plain matrix.
+    out_pitch: Option<usize>,
+    head: Head,
+}
+
+impl Lining {
+    /// The row and column strides of one of the program's inputs, if its rows are evenly spaced throughout.
+    fn strides(&self, input: usize) -> Option<(isize, isize)> {
+        let (operand, row_stride) = (input - 1, self.row_strides[input - 1]);
+        let col_stride = if self.cols == 1 { 1 } else { self.col_strides[operand] };
+        self.outer.continues(operand, row_stride * self.line as isize).then_some((row_stride, col_stride))
+    }
+}
+
+/// An epilogue with its operands for one call.
+pub(crate) struct Bound<'a> {
+    epilogue: &'a Epilogue,
+    lining: &'a Lining,
+    isa: Isa,
+    inputs: &'a [View<'a>],
+    output: View<'a>,
 }
 
 impl Bound<'_> {
-    /// Runs the program, less its first `done` links, on a region, whose products lie at `products` in rows `stride`
-    /// elements apart.
+    /// The code for what [`Bound::finish`] leaves to do.
+    fn rest(&self) -> &Code {
+        self.epilogue.rests[self.lining.head.links].as_ref().expect("a head is chosen only if its rest can run")
+    }
+
+    /// Runs what [`Bound::finish`] leaves of the program on a region, whose finished products lie at `products` in rows
+    /// `stride` elements apart.
     ///
     /// # Safety
     /// The views must be valid, the region must lie in the output, and the products must be valid at its size.
-    pub unsafe fn apply_rest(&self, done: usize, region: Region, mut products: *const u8, stride: usize) {
-        let Some(code) = &self.epilogue.rests[done] else { return };
+    pub unsafe fn apply_rest(&self, region: Region, mut products: *const u8, stride: usize) {
+        let (code, Lining { outer, line, row_strides, col_strides, .. }) = (self.rest(), self.lining);
         let Region { mut row, mut rows, step, cols } = region;
         while rows > 0 && !cols.is_empty() {
-            let (line, at) = if row < self.line { (0, row) } else { (row / self.line, row % self.line) };
-            let run = if at + (rows - 1) * step < self.line { rows } else { (self.line - at).div_ceil(step) };
+            let (index, at) = if row < *line { (0, row) } else { (row / line, row % line) };
+            let run = if at + (rows - 1) * step < *line { rows } else { (line - at).div_ceil(step) };
             let mut operands: SmallVec<[Operand; 8]> = SmallVec::new();
             operands.push(Operand { ptr: products, row_stride: stride as isize, col_stride: 1 });
-            for (index, view) in self.inputs.iter().chain([&self.output]).enumerate() {
-                let (row_stride, col_stride) = (self.row_strides[index], self.col_strides[index]);
-                let offset =
-                    self.outer.offset(line, index) + at as isize * row_stride + cols.start as isize * col_stride;
+            for (operand, view) in self.inputs.iter().chain([&self.output]).enumerate() {
+                let (row_stride, col_stride) = (row_strides[operand], col_strides[operand]);
+                let offset = outer.offset(index, operand) + at as isize * row_stride + cols.start as isize * col_stride;
                 operands.push(Operand { ptr: view.at(offset), row_stride: row_stride * step as isize, col_stride });
             }
             // SAFETY: the run lies within the region.
@@ -145,60 +232,44 @@ impl Bound<'_> {
 
     /// One of the program's inputs, if its rows are evenly spaced throughout.
     pub fn matrix(&self, input: usize) -> Option<Strided<u8>> {
-        let (operand, row_stride) = (input - 1, self.row_strides[input - 1]);
-        let col_stride = if self.cols == 1 { 1 } else { self.col_strides[operand] };
-        let is_even = self.outer.continues(operand, row_stride * self.line as isize);
-        is_even.then(|| Strided { ptr: self.inputs[operand].ptr, row_stride, col_stride })
+        let (row_stride, col_stride) = self.lining.strides(input)?;
+        Some(Strided { ptr: self.inputs[input - 1].ptr, row_stride, col_stride })
     }
 
-    /// The output's address and columns.
-    pub fn output(&self) -> (*mut u8, usize) {
-        (self.output.ptr, self.cols)
+    pub fn cols(&self) -> usize {
+        self.lining.cols
     }
 
-    /// How many links these operands let a finish do, and that finish.
-    pub fn finish(&self) -> (usize, Finish) {
-        let matrix = |input: usize| {
-            let matrix = self.matrix(input).filter(|matrix| matrix.col_stride == 1)?;
-            Some((matrix.ptr.cast::<f32>(), matrix.row_stride))
-        };
-        let (mut best, mut finish, mut stage) = ((0, Finish::NONE), Finish::NONE, 0);
-        for (index, &link) in self.epilogue.links.iter().enumerate() {
-            let operand = if let Link::Scale(input) | Link::Add(input) = link { matrix(input) } else { None };
-            match (link, operand, finish.activation) {
-                (Link::Scale(_), Some((scale, 0)), _) if stage < 1 => (finish.scale, stage) = (scale, 1),
-                (Link::Add(_), Some((bias, 0)), _) if stage < 2 => (finish.bias, stage) = (bias, 2),
-                (Link::Add(_), Some(residual), _) if stage < 3 => {
-                    ((finish.residual, finish.residual_stride), stage) = (residual, 3)
-                }
-                (Link::Activate(activation), _, Activation::None) => (finish.activation, stage) = (activation, 4),
-                (Link::Activate(Activation::Clamp(low, high)), _, Activation::Clamp(old_low, old_high)) => {
-                    finish.activation = Activation::Clamp(old_low.max(low).min(high), old_high.max(low).min(high));
-                }
-                _ => break,
-            }
-            if self.epilogue.rests[index + 1].is_some() {
-                best = (index + 1, finish);
-            }
-        }
-        best
+    /// The output's address and the distance between its rows, if it is a plain matrix.
+    pub fn output(&self) -> Option<(*mut u8, usize)> {
+        Some((self.output.ptr, self.lining.out_pitch?))
     }
 
-    /// Calls `produce` with a sink that takes `f32` products through the whole program.
+    /// The start of the program, to do in registers.
+    pub fn finish(&self) -> Finish {
+        let Head { scale, bias, residual, activation, .. } = self.lining.head;
+        let first =
+            |input: Option<usize>| input.map_or(std::ptr::null(), |input| self.inputs[input - 1].floats().cast_const());
+        let residual_stride = residual.map_or(0, |input| self.lining.row_strides[input - 1]);
+        Finish { scale: first(scale), bias: first(bias), residual: first(residual), residual_stride, activation }
+    }
+
+    /// Calls `produce` with a sink that takes `f32` products through the whole program. They go straight to the output
+    /// if that is a plain matrix of `f32`, and else by way of scratch memory.
     ///
     /// # Safety
-    /// The views must be valid, and the output dense in the bound order.
+    /// The views must be valid.
     pub unsafe fn with_sink<R>(&self, produce: impl FnOnce(&Sink) -> R) -> R {
-        let (done, finish) = self.finish();
-        let products = Floats::output(self.output);
-        let target = Target { ptr: products.view().floats(), stride: self.cols, finish };
+        let direct = self.output().filter(|_| self.output.dtype == DType::F32);
+        let stand_in = Scratch::<f32>::new(if direct.is_some() { 0 } else { self.output.len() });
+        let (ptr, stride) = direct.map_or((stand_in.ptr(), self.cols()), |(ptr, pitch)| (ptr.cast(), pitch));
+        let target = Target { ptr, stride, finish: self.finish() };
         let rest = |region: Region| {
-            let (first, stride) = (target.at(region.row, region.cols.start).ptr, self.cols * region.step);
+            let (first, stride) = (target.at(region.row, region.cols.start).ptr, target.stride * region.step);
             // SAFETY: a kernel reports only regions that it has stored.
-            unsafe { self.apply_rest(done, region, first.cast(), stride) }
+            unsafe { self.apply_rest(region, first.cast(), stride) }
         };
-        let complete = self.epilogue.rests[done].as_ref().is_some_and(|rest| rest.copied_operand() == Some(0));
-        let complete = complete && self.output.dtype == DType::F32;
-        produce(&Sink { target, rest: if complete { None } else { Some(&rest) } })
+        let is_complete = direct.is_some() && self.rest().copied_operand() == Some(0);
+        produce(&Sink { target, rest: if is_complete { None } else { Some(&rest) } })
     }
 }

@@ -2,25 +2,31 @@
 
 mod compile;
 mod epilogue;
+mod floats;
 mod functions;
 mod idioms;
 mod interpret;
 pub(crate) mod single;
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use tensor_core::op::Instr;
 
 pub(crate) use self::compile::Code;
-pub(crate) use self::epilogue::{Bound, Epilogue};
+pub(crate) use self::epilogue::{Bound, Epilogue, Lining};
+pub(crate) use self::floats::Floats;
 pub(crate) use self::functions::{by_size, read_scalar, write_scalar};
 pub(crate) use self::interpret::Operand;
 use self::interpret::TILE;
-use crate::layout::{Space, View};
+use crate::layout::{Space, Strides, View};
 use crate::runtime::Machine;
+use crate::simd::LINE;
 
 /// Rows shorter than this leave most lanes idle, so the loop runs down the columns instead.
 const MIN_ROW: usize = 6;
-/// The columns in a unit of work, when rows are too few to share out.
+/// With fewer rows than this, and more than so many columns, threads share out the columns.
+const FEW_ROWS: usize = 64;
 const UNIT_COLS: usize = 4 * TILE;
 
 /// What `len` elements of this cost weigh in the choice of threads. It is half their time, because much of a small map's
@@ -30,62 +36,91 @@ fn cycles(len: usize, cost: usize) -> usize {
     len.saturating_mul(cost) / 16
 }
 
+/// How a map walks its operands: as a batch of matrices, which are cut into units of work along their rows or columns.
+pub(crate) struct Walk {
+    matrices: Space,
+    rows: usize,
+    cols: usize,
+    row_strides: Strides,
+    col_strides: Strides,
+    /// Whether some operand is contiguous down the columns, and so is read in squares.
+    is_across: bool,
+}
+
+impl Walk {
+    /// For operands with the shapes and strides of `views`. The last is the output, to which the others broadcast.
+    pub fn new(views: &[View]) -> Self {
+        let out = &views[views.len() - 1];
+        let mut matrices = Space::new(views.len());
+        for axis in out.order() {
+            matrices.push(out.shape[axis], |operand| views[operand].stride(axis, out.rank()));
+        }
+        let (mut cols, mut col_strides) = matrices.pop();
+        let strided = (0..views.len()).find(|&operand| col_strides[operand].abs() > 1);
+        let across =
+            strided.and_then(|operand| (0..matrices.rank()).rfind(|&axis| matrices.stride(axis, operand) == 1));
+        let (mut rows, mut row_strides) = across.map(|axis| matrices.remove(axis)).unwrap_or_else(|| matrices.pop());
+        if cols < MIN_ROW && rows > 4 * cols {
+            (rows, cols) = (cols, rows);
+            std::mem::swap(&mut row_strides, &mut col_strides);
+        }
+        Self { matrices, rows, cols, row_strides, col_strides, is_across: across.is_some() }
+    }
+
+    /// Runs `code` at each position of the output.
+    ///
+    /// # Safety
+    /// The views must be valid, of the types compiled for, and shaped and strided as those that the walk was made for.
+    pub unsafe fn run(&self, machine: &Machine, code: &Code, views: &[View]) {
+        let Self { rows, cols, .. } = *self;
+        let matrices = self.matrices.len();
+        if matrices * rows * cols == 0 {
+            return;
+        }
+        let run = |matrix: usize, rows: Range<usize>, cols: Range<usize>| {
+            let mut operands = SmallVec::<[Operand; 8]>::new();
+            for (operand, view) in views.iter().enumerate() {
+                let (row_stride, col_stride) = (self.row_strides[operand], self.col_strides[operand]);
+                let within = rows.start as isize * row_stride + cols.start as isize * col_stride;
+                operands.push(Operand {
+                    ptr: view.at(self.matrices.offset(matrix, operand) + within),
+                    row_stride,
+                    col_stride,
+                });
+            }
+            // SAFETY: the matrices are parts of the views, and each is run once.
+            unsafe { code.run(machine.isa, &operands, rows.len(), cols.len()) }
+        };
+        let cycles = cycles(matrices * rows * cols, code.cost + views.len());
+        if machine.threads_for(cycles) == 1 {
+            return (0..matrices).for_each(|matrix| run(matrix, 0..rows, 0..cols));
+        }
+        let by_cols = cols > UNIT_COLS && rows < FEW_ROWS;
+        let (unit, end) = if by_cols { (TILE, cols) } else { (if self.is_across { LINE } else { 1 }, rows) };
+        let units = end.div_ceil(unit);
+        machine.parallel_ranges(matrices * units, cycles, &|mut range| {
+            while !range.is_empty() {
+                let (matrix, first) = (range.start / units, range.start % units);
+                let count = range.len().min(units - first);
+                let cut = first * unit..end.min((first + count) * unit);
+                if by_cols {
+                    run(matrix, 0..rows, cut)
+                } else {
+                    run(matrix, cut, 0..cols)
+                }
+                range.start += count;
+            }
+        });
+    }
+}
+
 /// Runs `code` at each position of the last view, its output, to which the others broadcast.
 ///
 /// # Safety
-/// The views must be valid and of the types compiled for, and the output must overlap neither itself nor an input.
+/// The views must be valid and of the types compiled for.
 pub(crate) unsafe fn run(machine: &Machine, code: &Code, views: &[View]) {
-    let out = &views[views.len() - 1];
-    let len = out.len();
-    let cycles = cycles(len, code.cost + views.len());
-    if len == 0 {
-        return;
-    }
-    let mut space = Space::new(views.len());
-    for axis in out.order() {
-        space.push(out.shape[axis], |operand| views[operand].stride(axis, out.rank()));
-    }
-    let (mut cols, mut col_strides) = space.pop();
-    // An operand that is contiguous along some other axis is read in squares that include that axis.
-    let strided = (0..views.len()).find(|&operand| col_strides[operand].abs() > 1);
-    let across = strided.and_then(|operand| (0..space.rank()).rfind(|&axis| space.stride(axis, operand) == 1));
-    let (mut rows, mut row_strides) = across.map(|axis| space.remove(axis)).unwrap_or_else(|| space.pop());
-    if cols < MIN_ROW && rows > 4 * cols {
-        (rows, cols) = (cols, rows);
-        std::mem::swap(&mut row_strides, &mut col_strides);
-    }
-
-    let run = |matrix: usize, row: usize, rows: usize, col: usize, cols: usize| {
-        let operands = views.iter().zip(&row_strides).zip(&col_strides).enumerate();
-        let operands: SmallVec<[Operand; 8]> = operands
-            .map(|(operand, ((view, &row_stride), &col_stride))| {
-                let offset = space.offset(matrix, operand) + row as isize * row_stride + col as isize * col_stride;
-                Operand { ptr: view.at(offset), row_stride, col_stride }
-            })
-            .collect();
-        // SAFETY: the matrices are parts of the views, and each is run once.
-        unsafe { code.run(machine.isa, &operands, rows, cols) }
-    };
-    let matrices = space.len();
-    if machine.threads_for(cycles) == 1 {
-        return (0..matrices).for_each(|matrix| run(matrix, 0, rows, 0, cols));
-    }
-    let by_cols = cols > UNIT_COLS && rows < 64;
-    let (unit, end) = if by_cols { (TILE, cols) } else { (if across.is_some() { 16 } else { 1 }, rows) };
-    let units = end.div_ceil(unit);
-    machine.parallel_ranges(matrices * units, cycles, &|mut range| {
-        while !range.is_empty() {
-            let (matrix, first) = (range.start / units, range.start % units);
-            let count = range.len().min(units - first);
-            let (start, len) = (first * unit, (count * unit).min(end - first * unit));
-            if by_cols {
-                run(matrix, 0, rows, start, len)
-            } else {
-                run(matrix, start, len, 0, cols)
-            }
-            range.start += count;
-        }
-    });
+    // SAFETY: the walk is made for these very views.
+    unsafe { Walk::new(views).run(machine, code, views) }
 }
 
 /// Copies `from`, cast to the type of `to`.

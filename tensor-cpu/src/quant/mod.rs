@@ -1,4 +1,4 @@
-//! Products with quantised operands. This file connects them to the backend.
+//! Products with quantised operands: 8-bit matrices and convolutions, and weights that are quantised in blocks.
 
 mod block;
 mod int8;
@@ -6,124 +6,84 @@ mod lanes;
 mod requantise;
 mod tiles;
 
-use std::sync::Arc;
+use tensor_core::op::Op;
+use tensor_core::{DType, Error, Result};
 
-use tensor_core::backend::{Kernel, Operand};
-use tensor_core::op::{Axes, Op};
-use tensor_core::{DType, Error, Result, Tensor};
-
-use self::int8::conv::Filter;
 use self::lanes::Unit;
-use self::tiles::Ending;
-use crate::backend::{handles_epilogue, order, views};
+pub(crate) use self::tiles::Ending;
+use self::tiles::Output;
 use crate::layout::View;
 use crate::runtime::Machine;
 
-/// The product that an op starts with, and how many of the `count` inputs are that product's.
-fn head(op: &Op, count: usize) -> (&Op, usize) {
-    if let Op::Fused(stages) = op { (&stages[0].op, stages[0].operands) } else { (op, count) }
+/// The type of a product's sums, if this module has a kernel for it with a left operand of type `left`.
+pub(crate) fn result(product: &Op, left: DType) -> Option<DType> {
+    match product {
+        Op::IntMatMul | Op::IntConv(_) => Some(DType::I32),
+        Op::BlockMatMul(format) if block::handles(format) && left == DType::F32 => Some(DType::F32),
+        _ => None,
+    }
 }
 
-/// Whether `op` is a quantised product, alone or with an epilogue, that [`QuantisedKernel`] runs.
-pub(crate) fn supports(op: &Op, operands: &[Operand]) -> bool {
-    let is_product = match head(op, 0).0 {
-        Op::IntMatMul | Op::IntConv(_) => true,
-        Op::BlockMatMul(format) => block::handles(format) && operands[0].dtype == DType::F32,
-        _ => false,
-    };
-    is_product
-        && match op {
-            Op::Fused(stages) => {
-                matches!(&stages[1..], [tail] if matches!(&tail.op, Op::Map(program) if handles_epilogue(program, operands)))
-            }
-            _ => true,
-        }
+/// Which of a product's `count` inputs go into its [`Packing`].
+pub(crate) fn packed_inputs(product: &Op, count: usize) -> std::ops::Range<usize> {
+    1..if let Op::BlockMatMul(_) = product { count } else { 2 }
 }
 
-enum Weights {
+/// The weights of a quantised product, in the form that its kernel reads.
+pub(crate) enum Packing {
     Matrices(int8::Packed),
-    Filter(Filter),
+    Filter(int8::conv::Filter),
     Blocks(block::Packed),
 }
 
-pub(crate) struct QuantisedKernel {
-    machine: Machine,
-    unit: Unit,
-    ending: Ending,
-    /// The inputs from 1 up to this one, not included, are the weights.
-    weights_end: usize,
-    weights: Option<Arc<Weights>>,
-}
-
-impl QuantisedKernel {
-    pub fn new(machine: &Machine, op: &Op, operands: &[Operand]) -> Result<Self> {
-        let (product, count) = head(op, operands.len());
-        let (dtype, weights_end) = if let Op::BlockMatMul(_) = product { (DType::F32, count) } else { (DType::I32, 2) };
-        let ending = Ending::new(op, dtype, operands[count..].iter().map(|operand| operand.dtype))?;
-        let mut kernel =
-            Self { machine: machine.clone(), unit: Unit::of(machine.isa), ending, weights_end, weights: None };
-        if let Some(constants) =
-            operands[1..weights_end].iter().map(|operand| operand.constant).collect::<Option<Vec<_>>>()
-        {
-            let tables: Vec<_> = constants[1..].iter().map(|table| table.identity()).collect();
-            kernel.weights = Some(constants[0].packed((kernel.unit, product, tables), |first| {
-                let tables = constants[1..].iter().map(|table| table.load()).collect::<Result<Vec<_>>>()?;
-                let views = [first].into_iter().chain(&tables).map(View::input).collect::<Result<Vec<_>>>()?;
-                // SAFETY: core has checked the weights against the op.
-                Ok(unsafe { kernel.prepare(product, &views) })
-            })?);
-        }
-        Ok(kernel)
-    }
-
-    unsafe fn prepare(&self, product: &Op, weights: &[View]) -> Weights {
-        // SAFETY: the caller's weights are valid for the product.
+impl Packing {
+    /// Packs weights to `keep`, or for the current call.
+    ///
+    /// # Safety
+    /// The views must be valid, and be the [`packed_inputs`] of a `product` that has a [`result`].
+    pub unsafe fn new(machine: &Machine, product: &Op, weights: &[View], keep: bool) -> Result<Self> {
+        let unit = Unit::of(machine);
+        // SAFETY: each form is made from the weights of its own op.
         unsafe {
             match product {
-                Op::IntConv(conv) => Weights::Filter(Filter::new(&self.machine, self.unit, conv, weights[0])),
+                Op::IntConv(conv) => int8::conv::Filter::new(machine, unit, conv, weights[0], keep).map(Self::Filter),
                 Op::BlockMatMul(format) => {
-                    Weights::Blocks(block::Packed::new(&self.machine, format, weights[0], &weights[1..]))
+                    block::Packed::new(machine, format, weights[0], &weights[1..], keep).map(Self::Blocks)
                 }
-                _ => Weights::Matrices(int8::matmul::pack(&self.machine, self.unit, weights[0])),
+                _ => int8::matmul::pack(machine, unit, weights[0], keep).map(Self::Matrices),
             }
         }
     }
-}
 
-impl Kernel for QuantisedKernel {
-    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        let (machine, unit, (product, count)) = (&self.machine, self.unit, head(op, inputs.len()));
-        let views = views(inputs, outputs)?;
-        let out = views[inputs.len()];
-        // SAFETY: core has checked the operands against the op, and weights are read only if they were not prepared.
+    /// Computes a product of `shape`.
+    ///
+    /// # Safety
+    /// The views must fit the `product` that this was packed for, and be valid but for the packed ones. The output must
+    /// have that shape.
+    pub unsafe fn multiply(
+        &self,
+        machine: &Machine,
+        product: &Op,
+        inputs: &[View],
+        shape: &[usize],
+        output: &Output,
+    ) -> Result<()> {
+        let unit = Unit::of(machine);
+        // SAFETY: each kernel gets the operands of its own op.
         unsafe {
-            let output =
-                &self.ending.bind(machine.isa, unit, &views[count..inputs.len()], out, &order(product, out.rank()));
-            let weights = match &self.weights {
-                Some(weights) => weights,
-                None => &self.prepare(product, &views[1..self.weights_end]),
-            };
-            match (product, weights, &views[..count]) {
-                (Op::IntMatMul, Weights::Matrices(packed), &[a, b, a_zero, b_zero]) => {
-                    int8::matmul::multiply(machine, unit, [a, b, a_zero, b_zero], packed, out.shape, output);
+            match (product, self, inputs) {
+                (Op::IntMatMul, Self::Matrices(packed), &[a, b, a_zero, b_zero]) => {
+                    int8::matmul::multiply(machine, unit, [a, b, a_zero, b_zero], packed, shape, output);
                 }
-                (Op::IntConv(conv), Weights::Filter(filter), &[x, w, x_zero, w_zero]) => {
-                    filter.convolve((machine, unit), conv, [x, w, x_zero, w_zero], out.shape, output);
+                (Op::IntConv(conv), Self::Filter(filter), &[x, w, x_zero, w_zero]) => {
+                    filter.convolve((machine, unit), conv, [x, w, x_zero, w_zero], shape, output);
                 }
-                (Op::BlockMatMul(format), Weights::Blocks(packed), &[a, codes, ..]) => {
+                (Op::BlockMatMul(format), Self::Blocks(packed), &[a, codes, ..]) => {
                     block::multiply(machine, unit, format, a, packed, codes.shape[0], output);
                 }
-                _ => return Err(Error::Unsupported(format!("this CPU kernel does not run {}", op.name()))),
+                _ => return Err(Error::Unsupported(format!("these weights were not packed for {}", product.name()))),
             }
         }
         Ok(())
-    }
-
-    fn order(&self, op: &Op, _: &[&Tensor], shape: &[usize]) -> Option<Axes> {
-        Some(order(head(op, 0).0, shape.len()))
-    }
-
-    fn absorbs(&self, input: usize) -> bool {
-        self.weights.is_some() && (1..self.weights_end).contains(&input)
     }
 }

@@ -8,8 +8,8 @@ use tensor_core::DType;
 use tensor_core::op::{Binary, Instr, Reg, Unary};
 
 use super::lanes::{Lanes, Unit, dispatch};
-use crate::gemm::Region;
 use crate::map::Bound;
+use crate::product::Region;
 use crate::runtime::Scratch;
 use crate::simd::math::ROUNDER;
 use crate::simd::{Isa, MAX_LANES, Strided, Vector};
@@ -139,7 +139,7 @@ impl Requantise {
     /// # Safety
     /// The bound views must be valid, and those of the program that this was made from.
     pub unsafe fn bind(&self, isa: Isa, unit: Unit, bound: &Bound) -> Option<Pass> {
-        let (out, cols) = bound.output();
+        let ((out, out_pitch), cols) = (bound.output()?, bound.cols());
         let residual = match self.residual {
             Some(residual) => bound.matrix(residual.input).filter(|codes| codes.col_stride == 1)?,
             None => Strided { ptr: out, row_stride: 0, col_stride: 1 },
@@ -166,7 +166,7 @@ impl Requantise {
                 table.iter().fold(true, |all, value| all & value.is_finite()).then_some(())?;
             }
         }
-        Some(Pass { isa, unit, form: *self, tables, pitch, residual, out, cols })
+        Some(Pass { isa, unit, form: *self, tables, pitch, residual, out, out_pitch })
     }
 }
 
@@ -179,7 +179,7 @@ pub(super) struct Pass {
     pitch: usize,
     residual: Strided<u8>,
     out: *mut u8,
-    cols: usize,
+    out_pitch: usize,
 }
 
 impl Pass {
@@ -205,7 +205,7 @@ impl Pass {
         let (ours, theirs) = (L::Float::splat(ours / last.scale), L::Float::splat(theirs / last.scale));
         let flip = if residual.is_some_and(|residual| residual.is_signed) { 128 } else { 0 };
         let (rounder, negated_zero) = (L::Float::splat(ROUNDER), L::splat(-flip - zero as i32));
-        let (out_stride, residual_stride) = (self.cols, self.residual.row_stride);
+        let (out_stride, residual_stride) = (self.out_pitch, self.residual.row_stride);
         for col in region.cols.clone().step_by(lanes) {
             let (count, mut spare) = (region.cols.end - col, [0; MAX_LANES]);
             // SAFETY: the tables and the sums have whole vectors, and a last short run of bytes goes through `spare`.

@@ -1,30 +1,26 @@
-//! What the quantised products share: cutting the work into tiles that stay in L1, and finishing each one.
+//! What the quantised products share: cutting a block into tiles that stay in L1, and finishing each one.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tensor_core::op::{Instr, Op};
+use tensor_core::op::{Instr, Program};
 use tensor_core::{DType, Result};
 
 use super::lanes::Unit;
 use super::requantise::{Pass, Requantise};
-use crate::gemm::{Finish, Region, Target};
 use crate::layout::View;
-use crate::map::{Bound, Epilogue};
-use crate::runtime::{Machine, Scratch, part};
-use crate::simd::{Isa, Vector};
+use crate::map::{Bound, Epilogue, Lining};
+use crate::product::{Blocking, Finish, Region, Target};
+use crate::runtime::{Machine, Scratch, TASKS_PER_THREAD};
+use crate::simd::Vector;
 
 /// The most rows in a tile. A 7 x 7 image fits, so that its weights are read once.
 pub(super) const ROWS: usize = 60;
 /// The elements in a tile: 16 KiB, half of L1.
 const ELEMENTS: usize = 4096;
 
-fn tail(op: &Op) -> Option<&Op> {
-    if let Op::Fused(stages) = op { stages.get(1).map(|stage| &stage.op) } else { None }
-}
-
 /// The epilogue of a quantised product.
-pub(super) struct Ending {
+pub(crate) struct Ending {
     epilogue: Epilogue,
     /// Whether it takes `f32` rather than `i32`.
     takes_floats: bool,
@@ -32,12 +28,12 @@ pub(super) struct Ending {
 }
 
 impl Ending {
-    /// For `op`, a product of type `product` or a fusion that starts with one, whose map has these other `operands`.
-    pub fn new(op: &Op, product: DType, operands: impl Iterator<Item = DType>) -> Result<Self> {
+    /// Compiles `program`, or a plain copy, for a product of type `product` and these other `operands`.
+    pub fn new(program: Option<&Program>, product: DType, operands: impl Iterator<Item = DType>) -> Result<Self> {
         let mut dtypes: SmallVec<[DType; 8]> = [product].into_iter().chain(operands).collect();
-        let (mut instrs, output) = match tail(op) {
-            Some(Op::Map(program)) => (program.instrs().to_vec(), program.result(&dtypes)?),
-            _ => (vec![Instr::Input(0)], product),
+        let (mut instrs, output) = match program {
+            Some(program) => (program.instrs().to_vec(), program.result(&dtypes)?),
+            None => (vec![Instr::Input(0)], product),
         };
         let requantise = Requantise::of(&instrs, &dtypes);
         // Sums that are only converted to floats are converted in registers, where a scale and bias can follow.
@@ -56,31 +52,32 @@ impl Ending {
         })
     }
 
-    /// Lines up the map's other `inputs` with `out`, as [`Epilogue::bind`] does.
+    /// See [`Epilogue::line_up`].
+    pub fn line_up(&self, inputs: &[View], out: View, order: &[usize]) -> Lining {
+        self.epilogue.line_up(inputs, out, order)
+    }
+
+    /// The ending with its operands for one call.
     ///
     /// # Safety
-    /// The views must be valid, and `out` dense in `order`.
-    pub unsafe fn bind<'a>(
+    /// The views must be valid, and shaped and strided as those that gave `lining`.
+    pub unsafe fn with<'a>(
         &'a self,
-        isa: Isa,
-        unit: Unit,
+        lining: &'a Lining,
+        machine: &Machine,
         inputs: &'a [View],
         out: View<'a>,
-        order: &[usize],
     ) -> Output<'a> {
-        let bound = self.epilogue.bind(isa, inputs, out, order);
-        // SAFETY: the caller's contract.
-        let pass = self.requantise.and_then(|form| unsafe { form.bind(isa, unit, &bound) });
-        let (done, finish) = bound.finish();
-        Output { takes_floats: self.takes_floats && pass.is_none(), bound, done, finish, pass }
+        let bound = self.epilogue.with(lining, machine.isa, inputs, out);
+        // SAFETY: the pass reads its scales from those views.
+        let pass = self.requantise.and_then(|form| unsafe { form.bind(machine.isa, Unit::of(machine), &bound) });
+        Output { takes_floats: self.takes_floats && pass.is_none(), finish: bound.finish(), bound, pass }
     }
 }
 
 /// The whole output, as a matrix that takes finished tiles.
-pub(super) struct Output<'a> {
+pub(crate) struct Output<'a> {
     bound: Bound<'a>,
-    /// How many steps of the epilogue `finish` does.
-    done: usize,
     finish: Finish,
     /// What stands in for the whole epilogue, if anything does.
     pass: Option<Pass>,
@@ -119,53 +116,24 @@ impl Output<'_> {
             unsafe {
                 match &self.pass {
                     Some(pass) => pass.run(&region, tile.ptr().cast(), width),
-                    None => self.bound.apply_rest(self.done, region, tile.ptr().cast(), width),
+                    None => self.bound.apply_rest(region, tile.ptr().cast(), width),
                 }
             }
         }
     }
 }
 
-/// The size of some matrix products, and what they cost.
-pub(super) struct Work {
-    pub matrices: usize,
-    pub rows: usize,
-    pub cols: usize,
-    /// Rows are best taken in multiples of this.
-    pub row_step: usize,
-    pub panel: usize,
-    /// The size of one matrix of weights.
-    pub weight_bytes: usize,
-    pub cycles: usize,
-}
-
-impl Work {
-    /// With weights that stay in L2, tiles are flatter, so that the output is written in longer runs.
-    fn tile_rows(&self) -> usize {
-        /// 128 KiB: a quarter of the smallest L2 in use.
-        const SMALL_WEIGHTS: usize = 128 << 10;
-        if self.weight_bytes <= SMALL_WEIGHTS { (ELEMENTS / self.cols.max(1)).clamp(12, ROWS) } else { ROWS }
-    }
-
-    /// Covers each matrix with calls of `task` on at most [`ROWS`] rows, and on columns that start at a panel.
-    pub fn run(&self, machine: &Machine, task: &(dyn Fn(usize, Range<usize>, Range<usize>) + Sync)) {
-        /// Tasks per thread: enough to even out their lengths.
-        const SLACK: usize = 4;
-        let (steps, panels) = (self.rows.div_ceil(self.row_step), self.cols.div_ceil(self.panel));
-        let row_parts = steps.div_ceil(self.tile_rows() / self.row_step);
-        let threads = machine.threads_for(self.cycles);
-        let wanted = if threads == 1 { 1 } else { threads * SLACK };
-        let col_parts = wanted.div_ceil(self.matrices * row_parts).min(panels);
-        machine.parallel_for(self.matrices * row_parts * col_parts, self.cycles, &|index| {
-            let (rows, cols) =
-                (part(steps, row_parts, index / col_parts % row_parts), part(panels, col_parts, index % col_parts));
-            task(
-                index / col_parts / row_parts,
-                rows.start * self.row_step..self.rows.min(rows.end * self.row_step),
-                cols.start * self.panel..self.cols.min(cols.end * self.panel),
-            );
-        });
-    }
+/// The blocks for a micro-kernel that computes tiles of `row_unit` x `panel` into [`Output::fill`], from matrices of
+/// weights with so many columns and bytes.
+pub(super) fn blocking(row_unit: usize, panel: usize, cols: usize, weight_bytes: usize) -> Blocking {
+    /// 128 KiB: a quarter of the smallest L2 in use.
+    const SMALL_WEIGHTS: usize = 128 << 10;
+    /// Two of the tallest register tiles.
+    const MIN_ROWS: usize = 12;
+    // With weights that stay in L2, blocks are flatter, so that the output is written in longer runs.
+    let max_rows = if weight_bytes <= SMALL_WEIGHTS { (ELEMENTS / cols.max(1)).clamp(MIN_ROWS, ROWS) } else { ROWS };
+    // `fill` finishes each tile while it is in L1, however wide the block is.
+    Blocking { row_unit, max_rows, col_unit: panel, max_results: usize::MAX, blocks_per_thread: TASKS_PER_THREAD }
 }
 
 /// Finishes and stores a panel's tile, of whose columns the first `cols` exist.

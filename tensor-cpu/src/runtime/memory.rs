@@ -1,86 +1,98 @@
-//! Aligned, uninitialised memory: blocks, and packed weights carved out of huge pages.
+//! Memory from core's allocator that outlives a call: plain blocks, and packed weights carved out of huge pages.
 
-use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
-use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use tensor_core::limits::Charge;
+use tensor_core::storage::{self, Allocator, allocator};
+use tensor_core::{Error, Result};
+
+use super::{Machine, Scratch};
+
 pub(super) const CACHE_LINE: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
 /// Weights share blocks of this size, so that small ones get huge pages too. One huge page is touched in about a
 /// sixth of the time of its 512 small ones, and streams faster. Untouched pages cost nothing.
 const WEIGHT_BLOCK: usize = 32 << 20;
-/// Weights smaller than this come from the ordinary heap, so that a tiny model does not occupy a huge page.
+/// Weights smaller than this get a block of their own, so that a tiny model does not occupy a huge page.
 const MIN_SHARED_WEIGHTS: usize = 32 << 10;
 
-/// An allocation aligned to a cache line, or to a huge page if it fills one.
-pub(super) struct Block {
-    start: NonNull<u8>,
-    layout: Layout,
-}
-
-// SAFETY: a block owns its memory, and only hands out raw pointers to it.
-unsafe impl Send for Block {}
-// SAFETY: as above.
-unsafe impl Sync for Block {}
+/// Memory aligned to a cache line, which goes back to its allocator when it is dropped.
+pub(crate) struct Block(storage::Block, &'static dyn Allocator);
 
 impl Block {
-    pub fn new(bytes: usize) -> Self {
-        let align = if bytes >= HUGE_PAGE && cfg!(target_os = "linux") { HUGE_PAGE } else { CACHE_LINE };
-        let layout = Layout::from_size_align(bytes.max(1), align).expect("a buffer is smaller than the address space");
-        // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
-        #[cfg(target_os = "linux")]
-        if align == HUGE_PAGE {
-            // SAFETY: the range is this block's own, and the advice does not change its contents.
-            unsafe { libc::madvise(start.as_ptr().cast(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    pub fn new(bytes: usize) -> Result<Self> {
+        let source = allocator();
+        let block = Self(source.allocate_lasting(bytes)?, source);
+        if block.bytes() < bytes {
+            return Err(Error::Device(format!("the allocator gave {} bytes for {bytes}", block.bytes())));
         }
-        Self { start, layout }
+        Ok(block)
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
-        self.layout.size()
+        self.0.capacity()
     }
 
+    #[inline]
     pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.0.as_ptr()
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: `new` allocated it with this layout.
-        unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        self.1.release(std::mem::take(&mut self.0));
     }
 }
 
-/// Long-lived memory for packed constants, aligned to a cache line and uninitialised at first.
-pub(crate) struct Weights {
-    block: Arc<Block>,
-    offset: usize,
-}
+/// The block that a device is filling with weights, and the bytes taken from it. It goes when the last weights in it do.
+#[derive(Default)]
+pub(super) struct Arena(Mutex<(Weak<Block>, usize)>);
 
-impl Weights {
-    pub fn new<T>(count: usize) -> Self {
-        /// The block being filled and the bytes taken from it. It goes when the last weights in it do.
-        static FILLING: Mutex<(Weak<Block>, usize)> = Mutex::new((Weak::new(), 0));
-
-        if cfg!(tensor_exact_buffers) {
-            return Self { block: Arc::new(Block::new(count * size_of::<T>())), offset: 0 };
-        }
-        let bytes = (count * size_of::<T>()).next_multiple_of(CACHE_LINE);
-        if !cfg!(target_os = "linux") || !(MIN_SHARED_WEIGHTS..WEIGHT_BLOCK).contains(&bytes) {
-            return Self { block: Arc::new(Block::new(bytes)), offset: 0 };
-        }
-        let mut filling = FILLING.lock().unwrap_or_else(PoisonError::into_inner);
+impl Arena {
+    /// A block with room for `bytes`, and where that room starts.
+    fn take(&self, bytes: usize) -> Result<(Arc<Block>, usize)> {
+        let mut filling = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (block, offset) = match filling.0.upgrade() {
             Some(block) if filling.1 + bytes <= WEIGHT_BLOCK => (block, filling.1),
-            _ => (Arc::new(Block::new(WEIGHT_BLOCK)), 0),
+            _ => (Arc::new(Block::new(WEIGHT_BLOCK)?), 0),
         };
-        *filling = (Arc::downgrade(&block), offset + bytes);
-        Self { block, offset }
+        *filling = (Arc::downgrade(&block), offset + bytes.next_multiple_of(CACHE_LINE));
+        Ok((block, offset))
+    }
+}
+
+/// Memory for a packed operand, aligned to a cache line and with arbitrary contents at first.
+pub(crate) enum Storage {
+    /// For a constant. It counts against the caller's memory budget.
+    Kept { block: Arc<Block>, offset: usize, _charge: Charge },
+    /// For one call.
+    Borrowed(Scratch<u8>),
+}
+
+impl Storage {
+    /// Room for `count` of `T`, to `keep` or for the current call.
+    pub fn new<T>(machine: &Machine, count: usize, keep: bool) -> Result<Self> {
+        let bytes = count.saturating_mul(size_of::<T>());
+        if !keep {
+            return Scratch::try_new(bytes).map(Self::Borrowed);
+        }
+        let charge = Charge::new(bytes as u64)?;
+        let has_huge_pages = cfg!(target_os = "linux") && !cfg!(tensor_exact_buffers);
+        let (block, offset) = match &machine.arena {
+            Some(arena) if has_huge_pages && (MIN_SHARED_WEIGHTS..WEIGHT_BLOCK).contains(&bytes) => {
+                arena.take(bytes)?
+            }
+            _ => (Arc::new(Block::new(bytes)?), 0),
+        };
+        Ok(Self::Kept { block, offset, _charge: charge })
     }
 
+    #[inline]
     pub fn ptr<T>(&self) -> *mut T {
-        self.block.start().wrapping_add(self.offset).cast()
+        match self {
+            Self::Kept { block, offset, .. } => block.start().wrapping_add(*offset).cast(),
+            Self::Borrowed(scratch) => scratch.ptr().cast(),
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! What kernels run on: an instruction set, threads and memory.
 
+mod fork;
 mod memory;
 mod scratch;
 mod threads;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) use self::memory::Weights;
-pub(crate) use self::scratch::Scratch;
+use self::memory::Arena;
+pub(crate) use self::memory::Storage;
+pub(crate) use self::scratch::{Scratch, catch_refusal};
 use self::threads::Pool;
 use crate::simd::Isa;
 
@@ -18,23 +21,27 @@ const MIN_PARALLEL_CYCLES: usize = if cfg!(test) { 100 } else { 10_000 };
 /// Tasks per thread when work can be cut anywhere: enough to even out a helper that starts late.
 pub(crate) const TASKS_PER_THREAD: usize = 4;
 
-/// An instruction set and the threads that run it.
+/// What one device runs on.
 #[derive(Clone)]
 pub(crate) struct Machine {
     pub isa: Isa,
+    /// Whether 8-bit products use the set's four-way dot product; see [`Isa::has_byte_dot`].
+    pub has_byte_dot: bool,
     /// `None` with one thread.
     pool: Option<Arc<Pool>>,
+    arena: Option<Arc<Arena>>,
 }
 
 impl Machine {
-    /// A machine whose kernels use `threads` threads, the caller's among them.
-    pub fn new(isa: Isa, threads: usize) -> Self {
-        Self { isa, pool: (threads > 1).then(|| Arc::new(Pool::new(threads))) }
+    /// A machine whose kernels use `threads` threads, the caller's among them. Idle helpers `spin` before they sleep.
+    pub fn new(isa: Isa, threads: usize, spin: Duration) -> Self {
+        let pool = (threads > 1).then(|| Arc::new(Pool::new(threads, spin)));
+        Self { isa, has_byte_dot: isa.has_byte_dot(), pool, arena: Some(Arc::default()) }
     }
 
-    /// The same instruction set on the calling thread alone, for kernels that run inside a task.
+    /// The same instructions on the calling thread alone, for kernels that run inside a task.
     pub fn serial(&self) -> Self {
-        Self { isa: self.isa, pool: None }
+        Self { pool: None, arena: None, ..*self }
     }
 
     pub fn threads(&self) -> usize {

@@ -1,7 +1,13 @@
 //! Per-thread working memory that kernels borrow, so that a warm run allocates nothing.
+//!
+//! Kernels borrow it deep within their tasks, on any thread. So when the system refuses some, the kernel unwinds, and
+//! [`catch_refusal`] at the backend's edge turns that into an error.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use tensor_core::{Error, Result};
 
 use super::memory::Block;
 
@@ -13,16 +19,23 @@ thread_local! {
     static SPARE: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Room for some `T`s, aligned to a cache line and uninitialised, borrowed from this thread until dropped.
+/// Room for some `T`s, aligned to a cache line and with arbitrary contents, borrowed from this thread until dropped.
 pub(crate) struct Scratch<T = f32> {
     block: Option<Block>,
     element: PhantomData<T>,
 }
 
 impl<T> Scratch<T> {
+    /// Call it only within [`catch_refusal`].
     #[inline]
     pub fn new(count: usize) -> Self {
-        Self { block: (count > 0).then(|| borrow(count.saturating_mul(size_of::<T>()))), element: PhantomData }
+        Self::try_new(count).unwrap_or_else(|error| refuse(error))
+    }
+
+    #[inline]
+    pub fn try_new(count: usize) -> Result<Self> {
+        let block = (count > 0).then(|| borrow(count.saturating_mul(size_of::<T>()))).transpose()?;
+        Ok(Self { block, element: PhantomData })
     }
 
     #[inline(always)]
@@ -52,13 +65,33 @@ impl<T> Drop for Scratch<T> {
     }
 }
 
-fn borrow(bytes: usize) -> Block {
+/// What a kernel unwinds with when it is refused memory.
+struct Refusal(Error);
+
+/// Ends the kernel that is running, which [`catch_refusal`] then reports as `error`.
+#[cold]
+fn refuse(error: Error) -> ! {
+    resume_unwind(Box::new(Refusal(error)))
+}
+
+/// Runs a kernel, and gives an error if it is refused memory.
+#[inline]
+pub(crate) fn catch_refusal<R>(kernel: impl FnOnce() -> Result<R>) -> Result<R> {
+    // A kernel that ends early leaves only its outputs unfinished, and the error discards those.
+    catch_unwind(AssertUnwindSafe(kernel)).unwrap_or_else(|payload| match payload.downcast::<Refusal>() {
+        Ok(refusal) => Err(refusal.0),
+        Err(panic) => resume_unwind(panic),
+    })
+}
+
+fn borrow(bytes: usize) -> Result<Block> {
     if cfg!(tensor_exact_buffers) {
         return Block::new(bytes);
     }
     let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
     // The slack lets a size that creeps up, like a decoder's, go a while before the next allocation.
-    spare.filter(|block| block.bytes() >= bytes).unwrap_or_else(|| Block::new(bytes.saturating_add(bytes / 4)))
+    let slack = if bytes <= MAX_KEPT_BYTES { bytes / 4 } else { 0 };
+    spare.filter(|block| block.bytes() >= bytes).map_or_else(|| Block::new(bytes + slack), Ok)
 }
 
 fn give_back(block: Block) {

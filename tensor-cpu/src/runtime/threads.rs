@@ -8,16 +8,14 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::fork::PerProcess;
 use super::part;
 
-/// How long a helper watches an empty board. This is several times the cost of waking a parked thread, and
-/// longer than the usual serial stretch between the kernels of a model.
-const WATCH: Duration = Duration::from_micros(500);
 /// Polls between offers to give up the core, which matter when there are more threads than cores.
 const SPINS_PER_YIELD: u32 = 256;
 /// Jobs that can take helpers at one time. Further callers run theirs alone.
@@ -30,8 +28,15 @@ const HELPER: usize = 4;
 
 pub(super) struct Pool {
     threads: usize,
-    /// Started on first use. `None` where threads cannot be had, which leaves the caller to do everything.
-    helpers: OnceLock<Option<rayon_core::ThreadPool>>,
+    /// How long a helper watches an empty board.
+    spin: Duration,
+    crew: PerProcess<Crew>,
+}
+
+/// The helpers of one process.
+struct Crew {
+    /// `None` where threads cannot be had, which leaves the caller to do everything.
+    helpers: Option<rayon_core::ThreadPool>,
     board: Arc<Board>,
 }
 
@@ -63,8 +68,19 @@ struct Share {
 }
 
 impl Pool {
-    pub fn new(threads: usize) -> Self {
-        Self { threads: threads.max(1), helpers: OnceLock::new(), board: Arc::default() }
+    pub fn new(threads: usize, spin: Duration) -> Self {
+        Self { threads: threads.max(1), spin, crew: PerProcess::new() }
+    }
+
+    /// The helpers, which start on first use.
+    fn crew(&self) -> &Crew {
+        self.crew.get_or_init(|| {
+            let builder = rayon_core::ThreadPoolBuilder::new().num_threads(self.threads - 1);
+            Crew {
+                helpers: builder.thread_name(|index| format!("tensor-cpu-{index}")).build().ok(),
+                board: Arc::default(),
+            }
+        })
     }
 
     pub fn threads(&self) -> usize {
@@ -74,14 +90,15 @@ impl Pool {
     /// Runs `task` on every index below `count`, with the help of about `threads - 1` other threads.
     pub fn run(&self, count: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
         let claim = |slot: &&Slot| slot.state.compare_exchange(0, OWNED, Acquire, Relaxed).is_ok();
-        let Some(slot) = self.board.slots.iter().find(claim) else { return (0..count).for_each(task) };
+        let crew = self.crew();
+        let Some(slot) = crew.board.slots.iter().find(claim) else { return (0..count).for_each(task) };
         let shares: SmallVec<[Share; 64]> = (0..threads.min(64))
             .map(|index| part(count, threads.min(64), index))
             .map(|range| Share { next: range.start.into(), end: range.end })
             .collect();
         let job = Job { task, shares: &shares, panic: Mutex::new(None) };
         slot.job.store((&raw const job).cast_mut().cast(), Relaxed);
-        self.wake(threads - 1);
+        crew.wake(threads - 1, self.spin);
         slot.state.store(OWNED | OPEN, Release);
 
         job.work(0);
@@ -96,30 +113,28 @@ impl Pool {
             resume_unwind(payload);
         }
     }
+}
 
+impl Crew {
     /// Sees to it that `wanted` helpers are watching the board, or on their way.
-    fn wake(&self, wanted: usize) {
-        let start = || {
-            let builder = rayon_core::ThreadPoolBuilder::new().num_threads(self.threads - 1);
-            builder.thread_name(|index| format!("tensor-cpu-{index}")).build().ok()
-        };
-        let Some(helpers) = self.helpers.get_or_init(start) else { return };
+    fn wake(&self, wanted: usize, spin: Duration) {
+        let Some(helpers) = &self.helpers else { return };
         while self.board.watchers.fetch_update(Relaxed, Relaxed, |count| (count < wanted).then_some(count + 1)).is_ok()
         {
             let board = Arc::clone(&self.board);
-            helpers.spawn(move || board.watch());
+            helpers.spawn(move || board.watch(spin));
         }
     }
 }
 
 impl Board {
-    fn watch(&self) {
+    fn watch(&self, spin: Duration) {
         let me = rayon_core::current_thread_index().unwrap_or(0) + 1;
         let (mut spins, mut idle_since) = (0, None);
         loop {
             if self.slots.iter().any(|slot| slot.help(me)) {
                 (spins, idle_since) = (0, None);
-            } else if pause(&mut spins) && idle_since.get_or_insert_with(Instant::now).elapsed() > WATCH {
+            } else if pause(&mut spins) && idle_since.get_or_insert_with(Instant::now).elapsed() >= spin {
                 break;
             }
         }
@@ -174,9 +189,11 @@ fn pause(spins: &mut u32) -> bool {
 mod tests {
     use super::*;
 
+    const SPIN: Duration = Duration::from_micros(500);
+
     #[test]
     fn concurrent_callers_each_run_every_task_once() {
-        let pool = Pool::new(3);
+        let pool = Pool::new(3, SPIN);
         std::thread::scope(|scope| {
             for _ in 0..SLOTS + 4 {
                 scope.spawn(|| {
@@ -192,20 +209,51 @@ mod tests {
 
     #[test]
     fn a_panic_reaches_the_caller_and_leaves_the_pool_usable() {
-        let pool = Pool::new(2);
+        let pool = Pool::new(2, SPIN);
         assert!(catch_unwind(AssertUnwindSafe(|| pool.run(64, 2, &|index| assert_ne!(index, 40)))).is_err());
         let total = AtomicUsize::new(0);
         pool.run(10, 2, &|index| _ = total.fetch_add(index, Relaxed));
         assert_eq!(total.into_inner(), 45);
     }
 
+    /// Whether two threads are in one job together, within a generous time.
+    #[cfg(all(unix, target_arch = "x86_64"))]
+    fn gets_help(pool: &Pool) -> bool {
+        let (arrived, met, start) = (AtomicUsize::new(0), AtomicUsize::new(0), Instant::now());
+        pool.run(2, 2, &|_| {
+            arrived.fetch_add(1, Relaxed);
+            while arrived.load(Relaxed) < 2 && start.elapsed() < Duration::from_secs(30) {
+                std::thread::yield_now();
+            }
+            met.fetch_add(usize::from(arrived.load(Relaxed) == 2), Relaxed);
+        });
+        met.into_inner() == 2
+    }
+
+    /// QEMU cannot start threads in the child of a process that has several.
+    #[test]
+    #[cfg(all(unix, target_arch = "x86_64"))]
+    fn the_child_of_a_fork_has_helpers_of_its_own() {
+        let pool = Pool::new(2, SPIN);
+        assert!(gets_help(&pool));
+        let mut status = -1;
+        // SAFETY: the child uses only the pool, and leaves without running the test harness's code.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(i32::from(!gets_help(&pool))),
+                child => libc::waitpid(child, &mut status, 0),
+            }
+        };
+        assert_eq!(status, 0);
+    }
+
     #[test]
     fn helpers_stop_watching_when_there_is_no_work() {
-        let pool = Pool::new(3);
+        let pool = Pool::new(3, SPIN);
         pool.run(8, 3, &|_| {});
         let stopped = (0..30_000).any(|_| {
             std::thread::sleep(Duration::from_millis(1));
-            pool.board.watchers.load(Relaxed) == 0
+            pool.crew().board.watchers.load(Relaxed) == 0
         });
         assert!(stopped);
     }

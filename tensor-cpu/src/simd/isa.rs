@@ -34,11 +34,27 @@ impl Isa {
         sets
     }
 
-    /// The fastest available set, going no further than the one called `cap`.
-    pub fn best(cap: Option<&str>) -> Self {
-        let sets = Self::available();
-        let capped = sets.iter().find(|set| cap.is_some_and(|cap| cap.eq_ignore_ascii_case(set.name())));
-        *capped.or(sets.last()).unwrap_or(&Self::Baseline)
+    /// The fastest available set, going no further than the one called `cap`. `None` if no set has that name.
+    pub fn best(cap: Option<&str>) -> Option<Self> {
+        /// Every name, with its place among the sets of its architecture.
+        const LEVELS: [(&str, usize); 5] = [("portable", 0), ("neon", 0), ("simd128", 0), ("avx2", 1), ("avx512", 2)];
+        let level = |name: &str| LEVELS.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|&(_, level)| level);
+        let most = cap.map_or(Some(usize::MAX), level)?;
+        Self::available().into_iter().rfind(|set| level(set.name()).is_some_and(|own| own <= most))
+    }
+
+    /// Whether this processor has a four-way dot product of bytes to go with the set: VNNI, or Arm's `sdot`.
+    pub fn has_byte_dot(self) -> bool {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => std::arch::is_x86_feature_detected!("avxvnni"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => std::arch::is_x86_feature_detected!("avx512vnni"),
+            #[cfg(target_arch = "aarch64")]
+            Self::Baseline => std::arch::is_aarch64_feature_detected!("dotprod"),
+            #[cfg(not(target_arch = "aarch64"))]
+            _ => false,
+        }
     }
 
     pub fn name(self) -> &'static str {

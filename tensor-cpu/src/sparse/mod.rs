@@ -1,4 +1,4 @@
-//! The kernels of the sparse ops. This file connects them to the backend.
+//! The kernels of the sparse ops.
 //!
 //! A [`Csr`](tensor_core::op::Csr) has checked its offsets and columns, and core the operands' shapes against it, so
 //! no index is checked again here.
@@ -11,8 +11,7 @@ mod spgemm;
 mod spmm;
 mod spmv;
 
-use tensor_core::backend::Kernel;
-use tensor_core::op::{Op, SparseOp};
+use tensor_core::op::SparseOp;
 use tensor_core::{DType, Error, Result, Tensor};
 
 use self::lanes::Number;
@@ -25,25 +24,20 @@ pub(crate) fn handles(op: &SparseOp, dtype: DType) -> bool {
         && matches!(dtype, DType::F32 | DType::F64 | DType::I32 | DType::I64)
 }
 
-pub(crate) struct SparseKernel(pub Machine);
-
-impl Kernel for SparseKernel {
-    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        let (Op::Sparse(op), &[a, b], [out]) = (op, inputs, outputs) else {
-            return Err(Error::Unsupported(format!("this CPU kernel does not run {}", op.name())));
-        };
-        // SpMM reads its values with any stride, so that summing rows needs no vector of ones.
-        let a = if matches!(op, SparseOp::SpMM(_)) { a.clone() } else { with_dense_rows(a)? };
-        let b = with_dense_rows(b)?;
-        let (a, b, out) = (View::input(&a)?, View::input(&b)?, View::output(out)?);
-        // SAFETY: core has checked the operands against the op, and their type is the one named.
-        unsafe {
-            match out.dtype {
-                DType::F32 => run::<f32>(&self.0, op, a, b, out),
-                DType::F64 => run::<f64>(&self.0, op, a, b, out),
-                DType::I32 => run::<i32>(&self.0, op, a, b, out),
-                _ => run::<i64>(&self.0, op, a, b, out),
-            }
+/// # Safety
+/// The tensors must fit `op`, which this module [`handles`] for their type, and `out` must be a row-major output.
+pub(crate) unsafe fn apply(machine: &Machine, op: &SparseOp, a: &Tensor, b: &Tensor, out: &mut Tensor) -> Result<()> {
+    // SpMM reads its values with any stride, so that summing rows needs no vector of ones.
+    let a = if matches!(op, SparseOp::SpMM(_)) { a.clone() } else { with_dense_rows(a)? };
+    let b = with_dense_rows(b)?;
+    let (a, b, out) = (View::input(&a)?, View::input(&b)?, View::output(out)?);
+    // SAFETY: each arm takes the views as their own type.
+    unsafe {
+        match out.dtype {
+            DType::F32 => run::<f32>(machine, op, a, b, out),
+            DType::F64 => run::<f64>(machine, op, a, b, out),
+            DType::I32 => run::<i32>(machine, op, a, b, out),
+            _ => run::<i64>(machine, op, a, b, out),
         }
     }
 }

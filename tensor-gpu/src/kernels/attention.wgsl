@@ -63,8 +63,16 @@ fn run(group: u32, thread: u32) {
         let key = first_key + x * 4u;
         #for r 4
         score$r *= scale();
+        #if CAPPED
+        score$r /= cap();
+        score$r = vec4f(tanh_f32(score$r.x), tanh_f32(score$r.y), tanh_f32(score$r.z), tanh_f32(score$r.w)) * cap();
+        #end
         #if MASKED
         score$r += mask_load(mask_start(head, queries[$r]), min(key, (p.key_len - 1u) & ~3u));
+        #end
+        #if HIDING
+        let seen$r = is_seen_load(is_seen_start(head, queries[$r]), min(key, (p.key_len - 1u) & ~3u));
+        score$r = select(score$r, vec4f(-infinity()), seen$r == vec4f());
         #end
         score$r = select(vec4f(-infinity()), score$r, are_below(key, seen_by(queries[$r])));
         #end
@@ -99,6 +107,9 @@ fn run(group: u32, thread: u32) {
     }
 
     weights = across_row(weights, thread, false);
+    #if SINKS
+    weights += exp4(vec4f(sinks_load(sinks_start(head, queries.x), 0u)) - peaks);
+    #end
     #for c CHUNKS
     #for r 4
     if first_query + y * 4u + $ru < p.query_len && first_column + $cu * 32u + x * 4u < p.width_len {

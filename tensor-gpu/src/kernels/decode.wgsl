@@ -24,8 +24,14 @@ fn run(group: u32, thread: u32) {
                 products += deep(q_load(asked, at) * k_load(start, at), at);
             }
             score = sum4(products) * scale();
+            #if CAPPED
+            score = tanh_f32(score / cap()) * cap();
+            #end
             #if MASKED
             score += mask_load(mask_start(head, query), key);
+            #end
+            #if HIDING
+            score = select(score, -infinity(), is_seen_load(is_seen_start(head, query), key) == 0.0);
             #end
         }
         let raised = max(peak, team_max(score, thread));
@@ -45,6 +51,9 @@ fn run(group: u32, thread: u32) {
 
     partial[thread] = sums;
     weight = team_sum(vec2f(weight, 0.0), thread).x;
+    #if SINKS
+    weight += exp_f32(sinks_load(sinks_start(head, query), 0u) - peak);
+    #end
     if thread < ACROSS && column < p.width_len {
         for (var other = thread + ACROSS; other < THREADS; other += ACROSS) { sums += partial[other]; }
         y_store(y_start(head, query), column, averaged(sums, weight));

@@ -13,9 +13,10 @@ mod team;
 
 use smallvec::SmallVec;
 use tensor_core::backend::Operand;
-use tensor_core::op::{Axes, Instr, Op, Program, Stage};
+use tensor_core::op::{Axes, Op, Parts, Program, Scoring};
 use tensor_core::{DType, Error, Result, Tensor};
 
+use self::attention::attend;
 use crate::adapter::Abilities;
 use crate::runtime::{Context, View};
 use crate::shader::{Formula, computes, fits, is_computable};
@@ -33,8 +34,8 @@ fn has_program(abilities: &Abilities, program: &Program, inputs: impl Iterator<I
     types.is_ok_and(|types| computes(program, &types, abilities))
 }
 
-/// Whether there is a kernel for `op`.
-pub(crate) fn supports(abilities: &Abilities, op: &Op, operands: &[Operand]) -> bool {
+/// Whether there is a kernel for `op`. The compiler, eager calls and the backend's own rewrite all ask here.
+pub(crate) fn has_kernel(abilities: &Abilities, op: &Op, operands: &[Operand]) -> bool {
     let dtypes = || operands.iter().map(|operand| operand.dtype);
     if operands.len() >= abilities.bindings() || dtypes().any(|dtype| dtype == DType::String) {
         return false;
@@ -46,39 +47,42 @@ pub(crate) fn supports(abilities: &Abilities, op: &Op, operands: &[Operand]) -> 
         Op::Reduce { .. } | Op::Scatter { .. } | Op::MatMul => is_computable(first, abilities),
         Op::ArgReduce { .. } | Op::CumSum { .. } | Op::ArgSort { .. } => is_computable(first, abilities),
         Op::Sparse(op) => sparse::handles(op) && first != DType::Bool && is_computable(first, abilities),
-        Op::Softmax { .. } | Op::Norm(_) | Op::NormGrad(_) | Op::Attention(_) => is_single(first),
+        Op::Softmax { .. } | Op::Norm(_) | Op::NormGrad(_) => is_single(first),
+        Op::Attention(_) | Op::AttentionWith(..) => is_single(first),
         Op::Pool(pool) | Op::PoolGrad(pool) => {
             pool.axes.len() <= MAX_SPATIAL && first.size() <= 4 && is_computable(first, abilities)
         }
-        Op::Fused(stages) => match &stages[..] {
-            [Stage { op: Op::Map(program), .. }, Stage { op: Op::Reduce { .. }, operands: 0 }] => {
-                has_program(abilities, program, dtypes())
-            }
-            [Stage { op: base, operands: count }, Stage { op: Op::Map(program), .. }] if *count <= operands.len() => {
-                let is_in_place = program.instrs().iter().any(|instr| matches!(instr, Instr::Previous(_)));
-                let own = product::result(base, first);
-                !is_in_place
-                    && own.is_some_and(|own| {
-                        has_program(abilities, program, [own].into_iter().chain(dtypes().skip(*count)))
-                    })
-            }
-            _ => false,
-        },
+        Op::Fused(_) => op.parts(operands).is_ok_and(|parts| match classify(&parts) {
+            Some(Fusion::ReducedMap(program, _)) => has_program(abilities, program, dtypes()),
+            Some(Fusion::Product(program, others)) => product::result(parts.core, first).is_some_and(|own| {
+                has_program(abilities, program, [own].into_iter().chain(others.iter().map(|other| other.dtype)))
+            }),
+            None => false,
+        }),
         _ => product::result(op, first).is_some(),
     }
 }
 
-/// The op itself, or the first stage of a fused one.
-fn base(op: &Op) -> &Op {
-    match op {
-        Op::Fused(stages) => &stages[0].op,
-        other => other,
+/// The fused ops that have kernels.
+enum Fusion<'a, T> {
+    ReducedMap(&'a Program, tensor_core::op::Reduction),
+    /// A product's epilogue, and that map's other inputs.
+    Product(&'a Program, &'a [T]),
+}
+
+fn classify<'a, T>(parts: &Parts<'a, T>) -> Option<Fusion<'a, T>> {
+    match (parts.prologue, parts.core, parts.epilogue) {
+        (Some((program, _)), &Op::Reduce { op, .. }, None) => Some(Fusion::ReducedMap(program, op)),
+        (None, _, Some((program, others))) => Some(Fusion::Product(program, others)),
+        _ => None,
     }
 }
 
 /// How the axes of the output should lie in memory.
 pub(crate) fn order(op: &Op, inputs: &[&Tensor], rank: usize) -> Option<Axes> {
-    match base(op) {
+    match op.core() {
+        // The operands of a reduced map need not have its rank.
+        Op::Reduce { .. } if matches!(op, Op::Fused(_)) => None,
         Op::Conv(_) | Op::ConvTranspose(_) | Op::IntConv(_) => {
             Some([0].into_iter().chain(2..rank).chain([1]).collect())
         }
@@ -86,12 +90,12 @@ pub(crate) fn order(op: &Op, inputs: &[&Tensor], rank: usize) -> Option<Axes> {
             Some(inputs[0].layout().order())
         }
         // The heads are about to be joined.
-        Op::Attention(_) => Some([0, 2, 1, 3].into_iter().collect()),
+        Op::Attention(_) | Op::AttentionWith(..) => Some([0, 2, 1, 3].into_iter().collect()),
         _ => None,
     }
 }
 
-/// Records an op that [`supports`] accepted.
+/// Records an op that [`has_kernel`] accepted.
 pub(crate) fn run(context: &Context, op: &Op, inputs: &[View], out: &View) -> Result<()> {
     let plain = || Formula::identity(out.dtype);
     match (op, inputs) {
@@ -107,21 +111,23 @@ pub(crate) fn run(context: &Context, op: &Op, inputs: &[View], out: &View) -> Re
         (Op::Softmax { axis, log }, [x]) => rows::softmax(context, *axis, *log, x, out),
         (Op::Norm(norm), [x, affine @ ..]) => rows::norm(context, norm, x, None, affine, out),
         (Op::NormGrad(norm), [x, grad, scale @ ..]) => rows::norm(context, norm, x, Some(grad), scale, out),
-        (Op::Attention(attention), [q, k, v, mask @ ..]) => {
-            attention::attend(context, attention, [q, k, v], mask.first(), out)
+        (Op::Attention(own), _) => {
+            attend(context, own, &Scoring { has_mask: inputs.len() > 3, ..Scoring::default() }, inputs, out)
         }
+        (Op::AttentionWith(own, scoring), _) => attend(context, own, scoring, inputs, out),
         (Op::Pool(pool), [x]) => pool::pool(context, pool, x, out),
         (Op::PoolGrad(pool), [x, grad]) => pool::gradient(context, pool, x, grad, out),
-        (Op::Fused(stages), _) => fused(context, stages, inputs, out),
+        (Op::Fused(_), _) => fused(context, op, inputs, out),
         _ => product::run(context, op, inputs, &plain(), out),
     }
 }
 
-fn fused(context: &Context, stages: &[Stage], inputs: &[View], out: &View) -> Result<()> {
+fn fused(context: &Context, op: &Op, inputs: &[View], out: &View) -> Result<()> {
     // With operands that take several bindings each, the stages may have to run apart.
     let is_one_pass = fits(context, inputs.iter().chain([out]));
-    match stages {
-        [Stage { op: Op::Map(program), .. }, Stage { op: Op::Reduce { op, .. }, .. }] => {
+    let parts = op.parts(inputs)?;
+    match classify(&parts).ok_or_else(|| no_kernel(op))? {
+        Fusion::ReducedMap(program, op) => {
             let shape = View::common_shape(inputs);
             let mut term = Formula { program: program.clone(), own: None, operands: inputs.to_vec() };
             if !is_one_pass {
@@ -129,10 +135,10 @@ fn fused(context: &Context, stages: &[Stage], inputs: &[View], out: &View) -> Re
                 map::map(context, program, inputs, &terms)?;
                 term = Formula::copy(&terms);
             }
-            reduce::reduce(context, *op, &shape, &term, &Formula::identity(out.dtype), out)
+            reduce::reduce(context, op, &shape, &term, &Formula::identity(out.dtype), out)
         }
-        [Stage { op: base, operands }, Stage { op: Op::Map(program), .. }] => {
-            let (inputs, rest) = inputs.split_at(*operands);
+        Fusion::Product(program, rest) => {
+            let (base, inputs) = (parts.core, parts.operands);
             let own = product::result(base, inputs[0].dtype).ok_or_else(|| no_kernel(base))?;
             if !is_one_pass {
                 let between = View::scratch(context, own, &out.shape, Some(&out.order()))?;
@@ -143,7 +149,6 @@ fn fused(context: &Context, stages: &[Stage], inputs: &[View], out: &View) -> Re
             let finish = Formula { program: program.clone(), own: Some(own), operands };
             product::run(context, base, inputs, &finish, out)
         }
-        _ => Err(no_kernel(&Op::Fused(stages.into()))),
     }
 }
 

@@ -15,7 +15,7 @@ use tensor_core::{Compiler, DimForm, Graph};
 use writer::Writer;
 
 use crate::data::code_of;
-use crate::error::ensure;
+use crate::error::{bail, ensure};
 use crate::proto::{
     self, DimensionValue, GraphProto, ModelProto, OperatorSetIdProto, TypeKind, TypeProto, ValueInfoProto,
 };
@@ -98,12 +98,14 @@ impl Backend for Expressible {
         "onnx"
     }
 
-    fn kernel(&self, _: &Op, _: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
-        Ok(None)
+    fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
+        Ok(ops::is_expressible(op, operands).then(|| Arc::new(Self) as _))
     }
+}
 
-    fn supports(&self, op: &Op, operands: &[Operand]) -> bool {
-        ops::is_expressible(op, operands)
+impl Kernel for Expressible {
+    fn run(&self, op: &Op, _: &[&Tensor], _: &mut [Tensor]) -> Result<()> {
+        bail!(Unsupported, "{} is being exported, not run", op.name())
     }
 }
 

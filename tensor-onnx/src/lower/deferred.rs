@@ -33,6 +33,23 @@ struct Needs {
     elements: Vec<bool>,
 }
 
+impl Needs {
+    /// Asks for more after a failed attempt, by the smallest step that is left: the elements of the inputs that the node
+    /// `wanted`, else every input's sizes, else every input's elements. After that nothing changes, and the error stands.
+    fn raise(&mut self, wanted: impl Iterator<Item = bool>) {
+        let mut asks_for_more = false;
+        for (is_needed, is_wanted) in self.elements.iter_mut().zip(wanted) {
+            asks_for_more |= is_wanted && !*is_needed;
+            *is_needed |= is_wanted;
+        }
+        match (asks_for_more, self.sizes) {
+            (true, _) => {}
+            (false, false) => self.sizes = true,
+            (false, true) => self.elements.fill(true),
+        }
+    }
+}
+
 /// All that a plan assumes of one input.
 #[derive(Clone, PartialEq)]
 enum Form {
@@ -131,11 +148,7 @@ impl Deferred {
         let Err(unresolved) = scope.lower_node(&self.nodes[0])? else {
             return Graph::new(inputs, scope.lower(&[], &outputs)?);
         };
-        let before = needs.clone();
-        self.inputs.iter().zip(&mut needs.elements).for_each(|(name, need)| *need |= unresolved.wanted.contains(name));
-        if *needs == before && std::mem::replace(&mut needs.sizes, true) {
-            needs.elements.fill(true);
-        }
+        needs.raise(self.inputs.iter().map(|name| unresolved.wanted.contains(name)));
         Err(unresolved.error)
     }
 }

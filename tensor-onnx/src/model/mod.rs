@@ -3,6 +3,7 @@
 mod inputs;
 mod options;
 mod outputs;
+mod session;
 mod training;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use tensor_core::{Compiler, Constant, Device, Expr, Graph, Limits, Plan, StepPro
 use inputs::{Binding, Signature};
 pub use options::Options;
 pub use outputs::Outputs;
+pub use session::{Session, State};
 
 use crate::error::{bail, ensure};
 use crate::ir::{GraphDef, prepare};
@@ -115,6 +117,7 @@ impl Model {
     /// Computes the outputs from named inputs.
     ///
     /// Inputs are taken by value: hand back a key/value cache without keeping a clone, and it grows in place.
+    /// A [`Session`] does that for you.
     pub fn run(&self, inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>) -> Result<Outputs> {
         self.limits.enforce(|| {
             let call = self.call(inputs, None)?;

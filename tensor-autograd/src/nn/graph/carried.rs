@@ -110,6 +110,6 @@ fn run_custom(op: &Op, custom: &dyn CustomOp, inputs: &[&Carried]) -> Result<Vec
     };
     let traced =
         |_| Error::Argument(format!("{} cannot be traced while it is random: call `eval` first", custom.name()));
-    let operand = operand.tensor().map_err(traced)?.to(&Device::host())?;
+    let operand = operand.tensor().map_err(traced)?.to(&Device::default())?;
     Ok(vec![with_generator(|generator| draw(generator, &operand))?.into()])
 }

@@ -42,7 +42,7 @@ fn spread(x: &Tensor, cols: usize, out: &mut [f32]) -> Option<()> {
 #[inline]
 pub(crate) fn map_few(instr: Instr, x: &Tensor, other: Option<&Argument<Tensor>>) -> Option<Tensor> {
     let (len, shape) = (x.len(), x.shape());
-    if !(1..=FEW).contains(&len) || x.device.is_host() || !x.layout.is_contiguous() {
+    if !(1..=FEW).contains(&len) || x.device == crate::Device::host() || !x.layout.is_contiguous() {
         return None;
     }
     let first = floats(x)?.get(x.layout.offset..)?.get(..len)?;

@@ -3,7 +3,7 @@
 use super::is_native;
 use crate::backend::Backend;
 use crate::graph::node::labelled;
-use crate::op::{Instr, Op, Stage};
+use crate::op::{Fused, Instr, Op};
 use crate::ops::Ops;
 use crate::{Expr, Graph, Result};
 
@@ -28,11 +28,8 @@ pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
             Instr::Input(index) if index < position => Instr::Input(index + 1),
             other => other,
         });
-        let stages = [
-            Stage { op: base.op().clone(), operands: base.inputs().len() },
-            Stage { op: Op::Map(renumbered.collect()), operands: operands.len() },
-        ];
-        let (op, inputs) = (Op::Fused(stages.into()), base.inputs().iter().chain(operands).collect::<Vec<_>>());
+        let op = Fused::new(base.op().clone(), base.inputs().len()).then(renumbered.collect(), operands.len()).into();
+        let inputs: Vec<&Expr> = base.inputs().iter().chain(operands).collect();
         if !is_native(backend, &op, inputs.iter().copied())? {
             return Ok(None);
         }

@@ -2,7 +2,7 @@
 
 use super::is_native;
 use crate::backend::Backend;
-use crate::decompose::{decompose, in_f32};
+use crate::composite::{decompose, in_f32};
 use crate::op::{Binary, Instr, Op};
 use crate::{Expr, Graph, Result};
 

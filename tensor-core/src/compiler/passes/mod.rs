@@ -1,5 +1,6 @@
 //! The graph rewrites, one to a file.
 
+pub(crate) mod as_written;
 pub(crate) mod epilogues;
 pub(crate) mod fuse_maps;
 pub(crate) mod lower;
@@ -9,14 +10,14 @@ pub(crate) mod recognise;
 pub(crate) mod simplify;
 pub(crate) mod tables;
 
-use crate::backend::{Backend, Operand};
+use crate::backend::{Backend, has_kernel};
 use crate::op::Op;
 use crate::{Expr, Result};
 
 /// Whether `backend` has a kernel for `op` on such inputs.
 fn is_native<'a>(backend: &dyn Backend, op: &Op, inputs: impl IntoIterator<Item = &'a Expr>) -> Result<bool> {
-    let operands = inputs.into_iter().map(|input| input.ty().as_tensor().map(Operand::from));
-    Ok(backend.supports(op, &operands.collect::<Result<Vec<_>>>()?))
+    let types = inputs.into_iter().map(|input| input.ty().as_tensor()).collect::<Result<Vec<_>>>()?;
+    has_kernel(backend, op, types)
 }
 
 /// The op of `expr` on other inputs.

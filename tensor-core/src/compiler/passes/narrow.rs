@@ -91,8 +91,8 @@ fn input_axes(expr: &Expr, axis: usize) -> Option<Vec<Option<usize>>> {
         }
         Op::Norm(norm) if axis + norm.axes < shape.len() => inputs.iter().map(aligned).collect(),
         Op::MatMul if axis + 2 == shape.len() => Some(vec![Some(inputs[0].shape().len() - 2), None]),
-        Op::Attention(attention) if axis == 2 && !attention.causal => {
-            [Some(Some(2)), Some(None), Some(None)].into_iter().chain(inputs.get(3).map(aligned)).collect()
+        Op::Attention(attention) | Op::AttentionWith(attention, _) if axis == 2 && !attention.causal => {
+            [Some(Some(2)), Some(None), Some(None)].into_iter().chain(inputs[3..].iter().map(aligned)).collect()
         }
         Op::View(View::Permute(axes)) => Some(vec![Some(axes[axis])]),
         Op::View(View::Reshape(_)) if inputs[0].shape().get(..=axis) == Some(&shape[..=axis]) => Some(vec![Some(axis)]),

@@ -2,10 +2,10 @@
 //! chains of views collapse.
 
 use super::reapply;
-use crate::op::infer::broadcast;
-use crate::op::{Axes, Binary, Instr, Op, Program, View};
+use crate::op::shapes::broadcast;
+use crate::op::{Axes, Binary, Conv, Instr, Op, Pad, Program, View};
 use crate::prelude::*;
-use crate::{Constant, Dims, Graph, Result, Uses};
+use crate::{Constant, Dim, Dims, Graph, Result, Uses};
 
 pub(crate) fn run(graph: &Graph) -> Result<Graph> {
     graph.rewrite(|expr, uses| match expr.op() {
@@ -13,6 +13,7 @@ pub(crate) fn run(graph: &Graph) -> Result<Graph> {
         Op::View(View::Reshape(shape)) => reshape(&expr.inputs()[0], shape, uses).map(Some),
         Op::View(View::Permute(axes)) => permute(&expr.inputs()[0], axes).map(Some),
         Op::Gather { axis } if !expr.is_constant() => gather_in_place(expr, *axis),
+        Op::Conv(conv) => absorb_padding(expr, conv),
         _ => Ok(None),
     })
 }
@@ -67,6 +68,23 @@ fn map(expr: &Expr, program: &Program) -> Result<Option<Expr>> {
         (&[Instr::Input(_), by, Instr::Binary(Binary::Pow, 0, 1)], [x]) if is(by, 3.0) => x.square()?.mul(x)?,
         _ => Expr::apply(Op::Map(instrs.into_iter().collect()), &inputs.iter().collect::<Vec<_>>())?,
     }))
+}
+
+/// Has a convolution add the zeros that were put around its images.
+fn absorb_padding(expr: &Expr, conv: &Conv) -> Result<Option<Expr>> {
+    let [padded, weights] = expr.inputs() else { return Ok(None) };
+    let (Op::Pad(Pad { amounts, mode: None }), [x, fill]) = (padded.op(), padded.inputs()) else { return Ok(None) };
+    let (outer, spatial) = amounts.split_at(2);
+    let is_small = |amount: &Dim| amount.known().is_some_and(|amount| amount <= i64::from(u16::MAX));
+    let is_zero = fill.as_number().is_some_and(|fill| fill.to_f64() == 0.0);
+    if !is_zero || outer.iter().flatten().any(|amount| *amount != 0) || !spatial.iter().flatten().all(is_small) {
+        return Ok(None);
+    }
+    let mut conv = conv.clone();
+    for (sweep, [before, after]) in conv.axes.iter_mut().zip(spatial) {
+        (sweep.pad_before, sweep.pad_after) = (&sweep.pad_before + before, &sweep.pad_after + after);
+    }
+    Ok(Expr::apply(Op::Conv(conv), &[x, weights]).ok())
 }
 
 fn permute(x: &Expr, axes: &[usize]) -> Result<Expr> {

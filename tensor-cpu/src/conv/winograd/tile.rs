@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::scheme::Scheme;
 use crate::conv::Axis;
-use crate::gemm::Target;
+use crate::product::Target;
 use crate::simd::{Isa, Vector, dispatch};
 
 /// Tiles of `H` x `W` points for filters of `KH` x `KW` taps, which give `MH` x `MW` outputs.
@@ -21,6 +21,12 @@ pub(crate) struct Method {
     /// `(from, count, to, plane)`: from a run of `count` weights, whole vectors, for each tap.
     pub(super) filter: unsafe fn(Isa, *const f32, usize, *mut f32, usize),
     pub(super) output: unsafe fn(Isa, &Run, &Outputs),
+}
+
+impl Method {
+    pub(super) fn point_count(&self) -> usize {
+        self.points[0] * self.points[1]
+    }
 }
 
 /// Tiles side by side in one image, and where their points are held.
@@ -41,7 +47,7 @@ pub(super) struct Run<'a> {
 impl Run<'_> {
     /// Each tile's points and its first output along the line, when tiles have this many `outputs` along it.
     #[inline(always)]
-    fn each(&self, outputs: usize) -> impl Iterator<Item = (*mut f32, usize)> {
+    pub fn each(&self, outputs: usize) -> impl Iterator<Item = (*mut f32, usize)> {
         let dilation = self.axes[1].dilation as usize;
         let (mut left, mut phase) = (origin(self.tiles.start, outputs, dilation), self.tiles.start % dilation);
         (0..self.tiles.len()).map(move |index| {
@@ -57,6 +63,11 @@ impl Run<'_> {
 #[inline(always)]
 pub(super) fn origin(index: usize, outputs: usize, dilation: usize) -> usize {
     index / dilation * dilation * outputs + index % dilation
+}
+
+/// The tiles along an axis of `size` outputs.
+pub(super) fn tile_count(size: usize, outputs: usize, dilation: usize) -> usize {
+    size.div_ceil(outputs * dilation) * dilation
 }
 
 /// The image that a run lies in.
@@ -76,7 +87,7 @@ pub(super) struct Outputs {
     pub lines: usize,
 }
 
-pub(super) static METHODS: [Method; 6] = [
+pub(crate) static METHODS: [Method; 6] = [
     Tiling::<4, 3, 2, 4, 3, 2>::METHOD,
     Tiling::<6, 3, 4, 6, 3, 4>::METHOD,
     Tiling::<1, 1, 1, 4, 3, 2>::METHOD,

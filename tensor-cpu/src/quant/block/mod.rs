@@ -8,10 +8,12 @@ use tensor_core::op::BlockFormat;
 pub(super) use self::pack::Packed;
 use self::tile::{Rows, TILE_ROWS};
 use super::lanes::{Unit, dispatch};
-use super::tiles::{Output, Work};
-use crate::layout::{Floats, Space, View};
+use super::tiles::{Output, blocking};
+use crate::layout::{Space, View};
+use crate::map::Floats;
+use crate::product::{Block, Blocking, MicroKernel, Size, drive};
 use crate::runtime::{Machine, Scratch, Shared};
-use crate::simd::Vector;
+use crate::simd::{Isa, Vector};
 
 /// Whether the kernel takes this format. ONNX's blocks are all multiples of 16.
 pub(super) fn handles(format: &BlockFormat) -> bool {
@@ -58,20 +60,51 @@ pub(super) unsafe fn multiply(
         });
     });
 
-    // One row is bound by memory, at about a cycle for 8 weights, and further rows cost a fifth of that.
-    let cycles = (cols * depth).saturating_mul(count + 4) / 40;
-    Work { matrices: 1, rows: count, cols, row_step: TILE_ROWS, panel: unit.panel, weight_bytes: depth * cols, cycles }
-        .run(machine, &|_, rows, cols| {
-            let (values, summaries) =
-                (shared.get().0.wrapping_add(rows.start * stride), shared.get().1.wrapping_add(rows.start * blocks));
-            let left = Rows { values, is_quantised, summaries, count: rows.len() };
-            // SAFETY: the rows were prepared above, and lie in the output.
-            unsafe {
-                output.fill(rows, 0, cols, unit.panel, &|cols, target| {
-                    dispatch!(machine.isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
-                });
-            }
-        });
+    let rows = Shared::new(Rows { values: values.ptr(), is_quantised, summaries: summaries.ptr(), count });
+    // SAFETY: the rows were prepared above, and the output has one for each.
+    unsafe { drive(machine, &Multiplication { isa: machine.isa, unit, rows, stride, packed, depth, cols, output }) }
+}
+
+/// Prepared activations times packed weights, on their way to the output.
+struct Multiplication<'a> {
+    isa: Isa,
+    unit: Unit,
+    rows: Shared<Rows>,
+    /// The words in a row of values.
+    stride: usize,
+    packed: &'a Packed,
+    depth: usize,
+    cols: usize,
+    output: &'a Output<'a>,
+}
+
+impl MicroKernel for Multiplication<'_> {
+    fn size(&self) -> Size {
+        // One row is bound by memory, at about a cycle for 8 weights, and further rows cost a fifth of that.
+        let (rows, cols) = (self.rows.get().count, self.cols);
+        Size { matrices: 1, rows, cols, cycles: (cols * self.depth).saturating_mul(rows + 4) / 40 }
+    }
+
+    fn blocking(&self) -> Blocking {
+        blocking(TILE_ROWS, self.unit.panel, self.cols, self.depth * self.cols)
+    }
+
+    unsafe fn compute(&self, Block { rows, cols, .. }: Block) {
+        let (&Self { isa, unit, packed, output, .. }, all) = (self, self.rows.get());
+        let values = all.values.wrapping_add(rows.start * self.stride);
+        let left = Rows {
+            values,
+            summaries: all.summaries.wrapping_add(rows.start * packed.blocks),
+            count: rows.len(),
+            ..all
+        };
+        // SAFETY: the block's rows are among those prepared, and lie in the output.
+        unsafe {
+            output.fill(rows, 0, cols, unit.panel, &|cols, target| {
+                dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
+            });
+        }
+    }
 }
 
 #[inline(always)]

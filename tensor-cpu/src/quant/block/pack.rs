@@ -9,11 +9,11 @@ use tensor_core::op::BlockFormat;
 
 use crate::gemm::pack_panel;
 use crate::layout::View;
-use crate::runtime::{Machine, Scratch, Shared, Weights};
+use crate::runtime::{Machine, Scratch, Shared, Storage};
 use crate::simd::{Strided, Vector, copy_matrix, dispatch};
 
 pub(crate) struct Packed {
-    memory: Weights,
+    memory: Storage,
     width: usize,
     /// The bits of a code here: 4 or 8.
     pub(super) bits: usize,
@@ -29,7 +29,13 @@ pub(crate) struct Packed {
 impl Packed {
     /// # Safety
     /// The views must be checked operands for `format`, whose block is a multiple of 8, with `f32` scales and zeros.
-    pub(in crate::quant) unsafe fn new(machine: &Machine, format: &BlockFormat, codes: View, tables: &[View]) -> Self {
+    pub(in crate::quant) unsafe fn new(
+        machine: &Machine,
+        format: &BlockFormat,
+        codes: View,
+        tables: &[View],
+        keep: bool,
+    ) -> tensor_core::Result<Self> {
         let (width, cols, blocks) = (machine.isa.panel(), codes.shape[0], codes.shape[1]);
         let (bits, zero) = (format.bits.max(4), (tables.len() == 1).then_some((1 << (format.bits - 1)) as f32));
         let (panels, words) = (cols.div_ceil(width), format.block * bits / 32);
@@ -38,7 +44,7 @@ impl Packed {
         let scale_words = width * scales.size() / 4;
         let head = scale_words + (tables.len() - 1) * width;
         let block_size = head + words * width;
-        let memory = Weights::new::<u32>(panels * blocks * block_size);
+        let memory = Storage::new::<u32>(machine, (panels * blocks).saturating_mul(block_size), keep)?;
         let start = Shared::new(memory.ptr::<u32>());
         machine.parallel_for(panels, cols * blocks * words * 2, &|panel| {
             // SAFETY: each task fills its own panel, and reads elements that the views have.
@@ -96,7 +102,7 @@ impl Packed {
                 }
             }
         });
-        Self { memory, width, bits, block: format.block, blocks, zero, scales, head }
+        Ok(Self { memory, width, bits, block: format.block, blocks, zero, scales, head })
     }
 
     /// A vector of the scales of the block at `block`, from column `col` of its panel.

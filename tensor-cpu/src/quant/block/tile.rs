@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::super::lanes::Lanes;
 use super::super::tiles::store_floats;
 use super::pack::Packed;
-use crate::gemm::Target;
+use crate::product::Target;
 use crate::simd::{Vector, prefetch};
 
 /// The rows of a tile: with two float and two partial sums for each, 16 registers hold no more.
@@ -16,6 +16,7 @@ pub(super) const TILE_ROWS: usize = 4;
 const PREFETCH: usize = 2048;
 
 /// Rows of activations, padded with zeros to whole blocks.
+#[derive(Clone, Copy)]
 pub(super) struct Rows {
     /// Either `f32`s, or signed bytes with each run of eight reordered as evens, then odds.
     pub values: *const i32,

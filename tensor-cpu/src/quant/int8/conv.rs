@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tensor_core::DType;
 use tensor_core::op::{Conv, Instr};
+use tensor_core::{DType, Result};
 
 use super::super::lanes::Unit;
 use super::super::tiles::Output;
@@ -14,7 +14,6 @@ use super::{Product, activation_flip, activation_zero, are_all_zero, weight_zero
 use crate::conv::Windows;
 use crate::layout::{Space, View, innermost};
 use crate::map::{self, Code};
-use crate::ops::window::windows;
 use crate::runtime::{Machine, Scratch};
 
 /// Short runs are copied as this many bytes, which a buffer of rows and a private image must have to spare.
@@ -29,7 +28,13 @@ pub(crate) enum Filter {
 impl Filter {
     /// # Safety
     /// `w` must be valid weights for `conv`.
-    pub(in crate::quant) unsafe fn new(machine: &Machine, unit: Unit, conv: &Conv, w: View) -> Self {
+    pub(in crate::quant) unsafe fn new(
+        machine: &Machine,
+        unit: Unit,
+        conv: &Conv,
+        w: View,
+        keep: bool,
+    ) -> Result<Self> {
         let mut taps = Space::new(1);
         (2..w.rank()).for_each(|axis| taps.push(w.shape[axis], |_| w.strides[axis]));
         let cols = w.shape[0] / conv.groups;
@@ -37,7 +42,7 @@ impl Filter {
             // SAFETY: the offsets are those of the view.
             let weight =
                 |tap, channel: usize| unsafe { weight_zero(&w, taps.offset(tap, 0) + channel as isize * w.strides[0]) };
-            return Self::Depthwise(Depthwise::new(taps.len(), conv.groups, weight));
+            return Ok(Self::Depthwise(Depthwise::new(taps.len(), conv.groups, weight)));
         }
         let source = Source {
             ptr: w.ptr,
@@ -51,7 +56,7 @@ impl Filter {
             offset: &|group, tap| (group * cols) as isize * w.strides[0] + taps.offset(tap, 0),
         };
         // SAFETY: the source is the view.
-        Self::Dense(unsafe { Packed::new(machine, unit, &source) })
+        unsafe { Packed::new(machine, unit, &source, keep) }.map(Self::Dense)
     }
 
     /// # Safety
@@ -73,7 +78,7 @@ impl Filter {
             strides: &copy.strides,
             ..x
         });
-        let windows = windows(x, w.shape[2..].iter().copied().zip(&conv.axes), shape);
+        let windows = Windows::over(x, w.shape[2..].iter().copied().zip(&conv.axes), shape);
         // SAFETY: the offsets that the functions use are those of the views, and a buffer holds the rows asked for.
         unsafe {
             let image = Image { windows: &windows, zero: activation_zero(&x_zero, 0), may_overrun: copy.is_some() };

@@ -1,9 +1,10 @@
 //! 8-bit convolution in which each channel has a filter of its own. The loops are left to the compiler to vectorise.
 
-use super::super::tiles::{Output, Work};
+use super::super::tiles::{Output, blocking};
 use super::conv::{Image, OVERRUN};
+use crate::product::{Block, Blocking, MicroKernel, Size, drive};
 use crate::runtime::{Machine, Scratch};
-use crate::simd::{MAX_LANES, dispatch};
+use crate::simd::{Isa, MAX_LANES, dispatch};
 
 pub(crate) struct Depthwise {
     /// For each tap, the weight of each channel.
@@ -25,8 +26,7 @@ impl Depthwise {
         weight_zero: &dyn Fn(usize) -> i8,
         output: &Output,
     ) {
-        let floats = output.takes_floats;
-        let (channels, len, pixels) = (self.channels, self.weights.len(), image.windows.pixels());
+        let (channels, len) = (self.channels, self.weights.len());
         let centred = Scratch::<i16>::new(len);
         // SAFETY: the scratch holds `len` elements, which are all written before the slice is made.
         let centred = unsafe {
@@ -38,34 +38,57 @@ impl Depthwise {
             }
             std::slice::from_raw_parts(centred.ptr(), len)
         };
-        let panel = channels.next_multiple_of(MAX_LANES);
-        Work {
+        // SAFETY: the image and the output are valid, and the weights have just been written.
+        unsafe { drive(machine, &Convolution { isa: machine.isa, image, weights: centred, channels, output }) }
+    }
+}
+
+/// An image on its way to the output, which has a row for each pixel and a column for each channel.
+struct Convolution<'a> {
+    isa: Isa,
+    image: &'a Image<'a>,
+    /// For each tap, the weight of each channel less its zero point.
+    weights: &'a [i16],
+    channels: usize,
+    output: &'a Output<'a>,
+}
+
+impl MicroKernel for Convolution<'_> {
+    fn size(&self) -> Size {
+        /// Roughly, for the code that the compiler makes.
+        const PRODUCTS_PER_CYCLE: usize = 4;
+        let rows = self.image.windows.pixels();
+        Size {
             matrices: 1,
-            rows: pixels,
-            cols: channels,
-            row_step: 1,
-            panel,
-            weight_bytes: len,
-            cycles: pixels * len / 4,
+            rows,
+            cols: self.channels,
+            cycles: rows.saturating_mul(self.weights.len()) / PRODUCTS_PER_CYCLE,
         }
-        .run(machine, &|_, rows, cols| {
-            let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);
-            // SAFETY: the scratch holds the rows, and the target has a row of `channels` for each.
-            unsafe {
-                image.gather(rows.clone(), 0..channels, under.ptr(), len);
-                output.fill(rows.clone(), 0, cols, panel, &|_, target| {
-                    dispatch!(machine.isa, V => for row in 0..rows.len() {
-                        let sums = target.at(row, 0).ptr.cast::<i32>();
-                        sums.write_bytes(0, channels);
-                        let bytes = std::slice::from_raw_parts(under.ptr().add(row * len), len);
-                        accumulate(std::slice::from_raw_parts_mut(sums, channels), bytes, image.zero, centred, floats);
-                    });
-                    if floats {
-                        target.finish_in_place(machine.isa, rows.len(), channels);
-                    }
+    }
+
+    fn blocking(&self) -> Blocking {
+        // One panel holds all the channels, so a block has whole pixels.
+        blocking(1, self.channels.next_multiple_of(MAX_LANES), self.channels, self.weights.len())
+    }
+
+    unsafe fn compute(&self, Block { rows, cols, .. }: Block) {
+        let (&Self { isa, image, weights, channels, output }, len) = (self, self.weights.len());
+        let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);
+        // SAFETY: the scratch holds the rows, and the target has a row of `channels` for each.
+        unsafe {
+            image.gather(rows.clone(), 0..channels, under.ptr(), len);
+            output.fill(rows.clone(), 0, cols, channels.next_multiple_of(MAX_LANES), &|_, target| {
+                dispatch!(isa, V => for row in 0..rows.len() {
+                    let sums = target.at(row, 0).ptr.cast::<i32>();
+                    sums.write_bytes(0, channels);
+                    let bytes = std::slice::from_raw_parts(under.ptr().add(row * len), len);
+                    accumulate(std::slice::from_raw_parts_mut(sums, channels), bytes, image.zero, weights, output.takes_floats);
                 });
-            }
-        });
+                if output.takes_floats {
+                    target.finish_in_place(isa, rows.len(), channels);
+                }
+            });
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Batched 8-bit matrix products.
 
-use tensor_core::DType;
+use tensor_core::{DType, Result};
 
 use super::super::lanes::Unit;
 use super::super::tiles::Output;
@@ -11,7 +11,7 @@ use crate::runtime::Machine;
 
 /// # Safety
 /// `b` must be a valid right operand.
-pub(in crate::quant) unsafe fn pack(machine: &Machine, unit: Unit, b: View) -> Packed {
+pub(in crate::quant) unsafe fn pack(machine: &Machine, unit: Unit, b: View, keep: bool) -> Result<Packed> {
     let rank = b.rank();
     let mut batch = Space::new(1);
     (0..rank - 2).for_each(|axis| batch.push(b.shape[axis], |_| b.strides[axis]));
@@ -27,7 +27,7 @@ pub(in crate::quant) unsafe fn pack(machine: &Machine, unit: Unit, b: View) -> P
         offset: &|matrix, _| batch.offset(matrix, 0),
     };
     // SAFETY: the source is the view.
-    unsafe { Packed::new(machine, unit, &source) }
+    unsafe { Packed::new(machine, unit, &source, keep) }
 }
 
 /// # Safety

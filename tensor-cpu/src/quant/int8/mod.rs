@@ -15,9 +15,11 @@ use self::pack::DEPTH_STEP;
 pub(super) use self::pack::Packed;
 use self::tile::{Rows, tile_rows};
 use super::lanes::{Unit, dispatch};
-use super::tiles::{Output, ROWS, Work};
+use super::tiles::{Output, ROWS, blocking};
 use crate::layout::View;
+use crate::product::{Block, Blocking, MicroKernel, Size, drive};
 use crate::runtime::{Machine, Scratch};
+use crate::simd::Isa;
 
 /// Byte products in a core cycle, roughly, to weigh work by.
 const PRODUCTS_PER_CYCLE: usize = 40;
@@ -63,41 +65,93 @@ impl Product<'_> {
     /// # Safety
     /// The functions must give what they promise, and each product must lie in the output.
     unsafe fn run(&self, machine: &Machine, unit: Unit, output: &Output) {
-        let Self { matrices, rows, cols, packed, .. } = *self;
-        let (depth, stride) = (packed.depth, packed.depth.next_multiple_of(DEPTH_STEP));
-        let row_step = tile_rows(unit.panel / unit.lanes, unit.narrow);
-        let cycles = (matrices * rows * cols).saturating_mul(depth + PRODUCTS_PER_CYCLE) / PRODUCTS_PER_CYCLE;
-        Work { matrices, rows, cols, row_step, panel: unit.panel, weight_bytes: depth * cols, cycles }.run(machine, &|matrix, rows, part| {
-            let buffer = Scratch::<u8>::new(rows.len() * stride + conv::OVERRUN);
-            let (ptr, stride) = (self.left)(matrix, rows.clone(), buffer.ptr(), stride);
-            let (mut zeros, mut sums) = ([0; ROWS], [0; ROWS]);
-            zeros.iter_mut().zip(rows.clone()).for_each(|(zero, row)| *zero = -i32::from((self.row_zero)(matrix, row)));
+        // SAFETY: the kernel's operands are this product's.
+        unsafe { drive(machine, &Multiplication { product: self, isa: machine.isa, unit, output }) }
+    }
+}
 
-            let padded = part.start..part.end.next_multiple_of(unit.panel);
-            let col_zeros = Scratch::<i32>::new(self.col_zero.map_or(0, |_| padded.len()));
-            if let Some(col_zero) = self.col_zero {
-                // SAFETY: the scratch holds the padded columns, and each row `depth` bytes.
-                unsafe {
-                    for (index, col) in padded.enumerate() {
-                        col_zeros.ptr().add(index).write(col_zero(matrix, col.min(cols - 1)).into());
-                    }
-                    crate::simd::dispatch!(machine.isa, V => for row in 0..rows.len() {
-                        let bytes = std::slice::from_raw_parts(ptr.offset(row as isize * stride), depth);
-                        let total = bytes.iter().fold(0i32, |total, &byte| total.wrapping_add(byte.into()));
-                        sums[row] = zeros[row].wrapping_mul(depth as i32).wrapping_add(total).wrapping_neg();
-                    });
-                }
-            }
-            let cross = self.col_zero.map(|_| (&sums[..], col_zeros.ptr().cast_const().wrapping_sub(part.start)));
-            let left = Rows { ptr, stride, negated_zeros: &zeros[..rows.len()], cross };
-            let (right, (first_row, first_col)) = ((self.right)(matrix), (self.origin)(matrix));
-            // SAFETY: the caller's contract; `fill` gives a target of whole panels.
-            unsafe {
-                output.fill(first_row + rows.start..first_row + rows.end, first_col, part, unit.panel, &|cols, target| {
-                    dispatch!(machine.isa, unit, L => tile::multiply::<L>(&left, packed, right, cols, target, output.takes_floats));
-                });
-            }
+/// A product on its way to its output.
+///
+/// The tiles multiply the raw bytes, and correct for zero points afterwards. With activations `a`, weights `w`, their zero
+/// points `za` and `zw`, and sums over the depth:
+///
+/// ```text
+/// Σ (a - za)(w - zw)  =  Σ a w  -  za Σ w  -  zw Σ (a - za)
+/// ```
+///
+/// The packed weights hold each column's `Σ w`. The last term, the *cross* term, is left out where every `zw` is 0.
+struct Multiplication<'a> {
+    product: &'a Product<'a>,
+    isa: Isa,
+    unit: Unit,
+    output: &'a Output<'a>,
+}
+
+impl MicroKernel for Multiplication<'_> {
+    fn size(&self) -> Size {
+        let &Product { matrices, rows, cols, packed, .. } = self.product;
+        // Finishing a result takes about a cycle.
+        let cycles = (matrices * rows * cols).saturating_mul(packed.depth + PRODUCTS_PER_CYCLE) / PRODUCTS_PER_CYCLE;
+        Size { matrices, rows, cols, cycles }
+    }
+
+    fn blocking(&self) -> Blocking {
+        let (Product { cols, packed, .. }, Unit { panel, lanes, narrow, .. }) = (self.product, self.unit);
+        blocking(tile_rows(panel / lanes, narrow), panel, *cols, packed.depth * cols)
+    }
+
+    unsafe fn compute(&self, Block { matrix, rows, cols }: Block) {
+        let Self { product, isa, unit, output } = *self;
+        let padded_depth = product.packed.depth.next_multiple_of(DEPTH_STEP);
+        let buffer = Scratch::<u8>::new(rows.len() * padded_depth + conv::OVERRUN);
+        let (ptr, stride) = (product.left)(matrix, rows.clone(), buffer.ptr(), padded_depth);
+
+        let negated_zeros = &mut [0; ROWS][..rows.len()];
+        for (zero, row) in negated_zeros.iter_mut().zip(rows.clone()) {
+            *zero = -i32::from((product.row_zero)(matrix, row));
+        }
+        let col_zeros = product.col_zero.map(|col_zero| self.col_zeros(|col| col_zero(matrix, col), cols.clone()));
+        // SAFETY: `left` has given a row of the weights' depth for each of those zeros.
+        let row_sums = col_zeros.is_some().then(|| unsafe { self.negated_row_sums(ptr, stride, negated_zeros) });
+        // The tiles index the zeros by a column's number in the whole matrix.
+        let by_column = col_zeros.as_ref().map(|zeros| zeros.ptr().cast_const().wrapping_sub(cols.start));
+        let left = Rows { ptr, stride, negated_zeros, cross: row_sums.as_ref().map(|sums| &sums[..]).zip(by_column) };
+
+        let (right, (first_row, first_col)) = ((product.right)(matrix), (product.origin)(matrix));
+        // SAFETY: the block lies in the output, and `fill` gives a target of whole panels.
+        unsafe {
+            output.fill(first_row + rows.start..first_row + rows.end, first_col, cols, unit.panel, &|cols, target| {
+                dispatch!(isa, unit, L => tile::multiply::<L>(&left, product.packed, right, cols, target, output.takes_floats));
+            });
+        }
+    }
+}
+
+impl Multiplication<'_> {
+    /// The zero points of these columns of weights, padded to whole panels.
+    fn col_zeros(&self, zero_of: impl Fn(usize) -> i8, cols: Range<usize>) -> Scratch<i32> {
+        let padded = cols.start..cols.end.next_multiple_of(self.unit.panel);
+        let zeros = Scratch::<i32>::new(padded.len());
+        for (index, col) in padded.enumerate() {
+            // SAFETY: the scratch holds the padded columns.
+            unsafe { zeros.ptr().add(index).write(zero_of(col.min(self.product.cols - 1)).into()) };
+        }
+        zeros
+    }
+
+    /// `-Σ (a - za)` for each row.
+    ///
+    /// # Safety
+    /// For each zero there must be a row of the weights' depth, `stride` bytes after the one before, starting at `first`.
+    unsafe fn negated_row_sums(&self, first: *const u8, stride: isize, negated_zeros: &[i32]) -> [i32; ROWS] {
+        let (depth, mut sums) = (self.product.packed.depth, [0; ROWS]);
+        crate::simd::dispatch!(self.isa, V => for (row, negated_zero) in negated_zeros.iter().enumerate() {
+            // SAFETY: the row is one of those.
+            let bytes = unsafe { std::slice::from_raw_parts(first.offset(row as isize * stride), depth) };
+            let total = bytes.iter().fold(0i32, |total, &byte| total.wrapping_add(byte.into()));
+            sums[row] = negated_zero.wrapping_mul(depth as i32).wrapping_add(total).wrapping_neg();
         });
+        sums
     }
 }
 

@@ -5,7 +5,7 @@
 //! rare, so the weights that would cause one move out to *spills*: extra quads that are multiplied on their own.
 
 use super::super::lanes::Unit;
-use crate::runtime::{Machine, Shared, Weights};
+use crate::runtime::{Machine, Shared, Storage};
 use crate::simd::dispatch;
 
 /// 255 times this is the most that fits an `i16`.
@@ -44,7 +44,7 @@ pub(super) struct Panel {
 }
 
 pub(crate) struct Packed {
-    memory: Weights,
+    memory: Storage,
     panels: Vec<Panel>,
     width: usize,
     panels_per_matrix: usize,
@@ -55,11 +55,11 @@ pub(crate) struct Packed {
 impl Packed {
     /// # Safety
     /// The source must be valid.
-    pub(super) unsafe fn new(machine: &Machine, unit: Unit, source: &Source) -> Self {
+    pub(super) unsafe fn new(machine: &Machine, unit: Unit, source: &Source, keep: bool) -> tensor_core::Result<Self> {
         let (width, depth) = (unit.panel, source.segments * source.len);
         let (size, panels_per_matrix) = (depth.next_multiple_of(DEPTH_STEP) * width, source.cols.div_ceil(width));
         let count = source.matrices * panels_per_matrix;
-        let memory = Weights::new::<i8>(count * size);
+        let memory = Storage::new::<i8>(machine, count.saturating_mul(size), keep)?;
         let mut panels: Vec<Panel> = (0..count).map(|_| Panel::default()).collect();
         let shared = Shared::new((memory.ptr::<i8>(), panels.as_mut_ptr()));
         machine.parallel_for(count, count * size * 2, &|index| {
@@ -74,7 +74,7 @@ impl Packed {
                 });
             }
         });
-        Self { memory, panels, width, panels_per_matrix, depth }
+        Ok(Self { memory, panels, width, panels_per_matrix, depth })
     }
 
     /// The panel of a matrix that starts at column `col`, and its quads.

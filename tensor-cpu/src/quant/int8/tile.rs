@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::super::lanes::Lanes;
 use super::pack::{DEPTH_STEP, Packed, Panel};
-use crate::gemm::Target;
+use crate::product::Target;
 use crate::simd::{Vector, prefetch};
 
 /// Rows of unsigned bytes, each readable up to the padded depth, and what their zero points change.

@@ -15,7 +15,8 @@ pub(super) use self::arm::Arm;
 pub(super) use self::portable::Plain;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::x86::{Ymm, Zmm};
-use crate::simd::{Isa, Vector};
+use crate::runtime::Machine;
+use crate::simd::Vector;
 
 /// The lanes that go with [`Isa::Baseline`].
 #[cfg(target_arch = "aarch64")]
@@ -66,7 +67,7 @@ pub(super) trait Lanes: Copy + 'static {
     }
 }
 
-/// The integer instructions that go with an [`Isa`] on this processor.
+/// The integer instructions that go with an [`Isa`](crate::simd::Isa) on this processor.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Unit {
     /// Whether there is a four-way byte dot product: VNNI, or Arm's `sdot`.
@@ -79,21 +80,9 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    /// The dot product counts as a step above its instruction set, so capping the set by name turns it off.
-    pub fn of(isa: Isa) -> Self {
-        static IS_CAPPED: std::sync::LazyLock<bool> =
-            std::sync::LazyLock::new(|| std::env::var_os("TENSOR_CPU_ISA").is_some());
-        let (is_x86, has_dot) = match isa {
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => (true, std::arch::is_x86_feature_detected!("avxvnni")),
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 => (true, std::arch::is_x86_feature_detected!("avx512vnni")),
-            #[cfg(target_arch = "aarch64")]
-            Isa::Baseline => (false, std::arch::is_aarch64_feature_detected!("dotprod")),
-            #[cfg(not(target_arch = "aarch64"))]
-            _ => (false, false),
-        };
-        let has_dot = has_dot && !*IS_CAPPED;
+    pub fn of(machine: &Machine) -> Self {
+        let (isa, has_dot) = (machine.isa, machine.has_byte_dot);
+        let is_x86 = matches!(isa.name(), "avx2" | "avx512");
         Self { has_dot, narrow: is_x86 && !has_dot, lanes: isa.lanes(), panel: isa.panel() }
     }
 }

@@ -6,7 +6,6 @@ use tensor_core::backend::Operand;
 use tensor_core::op::{Axes, Op};
 use tensor_core::{DType, Result};
 
-use crate::kernels::base;
 use crate::kernels::map::dense_copy;
 use crate::runtime::{Context, View};
 
@@ -34,7 +33,7 @@ pub(super) fn arranged(context: &Context, op: &Op, w: &View) -> Result<View> {
 
 /// Input 1 of a product, if it is a constant that is better kept in another order, or as `f16`.
 pub(crate) fn pack(context: &Context, op: &Op, operands: &[Operand]) -> Result<Option<Arc<View>>> {
-    let (op, Some(weights @ Operand { constant: Some(constant), .. })) = (base(op), operands.get(1)) else {
+    let (op, Some(weights @ Operand { constant: Some(constant), .. })) = (op.core(), operands.get(1)) else {
         return Ok(None);
     };
     let order = best_order(op, weights.rank(), weights.size(1) == Some(1));

@@ -1,7 +1,7 @@
 //! What the attention operators share: splitting into heads, masks, and attention with its optional extras.
 
 use tensor_core::Dim;
-use tensor_core::op::Attention;
+use tensor_core::op::{Attention, Op, Scoring};
 use tensor_core::prelude::*;
 
 use crate::error::ensure;
@@ -88,18 +88,20 @@ impl Attend {
         self.keep(&lags(&Expr::from_dim(first, DType::I64)?, queries, keys)?.ge(0)?, queries)
     }
 
-    /// The output, from one kernel unless an extra rules that out.
+    /// The output, as one op.
     pub fn output(&self, queries: &Expr, keys: &Expr, values: &Expr) -> Result<Expr> {
         let dtype = queries.element_type()?;
-        if self.softcap <= 0.0 && self.sinks.is_none() {
-            let ranked = |bias: &Expr| bias.along(4usize.saturating_sub(bias.ndim()?), 4);
-            let (values, bias) = (values.cast(dtype)?, self.bias.as_ref().map(ranked).transpose()?);
-            let inputs: Vec<&Expr> = [queries, keys, &values].into_iter().chain(&bias).collect();
-            return Expr::apply(tensor_core::op::Op::Attention(self.kernel), &inputs);
-        }
-        let wide = dtype.accumulator();
-        let weights = self.stages(&self.scores(&queries.cast(wide)?, &keys.cast(wide)?)?)?.weights;
-        grouped_matmul(&weights, &values.cast(wide)?)?.cast(dtype)
+        let ranked = |bias: &Expr| bias.along(4usize.saturating_sub(bias.ndim()?), 4)?.cast(dtype);
+        let (values, bias) = (values.cast(dtype)?, self.bias.as_ref().map(ranked).transpose()?);
+        let sinks = self.sinks.as_ref().map(|sinks| sinks.cast(dtype)).transpose()?;
+        let op = match (Some(self.softcap).filter(|&cap| cap > 0.0), sinks.is_some()) {
+            (None, false) => Op::Attention(self.kernel),
+            (soft_cap, has_sinks) => Op::AttentionWith(
+                self.kernel,
+                Scoring { soft_cap, has_mask: bias.is_some(), has_is_seen: false, has_sinks },
+            ),
+        };
+        Expr::apply(op, &[queries, keys, &values].into_iter().chain(&bias).chain(&sinks).collect::<Vec<_>>())
     }
 
     /// The scaled products of queries and keys. As in ONNX's definition, each side takes the root of the scale,

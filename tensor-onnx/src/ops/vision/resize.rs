@@ -200,10 +200,10 @@ impl Change {
     /// Resamples `x`. Sizes that a run computes mostly leave the batch and channels alone, so those axes are checked.
     fn interpolate(&self, x: &Expr, taps: Taps<Expr>, may_skip: bool) -> Result<Expr> {
         if !may_skip || self.axis > 1 {
-            return x.resample(self.axis, &taps);
+            return taps.apply(x, self.axis);
         }
         let resample = |values: &[Expr]| {
-            Ok(vec![values[0].resample(self.axis, &Taps { indices: values[1].clone(), weights: values[2].clone() })?])
+            Ok(vec![Taps { indices: values[1].clone(), weights: values[2].clone() }.apply(&values[0], self.axis)?])
         };
         let values = [x.clone(), taps.indices, taps.weights];
         let y = build_branch(&self.scale.eq(1)?, &values, |values| Ok(vec![values[0].clone()]), resample)?;

@@ -32,7 +32,7 @@ impl SparseTensor {
         let &[height, width] = self.shape() else {
             return Err(Error::Shape(format!("a Matrix Market file holds a matrix, not {:?}", self.shape())));
         };
-        let mut x = self.to(&Device::host())?.all_sparse()?;
+        let mut x = self.to(&Device::default())?.all_sparse()?;
         if layout == Layout::Pattern {
             x = x.map_stored(|values| values.full_like(1))?;
         }

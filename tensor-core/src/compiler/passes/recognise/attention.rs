@@ -2,7 +2,7 @@
 
 use super::native;
 use crate::backend::Backend;
-use crate::op::{Attention, Binary, Op, Unary, View};
+use crate::op::{Attention, Binary, Op, Scoring, Unary, View};
 use crate::prelude::*;
 use crate::{Dim, Result, Uses};
 
@@ -21,7 +21,7 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
     if !(3..=4).contains(&rank) || axis + 1 != scores.shape().len() || !uses.is_single(weights) {
         return None;
     }
-    let Scores { product, factor, masks } = take_apart(scores, 0)?;
+    let Scores { product, factor, masks, seen } = take_apart(scores, 0)?;
     let [(q, q_factor), (k, k_factor)] = [0, 1].map(|side| product.inputs()[side].unscaled());
     let attention =
         Attention { scale: factor * q_factor * k_factor, causal: false, zero_masked_rows: guarded.is_some() };
@@ -29,10 +29,17 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
         return None;
     }
 
+    let mask = masks.into_iter().filter(|mask| !is_zero(mask)).map(Ok).reduce(|sum, mask| sum?.add(mask));
+    let is_seen = seen.into_iter().filter(|seen| !is_all(seen, true)).map(Ok).reduce(|both, seen| both?.and(seen));
+    let op = match &is_seen {
+        Some(_) => {
+            Op::AttentionWith(attention, Scoring { has_mask: mask.is_some(), has_is_seen: true, ..Scoring::default() })
+        }
+        None => Op::Attention(attention),
+    };
     let build = || -> Result<Vec<Expr>> {
         let mut operands = vec![q.clone(), k.t()?, v.clone()];
-        let masks = masks.into_iter().filter(|mask| !is_zero(mask));
-        operands.extend(masks.map(Ok).reduce(|sum, mask| sum?.add(mask)).transpose()?);
+        operands.extend(mask.transpose()?.into_iter().chain(is_seen.transpose()?));
         // The products broadcast their leading axes. The op does not, except for keys shared by heads.
         let leading = &expr.shape()[..rank - 2];
         for operand in &mut operands[..3] {
@@ -50,7 +57,7 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
     if rows(product).iter().zip(rows(scores)).any(|(own, masked)| *own == 1 && masked != 1) {
         return None;
     }
-    let result = native(backend, Op::Attention(attention), &build().ok()?.iter().collect::<Vec<_>>())?;
+    let result = native(backend, op, &build().ok()?.iter().collect::<Vec<_>>())?;
     result.reshape_axes(0..4, &result.shape()[4 - rank..]).ok()
 }
 
@@ -68,48 +75,49 @@ fn without_nan_guard(expr: &Expr) -> Option<&Expr> {
     (zero.number()? == 0.0 && condition.tensor()?.as_unary(Unary::IsNan)?.is(x)).then_some(x)
 }
 
-/// `product * factor + masks`.
+/// `product * factor + masks`, and `-inf` wherever one of `seen` is false.
 struct Scores<'a> {
     product: &'a Expr,
     factor: f64,
     masks: Vec<Expr>,
+    seen: Vec<Expr>,
 }
 
 fn take_apart(scores: &Expr, depth: usize) -> Option<Scores<'_>> {
     let (inner, factor) = scores.unscaled();
     if matches!(inner.op(), Op::MatMul) {
-        return Some(Scores { product: inner, factor, masks: Vec::new() });
+        return Some(Scores { product: inner, factor, masks: Vec::new(), seen: Vec::new() });
     }
     if depth == MAX_MASKS {
         return None;
     }
-    let added = scores.as_commuted(Binary::Add).map(|(rest, mask)| (rest, mask.clone()));
-    // Filling with -inf is the same as adding it, to any finite score.
-    let filled = scores.as_select().and_then(|[condition, yes, no]| {
+    // Filling with -inf is not the same as adding it: it also hides a score that is NaN.
+    if let Some([condition, yes, no]) = scores.as_select() {
         let (rest, fill) = yes.tensor().zip(no.number()).or(no.tensor().zip(yes.number()))?;
-        let (condition, zero) = (condition.tensor().filter(|_| fill == f64::NEG_INFINITY)?, rest.scalar_like(0).ok()?);
-        Some((
-            rest,
-            if yes.tensor().is_some() { condition.where_(zero, fill) } else { condition.where_(fill, zero) }.ok()?,
-        ))
-    });
-    added.chain(filled).find_map(|(rest, mask)| {
+        let condition = condition.tensor().filter(|_| fill == f64::NEG_INFINITY)?;
         let mut parts = take_apart(rest, depth + 1)?;
-        parts.masks.push(mask);
+        parts.seen.push(if yes.tensor().is_some() { condition.clone() } else { condition.not().ok()? });
+        return Some(parts);
+    }
+    scores.as_commuted(Binary::Add).find_map(|(rest, mask)| {
+        let mut parts = take_apart(rest, depth + 1)?;
+        parts.masks.push(mask.clone());
         Some(parts)
     })
 }
 
+/// Whether `expr` is a small constant that is `wanted` throughout, as a bool.
+fn is_all(mut expr: &Expr, wanted: bool) -> bool {
+    while let Some((View::Broadcast(_), source)) = expr.as_view() {
+        expr = source;
+    }
+    let check = |x: Tensor| if wanted { x.all(.., false)?.item() } else { x.any(.., false)?.not()?.item::<bool>() };
+    let is_small = Dim::product(expr.shape()).known().is_some_and(|count| count <= 1 << 16);
+    is_small && expr.value().and_then(check).unwrap_or(false)
+}
+
 /// Whether a mask is sure to hide nothing: exporters make one from a constant that is true everywhere.
 fn is_zero(mask: &Expr) -> bool {
-    let is_all = |mut expr: &Expr, wanted: bool| {
-        while let Some((View::Broadcast(_), source)) = expr.as_view() {
-            expr = source;
-        }
-        let check = |x: Tensor| if wanted { x.all(.., false)?.item() } else { x.any(.., false)?.not()?.item::<bool>() };
-        let is_small = Dim::product(expr.shape()).known().is_some_and(|count| count <= 1 << 16);
-        is_small && expr.value().and_then(check).unwrap_or(false)
-    };
     match mask.as_select() {
         Some([condition, yes, _]) => yes.number() == Some(0.0) && condition.tensor().is_some_and(|c| is_all(c, true)),
         None => is_all(mask, false),

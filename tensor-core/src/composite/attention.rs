@@ -1,0 +1,102 @@
+//! Scaled dot-product attention.
+
+use super::{Composite, one, widen};
+use crate::error::{bail, ensure};
+use crate::op::infer::{Types, typed};
+use crate::op::shapes::*;
+use crate::op::{Attention, Scoring};
+use crate::ops::Outputs;
+use crate::prelude::*;
+use crate::{Dim, Dims, Result, TensorType};
+
+/// [`Op::AttentionWith`](crate::op::Op::AttentionWith) or, with no scoring, [`Op::Attention`](crate::op::Op::Attention).
+pub(crate) struct Attend<'a>(pub &'a Attention, pub Option<&'a Scoring>);
+
+impl Attend<'_> {
+    /// What is done to the scores, given the inputs after the values.
+    fn scoring<T>(&self, optional: &[T]) -> Scoring {
+        self.1.copied().unwrap_or(Scoring { has_mask: !optional.is_empty(), ..Scoring::default() })
+    }
+}
+
+impl Composite for Attend<'_> {
+    fn infer(&self, inputs: &[TensorType]) -> Result<Types> {
+        let ([q, k, v], rest) = at_least("Attention", inputs, usize::MAX)?;
+        let scoring = self.scoring(rest);
+        let Some([mask, is_seen, sinks]) = scoring.optional(rest) else {
+            bail!(Argument, "Attention cannot be applied to {} inputs", inputs.len());
+        };
+        let cap = scoring.soft_cap.unwrap_or(1.0);
+        ensure!(cap > 0.0 && cap.is_finite(), Argument, "the soft cap {cap} is not a positive number");
+        if let Some(is_seen) = is_seen {
+            ensure!(is_seen.dtype == DType::Bool, DType, "which keys are seen must be bool, but is {is_seen}");
+            output_shape(q, k, v, Some(is_seen))?;
+        }
+        let shape = output_shape(q, k, v, mask)?;
+        if let Some(sinks) = sinks {
+            ensure!(agree(&sinks.shape, &shape[1..2]), Shape, "the sinks {sinks} are not one for each head of {q}");
+        }
+        typed(float("Attention", [q, k, v].into_iter().chain(mask).chain(sinks))?, shape)
+    }
+
+    fn decompose<T: Ops>(&self, inputs: &[&T]) -> Result<Outputs<T>> {
+        one(attend(self.0, &self.scoring(&inputs[3..]), [inputs[0], inputs[1], inputs[2]], &inputs[3..]))
+    }
+}
+
+fn output_shape(q: &TensorType, k: &TensorType, v: &TensorType, mask: Option<&TensorType>) -> Result<Dims> {
+    let ([batch, heads, queries, depth], [k_batch, k_heads, keys, k_depth], [.., width]) =
+        (q.shape.as_slice(), k.shape.as_slice(), v.shape.as_slice())
+    else {
+        bail!(Shape, "attention needs [batch, heads, length, depth], but got {q}, {k} and {v}");
+    };
+    let grouped =
+        heads.known().zip(k_heads.known()).is_none_or(|(all, shared)| all.checked_rem(shared).unwrap_or(all) == 0);
+    let fits = grouped && !batch.differs_from(k_batch) && !depth.differs_from(k_depth);
+    ensure!(fits && agree_except(&k.shape, &v.shape, 3), Shape, "queries {q}, keys {k} and values {v} do not fit");
+    let scores = [batch, heads, queries, keys].map(Dim::clone);
+    if let Some(mask) = mask {
+        let fits = mask.shape.len() == 4 && fills(&mask.shape, &scores);
+        ensure!(fits, Shape, "the mask {mask} does not fit scores of shape {scores:?}");
+    }
+    Ok([batch, heads, queries, width].into_iter().cloned().collect())
+}
+
+fn attend<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]: [&T; 3], rest: &[&T]) -> Result<T> {
+    let [mask, is_seen, sinks] = scoring.optional(rest).unwrap_or_default();
+    let (heads, shared) = (q.dim(1)?, k.dim(1)?);
+    // [b, hq, s, ..] by [b, hk, .., ..], each key head serving a run of query heads.
+    let grouped = |a: &T, b: &T| {
+        if heads == shared {
+            return a.matmul(b);
+        }
+        let a = a.reshape_axes(1..2, [&shared, &heads.div_floor(&shared)])?;
+        a.matmul(&b.unsqueeze(2)?)?.reshape_axes(1..3, [&heads])
+    };
+    let mut scores = grouped(&widen(q)?, &widen(k)?.t()?)?.mul(attention.scale)?;
+    if let Some(cap) = scoring.soft_cap {
+        scores = scores.div(cap)?.tanh()?.mul(cap)?;
+    }
+    if let Some(mask) = mask {
+        scores = scores.add(widen(*mask))?;
+    }
+    if let Some(is_seen) = is_seen {
+        scores = is_seen.where_(&scores, f64::NEG_INFINITY)?;
+    }
+    if attention.causal {
+        let lead = T::from_dim(k.dim(2)? - q.dim(2)?, DType::I64)?;
+        let is_seen = scores.indices_along(3)?.le(scores.indices_along(2)?.add(lead))?;
+        scores = is_seen.where_(&scores, f64::NEG_INFINITY)?;
+    }
+    let mut weights = match sinks {
+        Some(sinks) => {
+            let column = widen(*sinks)?.along(1, 4)?.broadcast_to(scores.dims()?[..3].iter().chain([&1.into()]))?;
+            T::concat(&[&scores, &column], 3)?.softmax(3)?.narrow(3, 0, k.dim(2)?)?
+        }
+        None => scores.softmax(3)?,
+    };
+    if attention.zero_masked_rows {
+        weights = weights.is_nan()?.where_(0, &weights)?;
+    }
+    grouped(&weights, &widen(v)?)?.cast(q.element_type()?)
+}

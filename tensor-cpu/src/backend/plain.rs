@@ -1,0 +1,105 @@
+//! The ops that need no preparation, whose set-up is too small to be worth keeping.
+
+use tensor_core::backend::{Kernel, Operand};
+use tensor_core::op::{Axes, Op, Scoring};
+use tensor_core::{DType, Error, Layout, Result, Tensor};
+
+use super::launch::views;
+use crate::layout::{View, innermost};
+use crate::runtime::{Machine, catch_refusal};
+use crate::{attention, conv, gemm, index, pool, reduce, resize, rows, select, sparse};
+
+pub(super) struct Plain(pub Machine);
+
+impl Plain {
+    /// # Safety
+    /// The views must be valid and fit `op`, which [`classify`](super::classify::classify) has found plain. The outputs
+    /// must be dense in [`Kernel::order`], or in a layout that [`Kernel::writes`] accepts.
+    unsafe fn launch(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {
+        let (machine, x, out) = (&self.0, inputs[0], outputs[0]);
+        // SAFETY: each kernel asks for the types that `classify` admits, and the layouts that `order` and `writes` do.
+        unsafe {
+            match op {
+                Op::Reduce { op, axes } => reduce::reduce(machine, *op, axes, x, out),
+                Op::CumSum { axis } => reduce::running::cumulative_sum(machine, *axis, x, out),
+                Op::Gather { axis } => index::gather(machine, *axis, x, inputs[1], out)?,
+                Op::Scatter { axis, combine } => index::scatter(*axis, *combine, inputs[1], inputs[2], out)?,
+                Op::MatMul => gemm::wide::multiply(machine, x, inputs[1], out),
+                Op::ArgReduce { axis, max, last } => select::arg_reduce(machine, *axis, *max, *last, x, out),
+                Op::ArgSort { axis, descending } => select::top(machine, *axis, *descending, x, None, out),
+                Op::TopK(top) => select::top(machine, top.axis, top.largest, x, Some(out), outputs[1]),
+                Op::Pad(pad) => resize::pad(machine, pad, x, inputs.get(1).copied(), out),
+                Op::Resample { axis } => resize::resample(machine, *axis, [x, inputs[1], inputs[2]], out),
+                Op::Pool(own) => pool::pool(machine, own, x, out),
+                Op::Softmax { axis, log } => rows::softmax(machine, *axis, *log, x, out),
+                Op::Norm(norm) => rows::norm(machine, norm, x, &inputs[1..], out),
+                Op::Attention(own) => {
+                    let scoring = Scoring { has_mask: inputs.len() > 3, ..Scoring::default() };
+                    attention::attend(machine, own, &scoring, inputs, out);
+                }
+                Op::AttentionWith(own, scoring) => attention::attend(machine, own, scoring, inputs, out),
+                Op::ConvWeightsGrad { conv, .. } => conv::weights_gradient(machine, conv, x, inputs[1], out),
+                Op::PoolGrad(own) => pool::gradient(machine, own, x, inputs[1], out),
+                Op::NormGrad(norm) => rows::norm_gradient(machine, norm, inputs, out),
+                _ => return Err(Error::Unsupported(format!("this CPU kernel does not run {}", op.name()))),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Kernel for Plain {
+    fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        // SAFETY: these are core's operands for an op that `classify` has found plain.
+        catch_refusal(|| unsafe {
+            match op {
+                Op::Sparse(op) => sparse::apply(&self.0, op, inputs[0], inputs[1], &mut outputs[0]),
+                Op::Reduce { op, axes } if reduce::try_matrix(&self.0, *op, axes, inputs[0], &mut outputs[0])? => {
+                    Ok(())
+                }
+                _ => {
+                    let views = views(inputs, outputs)?;
+                    self.launch(op, &views[..inputs.len()], &views[inputs.len()..])
+                }
+            }
+        })
+    }
+
+    fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
+        let x = inputs[0].layout();
+        match op {
+            Op::Reduce { .. } | Op::Pad(_) if x.is_contiguous() => None,
+            Op::Reduce { .. } | Op::Pad(_) | Op::Resample { .. } => Some(View::outline(inputs[0].dtype(), x).order()),
+            Op::Pool(_) | Op::PoolGrad(_) => Some(innermost(1, shape.len())),
+            Op::Softmax { axis, .. } => Some(innermost(*axis, shape.len())),
+            // The heads of a position lie together, as the projection that follows wants them.
+            Op::Attention(_) | Op::AttentionWith(..) => Some(Axes::from_slice(&[0, 2, 1, 3])),
+            // Taps, then inputs, then outputs: a matrix for each tap.
+            Op::ConvWeightsGrad { .. } => Some((2..shape.len()).chain([1, 0]).collect()),
+            _ => None,
+        }
+    }
+
+    fn writes(&self, op: &Op, inputs: &[&Tensor], output: &Layout) -> bool {
+        let (out, rank) = (View::outline(inputs[0].dtype(), output), output.shape().len());
+        match op {
+            Op::Gather { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::ArgReduce { .. } | Op::ArgSort { .. } => true,
+            Op::Pool(_) if out.dtype == DType::F32 => out.row_pitch(&innermost(1, rank)).is_some(),
+            // Its operands' copies come from core, which would see the buffer as shared.
+            Op::Sparse(_) => false,
+            _ => out.is_dense(&self.order(op, inputs, out.shape).unwrap_or_else(|| (0..rank).collect())),
+        }
+    }
+
+    fn reads_along(&self, op: &Op, operands: &[Operand], input: usize) -> Option<usize> {
+        // Narrower floats are copied anyway, as they are widened.
+        (operands[input].dtype == DType::F32).then_some(())?;
+        match (op, input) {
+            (Op::Pool(_), 0) => Some(1),
+            (Op::Softmax { axis, .. }, 0) => Some(*axis),
+            (Op::Norm(norm), 0) if norm.axes == 1 => Some(operands[0].rank() - 1),
+            (Op::Attention(_) | Op::AttentionWith(..), 0..=2) => Some(3),
+            _ => None,
+        }
+    }
+}

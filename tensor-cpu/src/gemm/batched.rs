@@ -1,0 +1,137 @@
+//! Batched matrix products of tensors.
+
+use tensor_core::{DType, Result};
+
+use super::{Float, Packed, Place, Product, Right, THIN, Unpacked, locate_rows};
+use crate::layout::{Space, View, innermost};
+use crate::map::Floats;
+use crate::product::Sink;
+use crate::runtime::Machine;
+use crate::simd::{MAX_LANES, Strided, Vector, dispatch};
+
+/// Whether a right operand of this size is better used as a few vectors than packed.
+pub(crate) fn is_thin(depth: usize, cols: usize) -> bool {
+    cols <= THIN && depth >= MAX_LANES
+}
+
+/// Packs each matrix of a right operand.
+///
+/// # Safety
+/// The view must be valid, of a type that [`Float::of`] accepts.
+pub(crate) unsafe fn pack(machine: &Machine, b: View, keep: bool) -> Result<Packed> {
+    let rank = b.rank();
+    let mut batch = Space::new(1);
+    (0..rank - 2).for_each(|axis| batch.push(b.shape[axis], |_| b.strides[axis]));
+    let source = Unpacked {
+        float: Float::of(b.dtype),
+        matrices: batch.len(),
+        segments: 1,
+        len: b.shape[rank - 2],
+        cols: b.shape[rank - 1],
+        first: Strided { ptr: b.ptr, row_stride: b.strides[rank - 2], col_stride: b.strides[rank - 1] },
+        offset: &|matrix, _| batch.offset(matrix, 0),
+    };
+    // SAFETY: the source is the view.
+    unsafe { Packed::new(machine, &source, keep) }
+}
+
+/// Multiplies two small row-major matrices, which planning would take longer than, and says whether it could.
+///
+/// # Safety
+/// The views must be valid, and their shapes those of a product.
+#[inline]
+pub(crate) unsafe fn try_small(machine: &Machine, a: View, b: View, out: View) -> bool {
+    /// The longest side. The whole of `b` then stays in L1 as it is.
+    const SMALL: usize = 16;
+    let (DType::F32, &[rows, depth], &[_, cols]) = (a.dtype, a.shape, b.shape) else { return false };
+    let (a, b, to) = (a.matrix(0), b.matrix(0), out.floats());
+    if rows.max(depth).max(cols) > SMALL || b.col_stride != 1 || out.strides != [cols as isize, 1] {
+        return false;
+    }
+    dispatch!(machine.isa, V => for row in 0..rows {
+        for col in (0..cols).step_by(V::LANES) {
+            // SAFETY: every access stops at the last column.
+            unsafe {
+                let mut sum = V::zero();
+                for k in 0..depth {
+                    sum = V::splat(*a.at(row, k).ptr).mul_add(V::load_upto(b.at(k, col).ptr, cols - col), sum);
+                }
+                sum.store_upto(to.add(row * cols + col), cols - col);
+            }
+        }
+    });
+    true
+}
+
+/// Writes `a * b`, of `shape`, to the sink in row-major order. If `b` is `packed`, only its shape is used.
+///
+/// # Safety
+/// The views and the sink must be valid, and their shapes those of a product.
+pub(crate) unsafe fn multiply(
+    machine: &Machine,
+    a: View,
+    b: View,
+    packed: Option<&Packed>,
+    shape: &[usize],
+    sink: &Sink,
+) -> Result<()> {
+    let (rank, b_rank) = (shape.len(), b.rank());
+    let (depth, cols) = (b.shape[b_rank - 2], b.shape[b_rank - 1]);
+    let a = Floats::input(machine, a, a.is_unit(a.rank() - 1), || (0..a.rank()).collect());
+    let a = a.view();
+
+    // Trailing batch axes along which `b` is the same are more rows of one product.
+    let b_size = |axis: usize| (axis + b_rank).checked_sub(rank).map_or(1, |own| b.shape[own]);
+    let batch_rank = (0..rank - 2).rfind(|&axis| b_size(axis) != 1).map_or(0, |axis| axis + 1);
+    let mut lines = Space::new(1);
+    (batch_rank..rank - 1).for_each(|axis| lines.push(shape[axis], |_| a.stride(axis, rank)));
+    let rows = lines.len();
+    let (line, line_strides) = lines.pop();
+
+    let thin = is_thin(depth, cols);
+    let (converted, packed_now);
+    let (b, packed) = if packed.is_some() {
+        (b, packed)
+    } else if !thin && (rows > Product::block_rows(depth) || (b.dtype != DType::F32 && rows > THIN)) {
+        // SAFETY: `b` is valid when it is not packed.
+        packed_now = unsafe { pack(machine, b, false) }?;
+        (b, Some(&packed_now))
+    } else {
+        let inner = if thin || b.strides[b_rank - 2] == 1 { b_rank - 2 } else { b_rank - 1 };
+        converted = Floats::input(machine, b, !thin || b.strides[inner] == 1, || innermost(inner, b_rank));
+        (converted.view(), None)
+    };
+
+    // For a packed `b`, the second operand counts matrices.
+    let mut batch = Space::new(2);
+    for (axis, &size) in shape[..batch_rank].iter().enumerate() {
+        let matrices =
+            if b_size(axis) == 1 { 0 } else { (axis + 1..batch_rank).map(b_size).product::<usize>() as isize };
+        let strides = [a.stride(axis, rank), if packed.is_some() { matrices } else { b.stride(axis, rank) }];
+        batch.push(size, |operand| strides[operand]);
+    }
+    let product = Product {
+        batch: batch.len(),
+        rows,
+        cols,
+        segments: 1,
+        len: depth,
+        left: &|matrix, mut rows, mut table| {
+            while !rows.is_empty() {
+                let (index, at) = (rows.start / line, rows.start % line);
+                let (first, run) = (a.at(batch.offset(matrix, 0) + lines.offset(index, 0)), rows.len().min(line - at));
+                // SAFETY: the table has room for the rows asked for.
+                unsafe { locate_rows(first.cast(), line_strides[0], at..at + run, table) };
+                (rows.start, table) = (rows.start + run, table.wrapping_add(run));
+            }
+        },
+        right: &|matrix| match packed {
+            Some(packed) => Right::Packed(packed.matrix(batch.offset(matrix, 1) as usize)),
+            None => Right::Strided(b.matrix(batch.offset(matrix, 1))),
+        },
+        place: &|matrix| Place { row: matrix * rows, step: 1, col: 0 },
+    };
+    // SAFETY: the caller's contract.
+    unsafe { product.run(machine, sink) };
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! How a CPU device is set up.
+
+use std::time::Duration;
+
+use tensor_core::{Device, Error, Result};
+
+use crate::backend::{Broken, Cpu};
+use crate::runtime::Machine;
+use crate::simd::Isa;
+
+/// Beyond this many threads, a request is taken for a mistake and capped.
+const MAX_THREADS: usize = 1024;
+
+/// Several times the cost of waking a sleeping thread, and longer than the usual serial stretch between a model's kernels.
+const DEFAULT_SPIN: Duration = Duration::from_micros(500);
+
+/// The variable that caps the instruction set where the options do not.
+const ISA_VARIABLE: &str = "TENSOR_CPU_ISA";
+
+/// The settings of a CPU device.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let cpu = tensor_cpu::Options::default().threads(2).spin(Duration::ZERO).open()?;
+/// assert_eq!(cpu.threads(), 2);
+/// # Ok::<(), tensor_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Options {
+    threads: usize,
+    instruction_set: Option<String>,
+    spin: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { threads: 0, instruction_set: None, spin: DEFAULT_SPIN }
+    }
+}
+
+impl Options {
+    /// Sets the number of threads, the caller's among them. The default, 0, is one for each core that the process may use.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Uses no instruction set beyond this one: `portable`, `avx2` or `avx512`. The default is the value of the
+    /// environment variable `TENSOR_CPU_ISA`, or else the best that the processor has.
+    pub fn instruction_set(self, name: impl Into<String>) -> Self {
+        Self { instruction_set: Some(name.into()), ..self }
+    }
+
+    /// Sets how long an idle thread watches for more work before it sleeps. The default is half a millisecond. Less saves
+    /// processor time between runs, and makes a run of many small steps slower.
+    pub fn spin(self, spin: Duration) -> Self {
+        Self { spin, ..self }
+    }
+
+    /// A new device, with threads of its own that end when the last tensor or model on it is dropped.
+    /// The first that a program opens also computes for [unplaced](Device) tensors, and so stays.
+    pub fn open(&self) -> Result<Device> {
+        let threads = match self.threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads.min(MAX_THREADS),
+        };
+        let device = Device::new(Cpu::new(Machine::new(self.isa()?, threads, self.spin)));
+        device.serve_unplaced();
+        Ok(device)
+    }
+
+    /// As [`Options::open`], leaving an error for the device's first op to give.
+    pub(crate) fn open_or_defer(&self) -> Device {
+        self.open().unwrap_or_else(|error| Device::new(Broken(error)))
+    }
+
+    pub(crate) fn isa(&self) -> Result<Isa> {
+        let from_environment = || std::env::var_os(ISA_VARIABLE).map(|name| name.to_string_lossy().into_owned());
+        let cap = self.instruction_set.clone().or_else(from_environment).filter(|name| !name.is_empty());
+        Isa::best(cap.as_deref()).ok_or_else(|| {
+            let (name, source) =
+                (cap.unwrap_or_default(), if self.instruction_set.is_some() { "the options" } else { ISA_VARIABLE });
+            Error::Argument(format!("{name:?} in {source} is not an instruction set: choose portable, avx2 or avx512"))
+        })
+    }
+}

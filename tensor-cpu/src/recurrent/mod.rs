@@ -1,0 +1,166 @@
+//! Recurrent layers of `f32` with the usual activations. A step is one product of the hidden states, and then one pass
+//! over the gates.
+
+mod gates;
+
+use std::ops::Range;
+
+use tensor_core::Result;
+use tensor_core::op::{Cell, Instr, Recurrent, RecurrentInputs, Unary};
+
+use crate::gemm::{Packed, Place, Product, Right, batched, locate_rows};
+use crate::layout::View;
+use crate::map::{Floats, convert};
+use crate::product::Sink;
+use crate::runtime::{Machine, Scratch, Shared, part};
+
+/// Whether the layer has its cell's default functions, and neither peepholes nor coupled gates.
+pub(crate) fn handles(layer: &Recurrent) -> bool {
+    let usual: &[Unary] = match layer.cell {
+        Cell::Rnn => &[Unary::Tanh],
+        Cell::Gru { .. } => &[Unary::Sigmoid, Unary::Tanh],
+        Cell::Lstm { has_peepholes: false, is_coupled: false } => &[Unary::Sigmoid, Unary::Tanh, Unary::Tanh],
+        Cell::Lstm { .. } => return false,
+    };
+    layer.activations.iter().zip(usual).all(|(own, &usual)| own.instrs() == [Instr::Input(0), Instr::Unary(usual, 0)])
+}
+
+/// What a layer multiplies its hidden states by.
+pub(crate) struct Recurrence {
+    /// The columns of the gates that take the state as it is.
+    direct: Packed,
+    /// Those of a GRU's candidate, if it takes the state after the reset gate.
+    after_reset: Option<Packed>,
+}
+
+/// The gates whose columns are [`Recurrence::direct`].
+fn direct_gates(cell: Cell) -> usize {
+    if cell == (Cell::Gru { resets_product: false }) { 2 } else { cell.gates() }
+}
+
+impl Recurrence {
+    /// Packs the weights to `keep`, or for the current call.
+    ///
+    /// # Safety
+    /// The view must be valid, and be the `f32` weights of such a cell.
+    pub unsafe fn new(machine: &Machine, cell: Cell, weights: View, keep: bool) -> Result<Self> {
+        let (size, direct) = (weights.shape[0], direct_gates(cell));
+        let pack = |gates: Range<usize>| {
+            let (ptr, shape) =
+                (weights.at((gates.start * size) as isize * weights.strides[1]), &[size, gates.len() * size]);
+            // SAFETY: the gates are some of the weights' columns.
+            unsafe { batched::pack(machine, View { ptr, shape, ..weights }, keep) }
+        };
+        let after_reset = (direct < cell.gates()).then(|| pack(direct..cell.gates())).transpose()?;
+        Ok(Self { direct: pack(0..direct)?, after_reset })
+    }
+
+    /// Fills `outputs`: the series of hidden states, and then the last states.
+    ///
+    /// # Safety
+    /// The views must be valid but for the weights, and fit a layer that this module [`handles`] and that `self` was made
+    /// for. The outputs must be row-major, and the states have elements.
+    pub unsafe fn run(&self, machine: &Machine, cell: Cell, inputs: &RecurrentInputs<View>, outputs: &[View]) {
+        let (series, states) = (outputs[0], &outputs[1..]);
+        let [steps, batch, size] = [0, 1, 2].map(|axis| series.shape[axis]);
+        for (&first, &state) in inputs.states.iter().zip(states) {
+            // SAFETY: the two have one shape. The output holds the state from here on.
+            unsafe { convert(machine, first, state) };
+        }
+        let projected = Floats::input(machine, *inputs.projected, inputs.projected.is_unit(2), || (0..3).collect());
+        let bias = inputs.extra.map(|&bias| Floats::dense(machine, bias, &[0]));
+        let (projected, bias, is_real) = (projected.view(), bias.as_ref().map(Floats::view), inputs.is_real.copied());
+        let call = Call { weights: self, cell, size, projected, bias, is_real, series, states };
+
+        // Sequences never meet, so threads that each have their own need not wait for one another at every step.
+        let cycles = (steps * batch * size).saturating_mul(cell.gates() * size) / machine.isa.lanes();
+        let threads = machine.threads_for(cycles);
+        // SAFETY: each call has its own sequences.
+        unsafe {
+            if threads == 1 || batch < threads {
+                return call.run(machine, 0..batch);
+            }
+            machine.parallel_for(threads, cycles, &|task| call.run(&machine.serial(), part(batch, threads, task)));
+        }
+    }
+}
+
+/// The operands of one call. Their rows are contiguous.
+struct Call<'a> {
+    weights: &'a Recurrence,
+    cell: Cell,
+    size: usize,
+    projected: View<'a>,
+    bias: Option<View<'a>>,
+    is_real: Option<View<'a>>,
+    series: View<'a>,
+    states: &'a [View<'a>],
+}
+
+impl Call<'_> {
+    /// Takes some `sequences` of the batch through all the steps.
+    ///
+    /// # Safety
+    /// The operands must be valid, and no other thread may have any of these sequences.
+    unsafe fn run(&self, machine: &Machine, sequences: Range<usize>) {
+        let (&Self { cell, size, .. }, isa, rows) = (self, machine.isa, sequences.len());
+        let width = cell.gates() * size;
+        let (sums, reset_states) = (Scratch::<f32>::new(rows * width), Scratch::<f32>::new(rows * size));
+        let state = |index: usize, row: usize| self.states[index].floats().wrapping_add((sequences.start + row) * size);
+        for step in 0..self.series.shape[0] {
+            let at = |view: &View, row: usize| {
+                view.at(step as isize * view.strides[0] + (sequences.start + row) as isize * view.strides[1])
+            };
+            let gates = |row: usize| gates::Row {
+                size,
+                sums: sums.ptr().wrapping_add(row * width),
+                projected: at(&self.projected, row).cast(),
+                hidden: state(0, row),
+            };
+            // SAFETY: the scratch holds a row for each sequence, and the other rows are those of the views.
+            unsafe {
+                let direct = Sink::plain(sums.ptr(), width);
+                multiply(machine, state(0, 0), [rows, size, direct_gates(cell) * size], &self.weights.direct, &direct);
+                if let Some(weights) = &self.weights.after_reset {
+                    (0..rows).for_each(|row| gates(row).reset(isa, reset_states.ptr().add(row * size)));
+                    let candidate = Sink::plain(sums.ptr().add(direct_gates(cell) * size), width);
+                    multiply(machine, reset_states.ptr(), [rows, size, size], weights, &candidate);
+                }
+                for row in 0..rows {
+                    let output = at(&self.series, row).cast::<f32>();
+                    if self.is_real.is_some_and(|is_real| *at(&is_real, row) == 0) {
+                        output.write_bytes(0, size);
+                        continue;
+                    }
+                    match cell {
+                        Cell::Rnn => gates(row).rnn(isa),
+                        Cell::Gru { .. } => gates(row).gru(isa, self.bias.map(|bias| bias.floats().cast_const())),
+                        Cell::Lstm { .. } => gates(row).lstm(isa, state(1, row)),
+                    }
+                    output.copy_from_nonoverlapping(state(0, row), size);
+                }
+            }
+        }
+    }
+}
+
+/// Multiplies a dense matrix of `rows` x `len` by `weights`, which have `cols` columns.
+///
+/// # Safety
+/// The matrix, the weights and the sink must be valid at those sizes.
+unsafe fn multiply(machine: &Machine, left: *const f32, [rows, len, cols]: [usize; 3], weights: &Packed, sink: &Sink) {
+    let left = Shared::new(left);
+    let product = Product {
+        batch: 1,
+        rows,
+        cols,
+        segments: 1,
+        len,
+        // SAFETY: the product gives a table for the rows that it asks for.
+        left: &|_, rows, table| unsafe { locate_rows(left.get(), len as isize, rows, table) },
+        right: &|_| Right::Packed(weights.matrix(0)),
+        place: &|_| Place { row: 0, step: 1, col: 0 },
+    };
+    // SAFETY: the product describes just those operands.
+    unsafe { product.run(machine, sink) }
+}

@@ -1,0 +1,85 @@
+//! The index of the largest or the smallest element along an axis.
+
+use tensor_core::DType;
+
+use super::keys::{NAN, Reader};
+use crate::layout::{Space, View, innermost, is_float};
+use crate::map::Floats;
+use crate::rows::fold;
+use crate::runtime::Machine;
+use crate::simd::{Vector, dispatch};
+
+/// The keys that are compared at a time: 2 KiB.
+const CHUNK: usize = 256;
+
+/// What is looked for. NaN counts as the extreme either way.
+#[derive(Clone, Copy)]
+struct Extreme {
+    max: bool,
+    /// Whether the last of equal elements wins.
+    last: bool,
+}
+
+/// # Safety
+/// The views must be valid and of the op's shapes, `x` of a type that [`is_ordered`](super::is_ordered) and `out` of `i64`.
+pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last: bool, x: View, out: View) {
+    let floats = is_float(x.dtype).then(|| Floats::input(machine, x, x.is_unit(axis), || innermost(axis, x.rank())));
+    let x = floats.as_ref().map_or(x, Floats::view);
+    let (lanes, len, extreme) = (Space::lanes(axis, &[x, out]), x.shape[axis], Extreme { max, last });
+    let reader = Reader::new(x.dtype);
+    machine.parallel_ranges(lanes.len(), lanes.len().saturating_mul(len / 2 + 30), &|some| {
+        // SAFETY: each task writes its own results. A lane of `f32` has been made contiguous.
+        dispatch!(machine.isa, V => for lane in some { unsafe {
+            let first = x.at(lanes.offset(lane, 0));
+            let index = match x.dtype {
+                DType::F32 => extreme.among_floats::<V>(std::slice::from_raw_parts(first.cast(), len)),
+                _ => extreme.among_keys(&reader, first, x.strides[axis], x.dtype.size(), len),
+            };
+            out.at(lanes.offset(lane, 1)).cast::<i64>().write(index as i64);
+        }})
+    });
+}
+
+impl Extreme {
+    #[inline(always)]
+    fn among_floats<V: Vector>(self, row: &[f32]) -> usize {
+        let (sign, lowest) = (if self.max { 1.0 } else { -1.0 }, f32::NEG_INFINITY);
+        // SAFETY: the length is the slice's.
+        let peaks = unsafe {
+            fold::<V>(
+                row.as_ptr(),
+                row.len(),
+                lowest,
+                #[inline(always)]
+                |x| x * V::splat(sign),
+                V::max_or_nan,
+            )
+        };
+        let peak =
+            sign * peaks.to_array()[..V::LANES].iter().fold(lowest, |a, &b| if b > a || b.is_nan() { b } else { a });
+        let is_peak = |&x: &f32| x == peak || x.is_nan();
+        if self.last { row.iter().rposition(is_peak) } else { row.iter().position(is_peak) }.unwrap_or(0)
+    }
+
+    /// # Safety
+    /// There must be `len` elements of the reader's type, which has `size` bytes, lying `stride` apart from `first`.
+    #[inline(always)]
+    unsafe fn among_keys(self, reader: &Reader, first: *const u8, stride: isize, size: usize, len: usize) -> usize {
+        let (mut keys, mut best) = ([0; CHUNK], (0, 0));
+        for start in (0..len).step_by(CHUNK) {
+            let keys = &mut keys[..CHUNK.min(len - start)];
+            // SAFETY: the chunk ends within the lane.
+            unsafe { reader.read(first.offset(start as isize * stride * size as isize), stride, keys) };
+            if !self.max {
+                keys.iter_mut().for_each(|key| *key = if *key == NAN && reader.has_nan() { NAN } else { !*key });
+            }
+            let peak = keys.iter().copied().fold(0, u64::max);
+            if peak > best.0 || (peak == best.0 && self.last) {
+                let is_peak = |&key: &u64| key == peak;
+                let at = if self.last { keys.iter().rposition(is_peak) } else { keys.iter().position(is_peak) };
+                best = (peak, start + at.unwrap_or(0));
+            }
+        }
+        best.1
+    }
+}
