@@ -16,6 +16,8 @@ pub struct ModelFile {
     outline: ModelProto,
     /// The outline with its weights, once a caller has asked for them.
     whole: OnceLock<ModelProto>,
+    /// Whether the outline itself has been given its weights.
+    is_filled: bool,
     pub(crate) weights: Weights,
     /// The model files that this was made from.
     pub(crate) origins: Vec<PathBuf>,
@@ -64,7 +66,7 @@ impl ModelFile {
     ///
     /// A tensor that cannot be read, as when the file has changed, has no elements here, and using it is an error.
     pub fn proto(&self) -> &ModelProto {
-        if !self.weights.has_marks() {
+        if self.is_filled || !self.weights.has_marks() {
             return &self.outline;
         }
         self.whole.get_or_init(|| {
@@ -78,7 +80,7 @@ impl ModelFile {
     pub fn proto_mut(&mut self) -> &mut ModelProto {
         self.proto();
         if let Some(whole) = self.whole.take() {
-            self.outline = whole;
+            (self.outline, self.is_filled) = (whole, true);
         }
         &mut self.outline
     }
@@ -91,7 +93,7 @@ impl ModelFile {
 
     /// As [`ModelFile::outline`], to edit.
     pub(crate) fn outline_mut(&mut self) -> &mut ModelProto {
-        self.whole.take();
+        (self.whole, self.is_filled) = (OnceLock::new(), false);
         &mut self.outline
     }
 
@@ -148,7 +150,7 @@ impl ModelFile {
 
 impl From<ModelProto> for ModelFile {
     fn from(outline: ModelProto) -> Self {
-        Self { outline, whole: OnceLock::new(), weights: Weights::default(), origins: Vec::new() }
+        Self { outline, whole: OnceLock::new(), is_filled: false, weights: Weights::default(), origins: Vec::new() }
     }
 }
 

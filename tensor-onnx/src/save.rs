@@ -6,7 +6,7 @@ use std::fs;
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use tensor_core::io::{Draft, check_spares, follow_links, is_same_file};
+use tensor_core::io::{Draft, Renamed, check_spares, follow_links, is_same_file};
 use tensor_core::prelude::*;
 use tensor_core::storage::StoredBytes;
 use tensor_core::{Scalar, TensorType};
@@ -102,8 +102,7 @@ impl ModelFile {
         let private_as = [self.origins.as_slice(), &[path.into()]].concat();
         let data_draft = Draft::write(&data, &private_as, |out| write_parts(&parts, out))?;
         if !data.exists() {
-            data_draft.commit()?;
-            return model_draft.commit();
+            return [data_draft.rename()?, model_draft.rename()?].into_iter().try_for_each(Renamed::sync);
         }
         // Two files cannot be replaced at once. So a model that reads the new data under another name goes in between.
         let is_unused = |name: &String| data_paths(path, name).iter().all(|path| path.symlink_metadata().is_err());
@@ -111,8 +110,9 @@ impl ModelFile {
         let passing_data = follow_links(path).with_file_name(&passing_name);
         let passing_model = self.draft(path, &relocated(&model, &passing_name))?;
         data_draft.duplicate(&passing_data).inspect_err(|_| _ = fs::remove_file(&passing_data))?;
-        [passing_model, data_draft, model_draft].into_iter().try_for_each(Draft::commit)?;
-        fs::remove_file(&passing_data).map_err(|cause| Error::io(&passing_data, cause))
+        let renamed = [passing_model.rename()?, data_draft.rename()?, model_draft.rename()?];
+        fs::remove_file(&passing_data).map_err(|cause| Error::io(&passing_data, cause))?;
+        renamed.into_iter().try_for_each(Renamed::sync)
     }
 
     /// The files of the models that this was made from, but for one that is itself being replaced at `path`.

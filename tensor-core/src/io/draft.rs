@@ -54,15 +54,40 @@ impl Draft {
         let duplicate = || {
             let pending = self.pending.as_ref().ok_or(io::ErrorKind::Unsupported)?;
             // Not every file system has hard links.
-            pending.link(other).or_else(|_| fs::copy(pending.path(), other).and_then(|_| sync(other)))?;
-            sync_folder_of(other)
+            pending.link(other).or_else(|_| fs::copy(pending.path(), other).and_then(|_| sync(other)))
         };
         duplicate().map_err(|cause| Error::io(other, cause))
     }
 
-    /// Puts the contents in the file's place.
+    /// Puts the contents in the file's place, for good.
     pub fn commit(self) -> Result<()> {
-        self.pending.map_or(Ok(()), Pending::commit).map_err(|cause| Error::io(self.path, cause))
+        self.rename()?.sync()
+    }
+
+    /// The quick half of [`Draft::commit`]. When several files are renamed before any is synced, a kill has next to no
+    /// time to fall between them.
+    pub fn rename(self) -> Result<Renamed> {
+        let Some(pending) = self.pending else { return Ok(Renamed::default()) };
+        let target = pending.target.clone();
+        let old = if cfg!(unix) { File::open(&target).ok() } else { None };
+        pending.rename().map_err(|cause| Error::io(self.path, cause))?;
+        Ok(Renamed { target: Some(target), _old: old })
+    }
+}
+
+/// A file whose new name may not have reached the disk yet.
+#[derive(Default)]
+#[must_use]
+pub struct Renamed {
+    target: Option<PathBuf>,
+    /// While it is open, the system puts off freeing the replaced file, which takes long for a large one.
+    _old: Option<File>,
+}
+
+impl Renamed {
+    /// Makes the name survive a loss of power.
+    pub fn sync(self) -> Result<()> {
+        self.target.as_ref().map_or(Ok(()), |target| sync_folder_of(target).map_err(|cause| Error::io(target, cause)))
     }
 }
 
@@ -128,15 +153,14 @@ impl Pending {
         fs::hard_link(self.path(), name)
     }
 
-    fn commit(mut self) -> io::Result<()> {
+    fn rename(mut self) -> io::Result<()> {
         let name = match self.name.take() {
             Some(name) => name,
             None => tempfile::Builder::new().make_in(folder_of(&self.target), |name| self.link(name))?.into_temp_path(),
         };
         let Self { file, target, .. } = self;
         drop(file);
-        name.persist(&target)?;
-        sync_folder_of(&target)
+        Ok(name.persist(&target)?)
     }
 }
 
@@ -177,7 +201,7 @@ fn sync(path: &Path) -> io::Result<()> {
     File::options().write(true).open(path)?.sync_all()
 }
 
-/// Makes a new name survive a loss of power, where the folder can be opened and its file system can do so.
+/// It is no error if the folder cannot be opened, or its file system cannot sync one.
 fn sync_folder_of(path: &Path) -> io::Result<()> {
     match File::open(folder_of(path)).map(|folder| folder.sync_all()) {
         Ok(Err(cause)) if !matches!(cause.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {

@@ -25,7 +25,7 @@ mod safetensors;
 pub use self::archive::Archive;
 #[cfg(feature = "files")]
 #[doc(hidden)]
-pub use self::draft::Draft;
+pub use self::draft::{Draft, Renamed};
 #[cfg(feature = "files")]
 #[doc(hidden)]
 pub use self::file::{check_spares, follow_links, is_same_file, write_file, write_file_with, wrong_file};

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use crate::backend::dispatch;
 use crate::backend::memory::Memory;
 use crate::error::ensure;
-use crate::op::{Binary, Instr, Op, Program};
+use crate::op::{Binary, Instr, Op, Program, Unary};
 use crate::ops::checks::check_arithmetic;
 use crate::ops::{Arg, Argument, Axis, Inputs, Views};
 use crate::{DType, Element, Layout, Result, Tensor};

@@ -49,9 +49,16 @@ impl Field {
             tensor.raw_data = Some(bytes);
             return Ok(());
         }
-        // A byte of a varint may become an element of eight, and a growing vector may have twice the room that it needs.
-        limits::check_room(self.bytes.size() * if matches!(self.number, FLOAT_DATA | DOUBLE_DATA) { 2 } else { 16 })?;
+        // With room for all the elements, prost allocates nothing that the system could refuse.
+        let varints = || bytes.iter().filter(|&&byte| byte < 0x80).count();
         let (mut start, mut filled) = (Vec::new(), tensor.clone());
+        match self.number {
+            FLOAT_DATA => reserve(&mut filled.float_data, bytes.len() / size_of::<f32>()),
+            DOUBLE_DATA => reserve(&mut filled.double_data, bytes.len() / size_of::<f64>()),
+            INT32_DATA => reserve(&mut filled.int32_data, varints()),
+            INT64_DATA => reserve(&mut filled.int64_data, varints()),
+            _ => reserve(&mut filled.uint64_data, varints()),
+        }?;
         start_field(self.number, self.bytes.size(), &mut start);
         filled.merge(prost::bytes::Buf::chain(start.as_slice(), bytes)).map_err(malformed)?;
         *tensor = filled;
@@ -243,10 +250,15 @@ impl Walk<'_> {
     }
 }
 
+/// Makes room for `count` more items, or says that there is none.
+pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize) -> Result<()> {
+    items.try_reserve(count).map_err(|_| Error::OutOfMemory { bytes: count.saturating_mul(size_of::<T>()) })
+}
+
 /// Adds `len` bytes to `out`, and gives them.
 fn grow(out: &mut Vec<u8>, len: u64) -> Result<&mut [u8]> {
-    let (start, bytes) = (out.len(), usize::try_from(len).unwrap_or(usize::MAX));
-    out.try_reserve(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
-    out.resize(start + bytes, 0);
+    let (start, len) = (out.len(), usize::try_from(len).unwrap_or(usize::MAX));
+    reserve(out, len)?;
+    out.resize(start + len, 0);
     Ok(&mut out[start..])
 }

@@ -5,7 +5,7 @@ use tensor_core::{Constant, DType, Tensor, TensorType, limits};
 
 use super::Weights;
 use super::dtype::{code_of, dtype_of};
-use super::outline::{DOUBLE_DATA, FLOAT_DATA, Field, LARGE, RAW_DATA};
+use super::outline::{DOUBLE_DATA, FLOAT_DATA, Field, LARGE, RAW_DATA, reserve};
 use super::weights::{blame, external_location};
 use crate::error::ensure;
 use crate::proto::TensorProto;
@@ -53,20 +53,27 @@ fn pack(codes: &[u8], bits: usize) -> Vec<u8> {
 }
 
 /// What `raw_data` would hold for a tensor that uses the field for its type.
-fn typed_field(proto: &TensorProto, dtype: DType) -> Vec<u8> {
+fn typed_field(proto: &TensorProto, dtype: DType) -> Result<StoredBytes> {
     let size = dtype.size();
-    match dtype {
-        DType::F32 | DType::Complex64 => proto.float_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
-        DType::F64 | DType::Complex128 => proto.double_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
-        DType::I64 => proto.int64_data.iter().flat_map(|x| x.to_le_bytes()).collect(),
-        DType::U32 | DType::U64 => {
-            proto.uint64_data.iter().flat_map(|x| x.to_le_bytes().into_iter().take(size)).collect()
-        }
-        DType::Bool => proto.int32_data.iter().map(|&x| u8::from(x != 0)).collect(),
-        _ if dtype.bits() == 6 => pack(&proto.int32_data.iter().map(|&x| x as u8).collect::<Vec<_>>(), 6),
+    let bytes = match dtype {
+        DType::F32 | DType::Complex64 => low_bytes(&proto.float_data, 4, f32::to_le_bytes),
+        DType::F64 | DType::Complex128 => low_bytes(&proto.double_data, 8, f64::to_le_bytes),
+        DType::I64 => low_bytes(&proto.int64_data, size, i64::to_le_bytes),
+        DType::U32 | DType::U64 => low_bytes(&proto.uint64_data, size, u64::to_le_bytes),
+        DType::Bool => low_bytes(&proto.int32_data, size, |x| [u8::from(x != 0)]),
+        _ if dtype.bits() == 6 => low_bytes(&proto.int32_data, size, i32::to_le_bytes).map(|codes| pack(&codes, 6)),
         // Each entry is the bit pattern of one element, or one byte of packed ones.
-        _ => proto.int32_data.iter().flat_map(|x| x.to_le_bytes().into_iter().take(size)).collect(),
-    }
+        _ => low_bytes(&proto.int32_data, size, i32::to_le_bytes),
+    };
+    Ok(SharedBytes::new(bytes?).into())
+}
+
+/// The first `size` bytes of each entry.
+fn low_bytes<T: Copy, const N: usize>(entries: &[T], size: usize, bytes_of: impl Fn(T) -> [u8; N]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reserve(&mut bytes, entries.len() * size)?;
+    entries.iter().for_each(|&entry| bytes.extend_from_slice(&bytes_of(entry)[..size]));
+    Ok(bytes)
 }
 
 /// Where the elements of a tensor of numbers are.
@@ -83,7 +90,7 @@ impl Elements {
             Self::Raw(bytes) => Ok(bytes),
             Self::Encoded(field) => {
                 let mut decoded = TensorProto::default();
-                field.read_into(&mut decoded).map(|()| SharedBytes::new(typed_field(&decoded, dtype)).into())
+                field.read_into(&mut decoded).and_then(|()| typed_field(&decoded, dtype))
             }
         }
     }
@@ -119,7 +126,7 @@ impl Weights {
             return Ok(Elements::Raw(SharedBytes::new(raw.clone()).into()));
         }
         let Some(field) = self.unread.field_of(proto)? else {
-            return Ok(Elements::Raw(SharedBytes::new(typed_field(proto, dtype)).into()));
+            return typed_field(proto, dtype).map(Elements::Raw);
         };
         Ok(match (field.number, dtype) {
             (RAW_DATA, _)
