@@ -9,7 +9,7 @@ use crate::python::{REQUIREMENTS, script};
 use crate::workspace::{cargo, command, generate, output, run, target};
 use crate::{conformance, differential};
 
-const TARGETS: [&str; 3] = ["text", "files", "model"];
+const TARGETS: [&str; 4] = ["text", "files", "model", "ops"];
 
 /// Makes every buffer of a tensor or a kernel an allocation of its own, with no byte to spare.
 const EXACT_BUFFERS: &str = "--cfg=tensor_exact_buffers";
@@ -50,7 +50,7 @@ pub fn fuzz(args: Args) -> Result<()> {
 
     for name in TARGETS.into_iter().filter(|name| args.target.as_ref().is_none_or(|wanted| wanted == name)) {
         let [corpus, findings] = ["corpus", "findings"].map(|kind| target("fuzz").join(kind).join(name));
-        [&corpus, &findings].into_iter().try_for_each(fs::create_dir_all)?;
+        [&corpus, &findings, &seeds.join(name)].into_iter().try_for_each(fs::create_dir_all)?;
         let mut fuzz = nightly("fuzz run --debug-assertions --codegen-units 256");
         fuzz.args(["--sanitizer", if args.asan { "address" } else { "none" }]).arg("--target-dir").arg(target("fuzz"));
         fuzz.envs(args.asan.then_some(("RUSTFLAGS", EXACT_BUFFERS)));

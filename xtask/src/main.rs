@@ -36,7 +36,7 @@ enum Task {
     TestArm,
     /// Run the CPU backend's tests under AddressSanitizer, on buffers of exact size
     TestAsan,
-    /// Fuzz the readers and parsers
+    /// Fuzz the readers, the parsers and the kernels
     Fuzz(fuzz::Args),
     /// Build the npm package, or serve its demo
     Web(web::Args),

@@ -3,7 +3,7 @@
 use super::primitives::{NUMBERS, with_epilogue};
 use super::{Case, Draw, Family};
 use crate::DType::{self, *};
-use crate::op::{Attention, BlockFormat, Conv, Norm, Op, Pool, PoolAxis, PoolKind, Sweep};
+use crate::op::{Attention, BlockFormat, Conv, Norm, Op, Pool, PoolAxis, PoolKind, Scoring, Sweep};
 use crate::ops::Ops;
 use crate::{Dim, Result, Scalar, Tensor};
 
@@ -17,6 +17,7 @@ pub(super) const FAMILIES: &[Family] = &[
     ("norm", 12, norm),
     ("norm_grad", 6, norm_grad),
     ("attention", 14, attention),
+    ("attention_with", 8, attention_with),
     ("arg_reduce", 6, arg_reduce),
     ("quantize", 4, quantize),
     ("dequantize", 4, dequantize),
@@ -156,6 +157,25 @@ fn attention(draw: &mut Draw, index: usize) -> Result<Case> {
         inputs.push(draw.tensor_of(&shape, dtype, |draw| draw.pick(&values))?);
     }
     Case::new(Op::Attention(Attention { scale: 0.7, causal: draw.one_in(2), zero_masked_rows: draw.one_in(2) }), inputs)
+}
+
+/// Attention with each extra in turn, and then with all, for one query and for many.
+fn attention_with(draw: &mut Draw, index: usize) -> Result<Case> {
+    let Case { op: Op::Attention(own), mut inputs, .. } = attention(draw, [0, 2][index % 2])? else {
+        unreachable!("those cases are all plain attention")
+    };
+    let has = |extra: usize| [extra, 3].contains(&(index / 2));
+    let scoring =
+        Scoring { soft_cap: has(0).then_some(0.8), has_mask: inputs.len() > 3, has_is_seen: has(1), has_sinks: has(2) };
+    let scores = [&inputs[0].shape()[..3], &inputs[1].shape()[2..3]].concat();
+    if scoring.has_is_seen {
+        let shape = draw.thinned(&scores);
+        inputs.push(draw.tensor(&shape, Bool)?);
+    }
+    if scoring.has_sinks {
+        inputs.push(draw.tensor(&scores[1..2], F32)?);
+    }
+    Case::new(Op::AttentionWith(own, scoring), inputs)
 }
 
 fn arg_reduce(draw: &mut Draw, index: usize) -> Result<Case> {

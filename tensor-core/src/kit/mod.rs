@@ -11,6 +11,7 @@
 mod composites;
 mod draw;
 mod primitives;
+mod series;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -51,7 +52,7 @@ impl Kit {
     /// Runs the cases, and describes each that fails: its op, its operands, and the first wrong element.
     pub fn run(&self, device: &Device) -> Vec<String> {
         let mut failures = Vec::new();
-        let families = primitives::FAMILIES.iter().chain(composites::FAMILIES);
+        let families = primitives::FAMILIES.iter().chain(composites::FAMILIES).chain(series::FAMILIES);
         for &(name, count, make) in families.filter(|(name, ..)| name.contains(&self.filter)) {
             for index in 0..count {
                 let case = make(&mut Draw::new((self.seed, name, index)), index).expect("the kit's cases are valid");
@@ -103,35 +104,38 @@ impl Case {
             };
         }
         let expected = self.eager(&Device::host())?;
-        self.eager(device).and_then(|got| self.compare(&got, &expected)).map_err(|error| error.at("eager"))?;
+        let compare =
+            |got: Vec<Tensor>| got.iter().zip(&expected).try_for_each(|(got, expected)| self.compare(got, expected));
+        self.eager(device).and_then(compare).map_err(|error| error.at("eager"))?;
         if self.kind == Kind::Summed {
-            self.planned(device).and_then(|got| self.compare(&got, &expected)).map_err(|error| error.at("planned"))?;
+            self.planned(device).and_then(compare).map_err(|error| error.at("planned"))?;
         }
         Ok(())
     }
 
-    fn eager(&self, device: &Device) -> Result<Tensor> {
+    fn eager(&self, device: &Device) -> Result<Vec<Tensor>> {
         let inputs = self.inputs.iter().map(|input| input.to(device)).collect::<Result<Vec<_>>>()?;
         let operands: Vec<&Tensor> = inputs.iter().collect();
-        let result = match &self.op {
+        let results = match &self.op {
             Op::Map(program) if self.kind == Kind::InPlace => {
                 let mut target = inputs[0].clone();
                 target.view_mut()?.slice(-1, 1, i64::MAX, 2)?.map_assign(program.clone(), &operands[1..])?;
-                target
+                vec![target]
             }
-            op => Tensor::apply(op.clone(), &operands)?,
+            op => Tensor::apply_many(op.clone(), &operands)?.into_vec(),
         };
-        result.to(&Device::host())
+        results.iter().map(|result| result.to(&Device::host())).collect()
     }
 
-    /// Runs the op with every operand but the first as a constant. The second run meets used buffers.
-    fn planned(&self, device: &Device) -> Result<Tensor> {
+    /// Runs the op with every operand but the first as a constant. The second run meets used buffers and bound kernels.
+    fn planned(&self, device: &Device) -> Result<Vec<Tensor>> {
         let input = Expr::input(TensorType::from(&self.inputs[0]));
         let constants: Vec<Expr> = self.inputs[1..].iter().map(Tensor::lazy).collect();
-        let output = Expr::apply(self.op.clone(), &[&input].into_iter().chain(&constants).collect::<Vec<_>>())?;
-        let plan = Compiler::new(device).compile(&Graph::new(vec![input], vec![output])?)?;
+        let outputs = Expr::apply_many(self.op.clone(), &[&input].into_iter().chain(&constants).collect::<Vec<_>>())?;
+        let plan = Compiler::new(device).compile(&Graph::new(vec![input], outputs.into_vec())?)?;
         plan.run(vec![self.inputs[0].clone().into()])?;
-        plan.run(vec![self.inputs[0].clone().into()])?.swap_remove(0).into_tensor()?.to(&Device::host())
+        let results = plan.run(vec![self.inputs[0].clone().into()])?;
+        results.into_iter().map(|result| result.into_tensor()?.to(&Device::host())).collect()
     }
 
     fn compare(&self, got: &Tensor, expected: &Tensor) -> Result<()> {

@@ -3,10 +3,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use tensor_core::Result;
-use tensor_core::op::{Binary, Unary};
+use tensor_core::op::{Binary, Loop, Unary};
 use tensor_core::prelude::*;
 use tensor_core::storage::{Allocator, Pool};
+use tensor_core::{Graph, Result};
 
 use crate::{assert_close, compile, input, run, wave};
 
@@ -62,6 +62,19 @@ fn a_warm_run_allocates_nothing_for_its_intermediates() -> Result<()> {
         warm_allocations(|| run(&plan, [data.clone()]).map(drop))
     };
     assert_eq!(count(4)?, count(40)?);
+    Ok(())
+}
+
+#[test]
+fn a_turn_of_a_loop_allocates_nothing() -> Result<()> {
+    let (turn, proceed, total) = (input(DType::I64, &[]), input(DType::Bool, &[]), input(DType::I64, &[]));
+    let body = Graph::new(vec![turn.clone(), proceed.clone(), total.clone()], vec![proceed, total.add(turn)?])?;
+    let turns = input(DType::I64, &[]);
+    let operands = [turns.clone(), Tensor::scalar(true).into(), Tensor::scalar(0i64).into()];
+    let plan = compile(&Device::host(), &[&turns], &[&Expr::repeat_while(Loop { body, carried: 1 }, &operands)?[0]]);
+    assert_eq!(run(&plan, [Tensor::scalar(100i64)])?[0].item::<i64>()?, 4950);
+    let count = |turns: i64| warm_allocations(|| run(&plan, [Tensor::scalar(turns)]).map(drop));
+    assert_eq!(count(10)?, count(100)?);
     Ok(())
 }
 

@@ -74,6 +74,15 @@ fn a_cache_that_is_handed_back_grows_in_place() -> Result<()> {
 }
 
 #[test]
+fn a_concatenation_that_is_not_handed_back_reserves_nothing() -> Result<()> {
+    let (a, b) = (input(DType::F32, &["n"]), input(DType::F32, &["1"]));
+    let plan = compile(&Device::host(), &[&a, &b], &[&Expr::concat(&[&a, &b], 0)?]);
+    let joined = run(&plan, [wave(&[10_000]), wave(&[1])])?.remove(0);
+    assert!(joined.buffer().capacity() < 4 * 12_000, "{:?}", joined.buffer());
+    Ok(())
+}
+
+#[test]
 fn errors_at_run_time_name_their_node() -> Result<()> {
     let (a, b) = (input(DType::F32, &["m", "k"]), input(DType::F32, &["l", "n"]));
     let plan = compile(&Device::host(), &[&a, &b], &[&Expr::labelled("layer 3", || a.matmul(&b))?]);

@@ -30,3 +30,17 @@ proptest! {
         check_eager(&inputs, 1e-5, |x| x[0].attention(&x[1], &x[2], x.get(3), attention))?;
     }
 }
+
+#[test]
+fn a_key_that_a_graph_hides_may_be_nan() -> Result<()> {
+    for queries in [1, 20] {
+        let mut random = Random::new(0);
+        let (q, v) = (random.tensor(&[1, 2, queries, 4], DType::F32)?, random.tensor(&[1, 2, 6, 4], DType::F32)?);
+        let keys = random.tensor(&[1, 2, 5, 4], DType::F32)?.pad([(0, 1), (0, 0)], f64::NAN)?.lazy();
+        let is_seen = Tensor::vector([true, true, true, true, true, false]).lazy();
+        let attend = |q: &Expr| is_seen.where_(q.matmul(&keys.t()?), f64::NEG_INFINITY)?.softmax(-1)?.matmul(&v.lazy());
+        assert!(!attend(&q.lazy())?.is_nan()?.any(.., false)?.value()?.item::<bool>()?);
+        assert!(check_compiled(&q, 1e-5, attend)?.contains(&"Attention".into()));
+    }
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! Convolution, its transpose and pooling.
 
-use tensor_core::op::{Conv, Pool, PoolAxis, PoolKind, Sweep};
+use tensor_core::op::{Conv, Fused, Op, Pool, PoolAxis, PoolKind, Sweep};
 
 use super::*;
 
@@ -23,7 +23,14 @@ fn channels() -> impl Strategy<Value = (usize, usize, usize)> {
     prop_oneof![(Just(1), size(11), size(20)), (1..4usize, 1..10usize, 1..6usize), (1..40usize, Just(1), Just(1))]
 }
 
-fn check_layer(x: &Tensor, w: &Tensor, conv: &Conv, transposed: bool, tolerance: f64, seed: u64) -> Result<()> {
+pub(super) fn check_layer(
+    x: &Tensor,
+    w: &Tensor,
+    conv: &Conv,
+    transposed: bool,
+    tolerance: f64,
+    seed: u64,
+) -> Result<()> {
     fn layer<T: Layers>(x: &T, w: &T, conv: &Conv, transposed: bool) -> Result<T> {
         if transposed { x.conv_transpose(w, None, conv) } else { x.conv(w, None, conv) }
     }
@@ -79,25 +86,6 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(24))]
-
-    #[test]
-    fn winograd_convolutions_match_the_host(
-        taps in prop::sample::select(vec![vec![3, 3], vec![3], vec![5], vec![7]]),
-        (inputs, outputs) in (16..19usize, prop_oneof![4 => 16..20usize, 1 => 130..133usize]),
-        dilation in 1..4usize, padding in 0..4usize, seed: u64,
-    ) {
-        let mut random = Random::new(seed);
-        let (images, spare) = (1 + random.below(2), if outputs > 100 { 3 } else if taps.len() == 1 { 450 } else { 9 });
-        let size = |taps: &usize| ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1) + random.below(spare);
-        let x: Vec<usize> = [images, inputs].into_iter().chain(taps.iter().map(size)).collect();
-        let conv = Conv::new(taps.len()).dilation(dilation).padding(padding);
-        let w = random.tensor(&[vec![outputs, inputs], taps].concat(), DType::F32)?;
-        check_layer(&random.tensor(&x, DType::F32)?, &w, &conv, false, 1e-5, seed)?;
-    }
-}
-
-proptest! {
     #![proptest_config(config(32))]
 
     #[test]
@@ -131,42 +119,20 @@ fn max_pooling_keeps_nan() -> Result<()> {
 }
 
 #[test]
-fn a_leaky_relu_joins_the_convolutions_that_read_it() -> Result<()> {
+fn hand_made_fusions_run_whether_or_not_a_kernel_fits_them() -> Result<()> {
     let mut random = Random::new(0);
-    let x = random.tensor(&[2, 17, 61], DType::F32)?;
-    let weights = [random.tensor(&[17, 17, 3], DType::F32)?, random.tensor(&[17, 17, 7], DType::F32)?];
-    for (slope, joins) in [(0.1, true), (1.5, false)] {
-        let ops = check_compiled(&x, 1e-5, |x| {
-            let activated = x.leaky_relu(slope)?;
-            let narrow = activated.conv(&weights[0].lazy(), None, &Conv::new(1).padding(1))?;
-            activated.conv(&weights[1].lazy(), None, &Conv::new(1).dilation(2).padding(6))?.add(x)?.add(narrow)
-        })?;
-        assert_eq!(ops.iter().any(|name| name == "Map"), !joins, "{ops:?}");
+    let x = Expr::input(TensorType::new(DType::F32, [1]));
+    let Op::Map(leaky) = Expr::fuse([&x], |[x]| x.leaky_relu(0.1))?.op().clone() else { unreachable!("it is a map") };
+    // Too few channels for the one method that takes a prologue in its stride.
+    let signal = [random.tensor(&[2, 5, 31], DType::F32)?, random.tensor(&[4, 5, 3], DType::F32)?];
+    let op = Op::from(Fused::new(Op::Conv(Conv::new(1)), 2).after(leaky, 1));
+    check_eager(&signal, 1e-5, |x| Tensor::apply(op.clone(), &[&x[0], &x[1]]))?;
+
+    // The first is a chain that the backend runs, though its weights are not constants. The second is not.
+    for (groups, shape) in [(9, [9, 1, 3, 3]), (1, [9, 9, 3, 3])] {
+        let layers = [Conv::new(2).groups(groups), Conv::new(2)].map(|conv| Fused::new(Op::Conv(conv), 2));
+        let inputs = [[1, 9, 8, 8], shape, [5, 9, 1, 1]].map(|shape| random.tensor(&shape, DType::F32).unwrap());
+        check_eager(&inputs, 1e-5, |x| Tensor::apply(Op::Chain(layers.clone().into()), &[&x[0], &x[1], &x[2]]))?;
     }
-    Ok(())
-}
-
-#[test]
-fn hand_made_stages_reach_no_kernel_that_they_do_not_fit() -> Result<()> {
-    use tensor_core::op::{Op, Reduction, Stage};
-
-    let mut random = Random::new(0);
-    let stage = |op: Op, operands| Stage { op, operands };
-    let (x, w) = (random.tensor(&[1, 17, 61], DType::F32)?, random.tensor(&[17, 17, 3], DType::F32)?.lazy());
-    check_compiled(&x, 1e-4, |x| {
-        let activation = Expr::fuse([x], |[x]| x.leaky_relu(0.1))?.op().clone();
-        let total = Op::Reduce { op: Reduction::Sum, axes: [2].into_iter().collect() };
-        let stages = [stage(activation, 1), stage(Op::Conv(Conv::new(1)), 1), stage(total, 0)];
-        Expr::apply(Op::Fused(stages.into()), &[x, &w])
-    })?;
-
-    let x = Expr::input(tensor_core::TensorType::new(DType::F32, [1, 9, 8, 8]));
-    let w = random.tensor(&[9, 9, 3, 3], DType::F32)?.lazy();
-    let dense = [2, 1].map(|operands| stage(Op::Conv(Conv::new(2)), operands));
-    let graph = tensor_core::Graph::new(vec![x.clone()], vec![Expr::apply(Op::Fused(dense.into()), &[&x, &w, &w])?])?;
-    let input = random.tensor(&[1, 9, 8, 8], DType::F32)?;
-    let run =
-        tensor_core::Compiler::new(&crate::device()).compile(&graph).and_then(|plan| plan.run(vec![input.into()]));
-    assert!(run.unwrap_err().to_string().contains("do not form a chain"));
     Ok(())
 }

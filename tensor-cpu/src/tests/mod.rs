@@ -8,9 +8,12 @@ mod conv;
 mod elementwise;
 mod gradients;
 mod matmul;
+mod placement;
 mod quantised;
 mod rows;
+mod series;
 mod sparse;
+mod winograd;
 
 use std::sync::LazyLock;
 
@@ -24,10 +27,17 @@ use crate::backend::Cpu;
 use crate::runtime::Machine;
 use crate::simd::Isa;
 
-/// For each instruction set, a device with one thread and one with three.
+/// For each instruction set, a device with one thread and one with three. A set with a dot product of bytes is also here
+/// without it.
 static DEVICES: LazyLock<Vec<(Isa, [Device; 2])>> = LazyLock::new(|| {
-    let devices = |isa| (isa, [1, 3].map(|threads| Device::new(Cpu::new(Machine::new(isa, threads)))));
-    Isa::available().into_iter().map(devices).collect()
+    let device = |isa: Isa, has_byte_dot: bool, threads: usize| {
+        let mut machine = Machine::new(isa, threads, std::time::Duration::from_micros(100));
+        machine.has_byte_dot = has_byte_dot;
+        Device::new(Cpu::new(machine))
+    };
+    let forms = Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]);
+    let forms = forms.filter(|&(isa, has_byte_dot)| isa.has_byte_dot() || !has_byte_dot);
+    forms.map(|(isa, has_byte_dot)| (isa, [1, 3].map(|threads| device(isa, has_byte_dot, threads)))).collect()
 });
 
 /// A fixed run of `cases` cases. `PROPTEST_CASES` asks for a longer one.
@@ -57,7 +67,7 @@ fn check(expected: &Tensor, tolerance: f64, run: impl Fn(&Device) -> Result<Tens
 /// Checks an eager computation against the same on `Host`.
 fn check_eager(inputs: &[Tensor], tolerance: f64, compute: impl Fn(&[Tensor]) -> Result<Tensor>) -> Result<()> {
     let on = |device: &Device| compute(&inputs.iter().map(|input| input.to(device)).collect::<Result<Vec<_>>>()?);
-    check(&compute(inputs)?, tolerance, on)
+    check(&on(&Device::host())?, tolerance, on)
 }
 
 /// Checks a compiled graph of one input against the same, unoptimised, on `Host`. Gives the names of its ops.

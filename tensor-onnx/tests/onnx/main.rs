@@ -17,4 +17,5 @@ mod model;
 mod old_opsets;
 mod quantised;
 mod random;
+mod session;
 mod stored;
