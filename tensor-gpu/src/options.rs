@@ -64,7 +64,7 @@ impl Options {
     }
 
     /// The device, such as `tensor_cpu::device()`, that folds a model's constants and runs the ops that the GPU lacks.
-    /// The default is the slow scalar one.
+    /// The default is the first CPU device that the program has opened, or else the slow scalar one.
     pub fn helper(self, device: &Device) -> Self {
         Self { helper: device.clone(), ..self }
     }

@@ -120,6 +120,8 @@ fn gathers_and_scatters_with_repeated_indices() {
     check(&[&[3, 2]], |x| x[0].index_select(0, &indices(&[2, -1, 0], &[3])));
     check(&[&[1, 3]], |x| x[0].gather(1, &indices(&[2, 2, 0, 1], &[2, 2])));
     check(&[&[5]], |x| Ok(x[0].topk(3, 0, true)?.0));
+    check(&[&[2, 3], &[]], |x| x[0].pad([(1, 0), (-1, 2)], &x[1]));
+    check(&[&[2, 3]], |x| x[0].resize([3, 5], tensor_core::ops::Resize::CUBIC));
     for combine in [None, Some(Reduction::Sum), Some(Reduction::Product), Some(Reduction::Min), Some(Reduction::Max)] {
         check(&[&[2, 3], &[2, 3]], |x| x[0].scatter_with(1, &indices(&[1, 2, -2], &[1, 3]), &x[1], combine));
     }

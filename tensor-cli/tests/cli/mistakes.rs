@@ -151,3 +151,19 @@ fn limits_are_options_of_every_command() {
     folder.write("slow.onnx", parsed(&square(3000)));
     folder.run("run slow.onnx --backend host --timeout 0.1").fails(1, "the time limit of 100ms has passed");
 }
+
+#[test]
+fn a_misspelt_instruction_set_is_an_error() {
+    let folder = Folder::new();
+    folder.write("m.onnx", model("Relu", &[("x", "2")], Vec::new()));
+    folder.run_with("bench m.onnx --runs 1", &[("TENSOR_CPU_ISA", "avx-2")]).fails(1, "\"avx-2\" in TENSOR_CPU_ISA");
+    folder.run_with("bench m.onnx --runs 1", &[("TENSOR_CPU_ISA", "AVX2")]).succeeds();
+}
+
+#[test]
+fn a_benchmark_lays_out_an_output_that_is_only_a_view() {
+    let folder = Folder::new();
+    folder.write("m.onnx", parsed("g (float[1] x) => (y) <int64[1] n = {1000000}> { y = Expand (x, n) }"));
+    folder.run("bench m.onnx --runs 1 --max-memory 5MB").succeeds();
+    folder.run("bench m.onnx --runs 1 --max-memory 3MB").fails(1, "memory");
+}

@@ -28,6 +28,7 @@ macro_rules! doctested {
 doctested! {
     readme "README.md"
     backends "docs/backends.md"
+    cpu "docs/cpu.md"
     gpu "docs/gpu.md"
     limits "docs/limits.md"
     migrating "docs/migrating.md"
