@@ -45,6 +45,8 @@ fn wave(shape: &[usize], phase: usize) -> Tensor {
 
 /// Attention over a batch, then a branch, and a sum whose axis only a run knows.
 fn varied_model(threads: usize) -> Model {
+    // Opened first, so that every model's weights are computed by the CPU.
+    let device = tensor_cpu::device_with_threads(threads);
     let [yes, no] = ["Tanh", "Neg"].map(|op| Graph::new("", "out").op(op, "mixed", "out"));
     let graph = Graph::new("", "y").input("x", DType::F32, "batch length 8").input("flag", DType::Bool, "");
     let graph = (graph.input("axes", DType::I64, "1").constant("w", wave(&[8, 8], 0)).op("MatMul", "x w", "q"))
@@ -54,7 +56,7 @@ fn varied_model(threads: usize) -> Model {
         .op("MatMul", "weights x", "mixed")
         .node(node("If", "flag", "chosen").attr("then_branch", yes).attr("else_branch", no))
         .op("ReduceSum", "chosen axes", "y");
-    Model::from_bytes(graph.proto(18).encode_to_vec(), &tensor_cpu::device_with_threads(threads)).unwrap()
+    Model::from_bytes(graph.proto(18).encode_to_vec(), &device).unwrap()
 }
 
 /// Eight threads share `runs` over batches from 1 to 3 and lengths from 1 to `longest`. No tensor is large enough

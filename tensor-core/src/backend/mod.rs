@@ -78,8 +78,9 @@ pub trait Backend: std::any::Any + Send + Sync {
     }
 
     /// Whether every kernel accepts an output whose buffer also holds other tensors, its own inputs among them, at other
-    /// elements. A plan then has the parts of a concatenation computed where they belong. Such a kernel reaches host memory
-    /// through [`Tensor::as_ptr`](crate::Tensor::as_ptr) and [`Tensor::as_mut_ptr`](crate::Tensor::as_mut_ptr) alone.
+    /// elements. A plan then has the parts of a concatenation computed where they belong, and lets maps
+    /// overwrite their inputs. Such a kernel reaches host memory through
+    /// [`Tensor::as_ptr`](crate::Tensor::as_ptr) and [`Tensor::as_mut_ptr`](crate::Tensor::as_mut_ptr) alone.
     fn shares_buffers(&self) -> bool {
         false
     }

@@ -142,7 +142,8 @@ impl Placer<'_> {
             !input.is_constant() && is_read_once && is_last_read && *input.ty() == map.node.types[0]
         };
         // It saves trips to a processor's cache, which a device with its own memory would not notice.
-        let Some(input) = inputs.iter().position(can_go).filter(|_| self.backend.uses_host_memory()) else {
+        let is_worth_it = self.backend.uses_host_memory() && self.backend.shares_buffers();
+        let Some(input) = inputs.iter().position(can_go).filter(|_| is_worth_it) else {
             return Ok(None);
         };
         let dtype = map.node.types[0].as_tensor()?.dtype;

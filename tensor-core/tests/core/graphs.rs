@@ -69,7 +69,8 @@ fn a_cache_that_is_handed_back_grows_in_place() -> Result<()> {
     }
     assert_eq!(cache.to_vec::<i32>()?, (0..200).chain((0..200).map(|step| -step)).collect::<Vec<_>>());
     assert_eq!(kept.unwrap().to_vec::<i32>()?, [0, 1, 2, 3, 4, 0, -1, -2, -3, -4]);
-    assert!(moves <= 7, "the cache moved {moves} times");
+    // Once before it is known to be a cache, once for the clone, and then each time that it has grown by half.
+    assert!(moves <= 8, "the cache moved {moves} times");
     Ok(())
 }
 

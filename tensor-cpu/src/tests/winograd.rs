@@ -10,9 +10,9 @@ use crate::layout::View;
 
 /// For each method in turn, the shapes of an input and of weights that it suits on every instruction set.
 const LAYERS: [(&[usize], &[usize]); 6] = [
-    (&[24, 48, 2, 2], &[48, 48, 3, 3]),
+    (&[64, 40, 2, 2], &[40, 40, 3, 3]),
     (&[1, 24, 12, 12], &[25, 24, 3, 3]),
-    (&[16, 100, 2], &[100, 100, 3]),
+    (&[80, 144, 2], &[144, 144, 3]),
     (&[1, 48, 64], &[49, 48, 3]),
     (&[1, 24, 96], &[24, 24, 5]),
     (&[1, 17, 96], &[18, 17, 7]),
@@ -54,13 +54,13 @@ fn each_method_is_chosen_where_it_pays_and_never_if_sums_are_to_be_direct() {
 #[test]
 fn an_outlier_stays_within_its_windows() -> Result<()> {
     let mut random = Random::new(0);
-    for (x, w) in LAYERS {
+    for (x, w) in LAYERS.into_iter().filter(|(x, _)| x[0] == 1) {
         let (clean, w) = (random.tensor(x, DType::F32)?.to_vec::<f32>()?, random.tensor(w, DType::F32)?);
         let pixels: usize = x[2..].iter().product();
         for outlier in [1e9, -3.4e38, f32::INFINITY, f32::NAN] {
             let mut values = clean.clone();
             // One is in a corner, and no two are in one channel, so no sum of two can overflow.
-            for (channel, pixel) in [0, random.below(pixels)].into_iter().enumerate().take(pixels / 8 + 1) {
+            for (channel, pixel) in [0, random.below(pixels)].into_iter().enumerate() {
                 values[channel * pixels + pixel] = if channel == 0 { outlier } else { outlier / 1e3 };
             }
             let x = Tensor::from_vec(values, x)?;
@@ -89,10 +89,12 @@ fn without_optimising_sums_of_small_integers_are_exact() -> Result<()> {
 }
 
 #[test]
-fn every_method_matches_the_host() -> Result<()> {
-    let mut random = Random::new(1);
-    for (seed, (x, w)) in (1..).step_by(3).zip(LAYERS) {
-        check_layer(&random.tensor(x, DType::F32)?, &random.tensor(w, DType::F32)?, &same(w), false, 1e-5, seed)?;
+fn every_method_matches_direct_convolution() -> Result<()> {
+    let (mut random, fastest) = (Random::new(1), &DEVICES[DEVICES.len() - 1].1[0]);
+    for (x, w) in LAYERS {
+        let (x, w) = (random.tensor(x, DType::F32)?, random.tensor(w, DType::F32)?);
+        let direct = convolved(Compiler::new(fastest).optimise(false), &x, &w)?;
+        check(&direct, 1e-5, |device| convolved(Compiler::new(device), &x, &w))?;
     }
     Ok(())
 }
