@@ -6,6 +6,8 @@ use crate::rows::softmax_row;
 use crate::runtime::{Machine, Scratch};
 use crate::simd::dispatch;
 
+/// # Safety
+/// The call must be [valid](Attention).
 pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
     let count = call.items * call.heads * call.queries;
     let cycles = count.saturating_mul((call.keys + 8) * (call.depth + call.width)) / 3;

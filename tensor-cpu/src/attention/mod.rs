@@ -30,6 +30,9 @@ impl Heads {
 }
 
 /// One call. The rows of `q`, `k`, `v` and `out` are contiguous.
+///
+/// It is *valid* if each of its matrices is a valid [`Strided`] at these sizes for every item and head, there is a sink
+/// for each head if there are any, and nothing else uses `out` meanwhile.
 struct Attention {
     items: usize,
     heads: usize,
@@ -64,7 +67,7 @@ impl Attention {
     /// The sink of a head, or `-inf`, which has no weight.
     ///
     /// # Safety
-    /// The sinks must be valid, and the head exist.
+    /// The call must be valid, and have this head.
     #[inline]
     unsafe fn sink(&self, head: usize) -> f32 {
         // SAFETY: there is a sink for each head.
@@ -129,7 +132,7 @@ pub(crate) unsafe fn attend(machine: &Machine, op: &op::Attention, scoring: &Sco
 /// Squashes each of `count` scores to within `cap`.
 ///
 /// # Safety
-/// There must be that many.
+/// `scores` must have `count` elements.
 #[inline(always)]
 unsafe fn squash<V: Vector>(scores: *mut f32, count: usize, cap: f32) {
     for at in (0..count).step_by(V::LANES) {

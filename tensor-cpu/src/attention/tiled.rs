@@ -19,6 +19,8 @@ const SCORE_BLOCK: usize = 3072;
 /// With fewer keys in a block, loading and storing the running sums would show.
 const MIN_KEY_BLOCK: usize = 96;
 
+/// # Safety
+/// The call must be [valid](Attention).
 pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
     let (heads, panel) = (call.items * call.heads, machine.isa.panel());
     let cycles = (heads * call.queries).saturating_mul(call.keys * (call.depth + call.width + 16)) / 16;
@@ -37,6 +39,9 @@ pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
 }
 
 /// The running state of one panel of queries. Each matrix has rows of `width` lanes.
+///
+/// A panel is *valid* for a call if `width` is whole vectors that cover its queries, `q` has the call's `depth` rows,
+/// `out` its `width` rows, and `peak` and `total` one each.
 struct Panel {
     queries: Range<usize>,
     width: usize,
@@ -50,6 +55,8 @@ struct Panel {
     total: *mut f32,
 }
 
+/// # Safety
+/// The call must be valid and have this item, head and queries, and no other thread may have any of those queries.
 #[inline(always)]
 unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries: Range<usize>) {
     let block = if cfg!(test) { 16 } else { (SCORE_BLOCK / V::PANEL).max(MIN_KEY_BLOCK) };
@@ -67,7 +74,8 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
     let (k, v) = (call.k.at(item, head / call.group), call.v.at(item, head / call.group));
     let [mask, is_seen] = [call.mask, call.is_seen].map(|heads| heads.map(|heads| heads.at(item, head)));
 
-    // SAFETY: each buffer was sized above for what is put in it, and the rest is the caller's contract.
+    // SAFETY: each buffer was sized above for what is put in it, a block has at most `block` keys, and the keys and
+    // queries are among the call's.
     unsafe {
         for panel in panels.clone() {
             let q = call.q.at(item, head).at(panel.queries.start, 0).transposed();
@@ -153,7 +161,8 @@ impl Panel {
     /// Replaces each score by `combine` of it and its element of `mask`, which changes nothing where that is `neutral`.
     ///
     /// # Safety
-    /// The mask must have a row of `keys` for each query of the panel. The scores and the buffer must hold `keys` rows.
+    /// The mask must be valid at the panel's queries by `keys`. The scores and the buffer must hold `keys` rows of its
+    /// width.
     #[inline(always)]
     unsafe fn apply<V: Vector>(
         &self,
@@ -184,6 +193,10 @@ impl Panel {
         }
     }
 
+    /// Sets to `-inf` the scores of the `keys` that a query does not see yet.
+    ///
+    /// # Safety
+    /// The panel must be valid for the call, and the scores hold a row of its width for each of `keys`.
     #[inline(always)]
     unsafe fn hide_future<V: Vector>(&self, call: &Attention, keys: Range<usize>, scores: *mut f32) {
         for key in keys.start.max(call.visible(self.queries.start))..keys.end {
@@ -201,6 +214,9 @@ impl Panel {
     }
 
     /// Turns scores into weights, and rescales what was summed so far to the new peak.
+    ///
+    /// # Safety
+    /// The panel must be valid with `out_rows` rows of `out`, and the scores hold `keys` rows of its width.
     #[inline(always)]
     unsafe fn weigh<V: Vector>(&self, scores: *mut f32, keys: usize, out_rows: usize) {
         for lane in (0..self.width).step_by(V::LANES) {
@@ -235,6 +251,11 @@ impl Panel {
         }
     }
 
+    /// Divides the sums by their weights, and writes them as rows.
+    ///
+    /// # Safety
+    /// The panel must be valid for the call, and `to` have room for a contiguous row of `call.width` for each of its
+    /// queries.
     #[inline(always)]
     unsafe fn write<V: Vector>(&self, call: &Attention, to: Strided) {
         // SAFETY: `to` has a row for each query of the panel.
@@ -264,9 +285,12 @@ fn relative_weights<V: Vector, const N: usize>(scores: Batch<V, N>, peak: V) -> 
 }
 
 /// Replaces a vector of scores in each of `N` rows by their weights, and gives the sum of those.
+///
+/// # Safety
+/// There must be a vector at each of `N` starts, `stride` apart from `scores`.
 #[inline(always)]
 unsafe fn weigh_rows<V: Vector, const N: usize>(scores: *mut f32, stride: usize, peak: V) -> V {
-    // SAFETY: the caller vouches for the rows.
+    // SAFETY: the load and the store are both of those `N` vectors.
     unsafe {
         let weights = relative_weights(Batch::<V, N>::load(scores, stride), peak);
         weights.store(scores, stride);

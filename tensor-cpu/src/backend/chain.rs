@@ -98,7 +98,7 @@ impl Routine for Chain {
                 Some(filter) => filter.clone(),
                 None => {
                     let raw = RawFilter::new(convolution(fused)?, views[layer.weights], false);
-                    // SAFETY: weights that were not prepared are valid.
+                    // SAFETY: weights that were not prepared are not absorbed, so their view is valid.
                     Arc::new(unsafe { Filter::new(machine, &raw, Usage { keep: false, ..USAGE }) }?)
                 }
             });

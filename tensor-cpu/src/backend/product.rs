@@ -105,7 +105,8 @@ impl Product {
     }
 
     /// # Safety
-    /// The images and the sink must be valid and fit the windows, and so must `w` unless the weights are prepared.
+    /// The windows must be those of `conv` over `x`, and the sink valid for their pixels and the output channels. `x`
+    /// must be valid, and so must `w` unless the weights are prepared.
     unsafe fn convolve(
         &self,
         machine: &Machine,

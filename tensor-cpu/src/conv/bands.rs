@@ -128,8 +128,9 @@ impl LineBuffer {
 /// Computes a row of the sink for each output pixel of the last layer, of which there must be some.
 ///
 /// # Safety
-/// There must be two or three layers, each with windows that fit its filter and the output of the one before. The first
-/// one's images, every operand and the sink must be valid.
+/// There must be two or three layers, with direct filters. The first one's windows must be as [`Filter::convolve`]
+/// needs them, and each later one's must be its filter's, over the output of the one before. Every operand must be
+/// valid, and the sink valid for the last layer's pixels and channels.
 pub(crate) unsafe fn convolve(machine: &Machine, layers: &[Layer], sink: &Sink) {
     let Some((last, earlier)) = layers.split_last() else { return };
     let (images, height) = (last.windows.images, last.lines().output);
@@ -152,7 +153,7 @@ pub(crate) unsafe fn convolve(machine: &Machine, layers: &[Layer], sink: &Sink) 
 /// Computes some output `lines` of one image, at most `band` at a time.
 ///
 /// # Safety
-/// As for [`convolve`], and the image and the lines must exist.
+/// As for [`convolve`]. The image and the lines must exist, and no other call may be given any of those lines.
 unsafe fn convolve_lines(
     machine: &Machine,
     layers: &[Layer],
@@ -201,7 +202,8 @@ unsafe fn convolve_lines(
 /// Runs a layer that is not the last, and its epilogue.
 ///
 /// # Safety
-/// The windows must be some of the layer's, over valid lines, and `to` must have room for their output.
+/// The windows must be as the layer's [`Filter::convolve`] needs them, over one image. The layer's operands must be
+/// valid, and `to` must have room for the output.
 unsafe fn fill(machine: &Machine, layer: &Layer, windows: &Windows, to: *mut f32) {
     if windows.pixels() == 0 {
         return;

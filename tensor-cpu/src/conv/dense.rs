@@ -14,6 +14,9 @@ pub(crate) struct Dense<'a> {
 
 impl<'a> Dense<'a> {
     /// Around each image go `(before, after)` zeros on each spatial axis, if given.
+    ///
+    /// # Safety
+    /// The view must be valid, and of `f32`.
     pub unsafe fn new(machine: &Machine, original: View<'a>, padding: &[(usize, usize)]) -> Self {
         let (mut strides, mut len, mut first) = (SmallVec::from_elem(0, original.rank()), 1, 0);
         for &axis in innermost(1, original.rank()).iter().rev() {

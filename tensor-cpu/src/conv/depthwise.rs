@@ -17,6 +17,8 @@ const PIXELS: usize = 4;
 const BLOCK: usize = 128;
 
 /// A row of weights for each tap, each padded to [`MAX_LANES`].
+///
+/// They are *valid* for some windows if there is such a row for each of their taps.
 #[derive(Clone, Copy)]
 pub(super) struct Filters {
     pub ptr: *const f32,
@@ -26,12 +28,13 @@ pub(super) struct Filters {
 // SAFETY: the weights are only read.
 unsafe impl Sync for Filters {}
 
-/// Computes `pixels` from a table of inputs: see [`line`].
+/// Computes `pixels` from a table of inputs. It needs what [`line`] does.
 type Kernel = unsafe fn(Isa, &Rows, usize, Filters, &Target);
 
 macro_rules! kernel {
     ($taps:literal, $stride:literal, $pixels:expr) => {
-        // SAFETY: the callers of the pointer take on the function's contract.
+        // SAFETY: a `Kernel` is called only with what `line` needs for the taps, stride and pixels that it was made
+        // with.
         |isa, rows, pixels, filters, target| dispatch!(isa, V => unsafe {
             line::<V, $taps, $stride, $pixels>(rows, pixels, filters, target)
         })
@@ -39,7 +42,8 @@ macro_rules! kernel {
 }
 
 /// # Safety
-/// The images must be valid with the filters' channels, and the lines must lie in the sink.
+/// The windows must be valid for the filters' channels, which are contiguous, and the filters valid for the windows.
+/// The sink must be valid for those channels at the [`Lines`].
 pub(super) unsafe fn convolve(machine: &Machine, windows: &Windows, filters: Filters, lines: &Lines, sink: &Sink) {
     let (channels, last, count) = (filters.channels, *windows.last(), windows.pixels());
     let sliding: Option<Kernel> = match (last.taps, last.stride) {
@@ -84,6 +88,11 @@ pub(super) unsafe fn convolve(machine: &Machine, windows: &Windows, filters: Fil
 
 /// Computes at least `M` pixels. Each segment of the table is a line of inputs, along which `TAPS` taps slide by
 /// `STRIDE` for each pixel.
+///
+/// # Safety
+/// `pixels` must be at least `M`. The rows must be valid, `(pixels - 1) * STRIDE + TAPS` or more, and as long as the
+/// filters' channels. The filters must have `TAPS` taps for each segment, and the target be valid for the pixels and
+/// channels.
 #[inline(always)]
 unsafe fn line<V: Vector, const TAPS: usize, const STRIDE: usize, const M: usize>(
     rows: &Rows,
@@ -119,6 +128,10 @@ unsafe fn line<V: Vector, const TAPS: usize, const STRIDE: usize, const M: usize
     }
 }
 
+/// The sums of `M` pixels from `first`, for `N` vectors from `channel` that each have `lanes` in use.
+///
+/// # Safety
+/// The rows and the filters must be as [`line`] needs them, and have those pixels and channels.
 #[inline(always)]
 unsafe fn tile<V: Vector, const TAPS: usize, const STRIDE: usize, const M: usize, const N: usize>(
     rows: &Rows,
@@ -128,7 +141,7 @@ unsafe fn tile<V: Vector, const TAPS: usize, const STRIDE: usize, const M: usize
     filters: Filters,
 ) -> [[V; N]; M] {
     let (mut sums, pitch) = ([[V::zero(); N]; M], filters.channels.next_multiple_of(MAX_LANES));
-    // SAFETY: the caller keeps the tile within the pixels and channels.
+    // SAFETY: the last input read is that of the last pixel's last tap. Inputs stop at `lanes`, and weights are padded.
     unsafe {
         for segment in 0..rows.segments {
             let inputs = rows.table.add(segment * rows.table_stride + first * STRIDE);

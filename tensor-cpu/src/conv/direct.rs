@@ -29,6 +29,8 @@ enum Form {
 }
 
 /// The output pixels of one convolution, within its sink: runs of `len` rows that are `step` apart.
+///
+/// `first_row` gives each run's first row. The runs must cover the pixels exactly, and share no row.
 pub(super) struct Lines<'a> {
     pub len: usize,
     pub step: usize,
@@ -37,7 +39,7 @@ pub(super) struct Lines<'a> {
 
 impl Direct {
     /// # Safety
-    /// The weights must be valid.
+    /// The weights must be [valid](RawFilter).
     pub unsafe fn new(machine: &Machine, weights: &RawFilter, keep: bool) -> Result<Self> {
         let &RawFilter { groups, inputs, outputs, .. } = weights;
         let taps = weights.tap_count();
@@ -81,9 +83,12 @@ impl Direct {
     }
 
     /// # Safety
-    /// The images must be valid with these filters' channels, and the lines must lie in the sink.
+    /// The windows must have these filters' taps, and be valid for their input channels. Those must be contiguous
+    /// unless it [takes any layout](Direct::takes_any_layout). The sink must be valid for the output channels at the
+    /// [`Lines`].
     pub(super) unsafe fn convolve(&self, machine: &Machine, windows: &Windows, lines: &Lines, sink: &Sink) {
-        // SAFETY: the caller's contract.
+        // SAFETY: only `join_taps` meets channels that are not contiguous. Each of its taps has a line of the old taps'
+        // channels, and its copy outlives the product.
         unsafe {
             if let Form::Depthwise(weights) = &self.form {
                 depthwise::convolve(
@@ -102,6 +107,9 @@ impl Direct {
         }
     }
 
+    /// # Safety
+    /// As for [`Direct::convolve`], but each tap must have `len` contiguous elements for each group, and the taps times
+    /// `len` must be the filters' depth.
     unsafe fn multiply(&self, machine: &Machine, windows: &Windows, len: usize, lines: &Lines, sink: &Sink) {
         let (count, segments) = (windows.pixels() / lines.len, windows.taps());
         let zeros = Scratch::filled(len, 0.0);
@@ -136,13 +144,17 @@ impl Direct {
                 col: matrix / count * self.outputs,
             },
         };
-        // SAFETY: the caller's contract.
+        // SAFETY: each segment is `len` elements of an image or of `zeros`, and each group and run of lines has its own
+        // place.
         unsafe { product.run(machine, sink) }
     }
 }
 
 /// Copies the images to channels-last lines that include their padding, so that the taps along a line are one run of
 /// memory. Gives windows over the copy that have one tap on the last axis, and the copy.
+///
+/// # Safety
+/// The windows must be valid for `channels`, and have pixels.
 unsafe fn join_taps(machine: &Machine, windows: &Windows, channels: usize) -> (Windows, Scratch) {
     let (last, outer) = (*windows.last(), &windows.axes[..windows.axes.len() - 1]);
     let width = (last.output - 1) * last.stride + last.taps;

@@ -21,14 +21,15 @@ const TASKS: usize = 16;
 const MIN_PIXELS: usize = 1024;
 
 /// # Safety
-/// The views must be checked `f32` operands, and `out` dense as `[taps.., inputs, outputs]`.
+/// The views must be valid, of `f32`, and fit the op. `out` must have elements, and be dense as
+/// `[taps.., inputs, outputs]`.
 pub(crate) unsafe fn weights_gradient(machine: &Machine, conv: &Conv, x: View, grad: View, out: View) {
     let (groups, outputs, mut len) = (conv.groups, out.shape[0], out.shape[1]);
     let is_joined = groups == 1 && len < FEW_CHANNELS && conv.axes.iter().all(|sweep| sweep.dilation == 1);
     let pads =
         conv.axes.iter().map(|sweep| (sweep.pad_before.size().unwrap_or(0), sweep.pad_after.size().unwrap_or(0)));
     let padding: Vec<(usize, usize)> = pads.filter(|_| is_joined).collect();
-    // SAFETY: the caller's contract.
+    // SAFETY: both views are valid, and of `f32`.
     let (x, grad) = unsafe { (Dense::new(machine, x, &padding), Dense::new(machine, grad, &[])) };
     let (x, grad) = (x.view(), grad.view());
     let mut windows = Windows::over(x, out.shape[2..].iter().copied().zip(&conv.axes), grad.shape);
@@ -71,6 +72,10 @@ pub(crate) unsafe fn weights_gradient(machine: &Machine, conv: &Conv, x: View, g
     });
 }
 
+/// What the tasks share.
+///
+/// A job is *valid* if its [`Windows`] and `zeros` have `len` elements under each tap for each group, and `grad` is as
+/// described.
 struct Job<'a> {
     windows: &'a Windows,
     zeros: *const f32,
@@ -86,6 +91,11 @@ unsafe impl Sync for Job<'_> {}
 
 impl Job<'_> {
     /// Writes at most a panel of `cols` of the sums, for the inputs from `channel` on.
+    ///
+    /// # Safety
+    /// The job must be valid and have these pixels, `len` inputs from `channel` on and these columns. `N` must be
+    /// `V::PANEL_VECTORS`. `to` must have `outputs` for each tap and input, and no other call may be given these
+    /// columns of it.
     #[inline(always)]
     unsafe fn panel<V: Vector, const N: usize>(
         &self,
@@ -137,6 +147,10 @@ impl Job<'_> {
         }
     }
 
+    /// Writes all the sums over `pixels`, where each channel is a group.
+    ///
+    /// # Safety
+    /// The job must be valid and have these pixels, and `to` must have room for `outputs` sums for each tap.
     #[inline(always)]
     unsafe fn depthwise<V: Vector>(&self, pixels: std::ops::Range<usize>, to: *mut f32) {
         /// Pixels whose inputs stay in L2 while each tap goes over them.
@@ -166,6 +180,10 @@ impl Job<'_> {
 }
 
 /// Adds to `M` rows of sums the products of each pixel's inputs from `row` on with its row of the panel.
+///
+/// # Safety
+/// `N` must be `V::PANEL_VECTORS`. Each input must have `row + M` elements, the panel a row for each input, and `sums`
+/// must hold `M` rows as wide as the panel.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
 unsafe fn tile<V: Vector, const M: usize, const N: usize>(
@@ -175,7 +193,7 @@ unsafe fn tile<V: Vector, const M: usize, const N: usize>(
     sums: *mut f32,
 ) {
     let mut tile = [[V::zero(); N]; M];
-    // SAFETY: the caller keeps the rows within each input, and the panel has a row for each.
+    // SAFETY: `i` stays below `M`, the panel moves one row for each input, and the target is just the `M` rows of sums.
     unsafe {
         for &input in inputs {
             let mut grad = [V::zero(); N];

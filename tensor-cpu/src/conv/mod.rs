@@ -47,7 +47,7 @@ pub(crate) enum Filter {
 
 impl Filter {
     /// # Safety
-    /// The weights must be valid.
+    /// The weights must be [valid](RawFilter).
     pub unsafe fn new(machine: &Machine, weights: &RawFilter, usage: Usage) -> Result<Self> {
         // SAFETY: each method reads the weights within their sizes.
         unsafe {
@@ -69,9 +69,11 @@ impl Filter {
     /// Computes a row of the sink for each output pixel, of which there must be some.
     ///
     /// # Safety
-    /// The windows must be those of the weights, over valid images with their channels. The sink must be valid.
+    /// The windows must have the weights' taps, strides and dilations, and be [valid](Windows) for their input
+    /// channels. Those must be contiguous unless the filter [takes any layout](Filter::takes_any_layout). The sink must
+    /// be valid for a row of output channels for each pixel.
     pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, sink: &Sink) {
-        // SAFETY: the caller's contract.
+        // SAFETY: each method needs the same. The one run of lines is every pixel, in the sink's own order.
         unsafe {
             match self {
                 Self::Direct(direct) => direct.convolve(

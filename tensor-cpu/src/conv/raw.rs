@@ -19,6 +19,8 @@ pub(crate) struct Taps {
 }
 
 /// A layer's weights as the caller holds them. Pitches count elements.
+///
+/// They are *valid* if each group, output, input and tap leads through the pitches to an element of `float`.
 #[derive(Clone)]
 pub(crate) struct RawFilter {
     pub ptr: *const u8,
@@ -73,12 +75,15 @@ impl RawFilter {
         offset
     }
 
+    /// # Safety
+    /// The weights must be valid and have this group, output and input, and `tap_offset` must be that of one of their
+    /// taps.
     pub(super) unsafe fn get(&self, group: usize, output: usize, input: usize, tap_offset: isize) -> f32 {
         let at = group as isize * self.group_pitch
             + output as isize * self.output_pitch
             + input as isize * self.input_pitch
             + tap_offset;
-        // SAFETY: the caller's indices are in range.
+        // SAFETY: `at` is the offset of a weight, and each arm reads the weights' own type.
         unsafe {
             match self.float {
                 Float::F32 => *self.ptr.cast::<f32>().offset(at),

@@ -28,7 +28,7 @@ fn tap_step(stride: usize, dilation: usize) -> usize {
 
 impl Transposed {
     /// # Safety
-    /// The weights must be valid.
+    /// The weights must be [valid](RawFilter).
     pub unsafe fn new(machine: &Machine, weights: &RawFilter, keep: bool) -> Result<Self> {
         let choices = |taps: &Taps| tap_step(taps.stride, taps.dilation).min(taps.count);
         let count: usize = weights.taps.iter().map(choices).product();
@@ -55,7 +55,7 @@ impl Transposed {
     /// its padding.
     ///
     /// # Safety
-    /// The images must be valid with these filters' channels, and the sink must hold every output pixel.
+    /// As for [`Filter::convolve`](super::Filter::convolve).
     pub unsafe fn convolve(&self, machine: &Machine, whole: &Windows, sink: &Sink) {
         let phases = |axis: &Axis| axis.stride.min(axis.output);
         for mut phase in 0..whole.axes.iter().map(phases).product() {
@@ -93,7 +93,8 @@ impl Transposed {
             let unstrided = whole.axes.iter().all(|axis| axis.stride == 1);
             let len = if unstrided { windows.pixels() } else { windows.last().output };
             let lines = Lines { len, step: whole.last().stride, first_row: &first_row };
-            // SAFETY: the caller's contract; the phases cover each output once.
+            // SAFETY: the windows lie over the same images, with the taps of this set. The phases cover each output
+            // once.
             unsafe { self.sets[set].convolve(machine, &windows, &lines, sink) };
         }
     }

@@ -30,6 +30,9 @@ impl Axis {
 }
 
 /// A batch of images, and the windows over them. Output pixels and taps are both counted in row-major order.
+///
+/// They are *valid* for some channels if each input pixel of each image leads through the pitches to that many
+/// elements, which nothing writes meanwhile.
 #[derive(Clone)]
 pub(crate) struct Windows<T = f32> {
     pub ptr: *const T,
@@ -43,7 +46,7 @@ pub(crate) struct Windows<T = f32> {
 
 // SAFETY: the images are only read.
 unsafe impl<T> Sync for Windows<T> {}
-// SAFETY: as above.
+// SAFETY: the windows own nothing behind their pointer, which is followed only in `unsafe` blocks.
 unsafe impl<T> Send for Windows<T> {}
 
 impl Windows {

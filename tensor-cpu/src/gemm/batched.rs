@@ -17,7 +17,7 @@ pub(crate) fn is_thin(depth: usize, cols: usize) -> bool {
 /// Packs each matrix of a right operand.
 ///
 /// # Safety
-/// The view must be valid, of a type that [`Float::of`] accepts.
+/// The view must be valid, have at least two axes, and be of a type that [`Float::of`] accepts.
 pub(crate) unsafe fn pack(machine: &Machine, b: View, keep: bool) -> Result<Packed> {
     let rank = b.rank();
     let mut batch = Space::new(1);
@@ -31,14 +31,14 @@ pub(crate) unsafe fn pack(machine: &Machine, b: View, keep: bool) -> Result<Pack
         first: Strided { ptr: b.ptr, row_stride: b.strides[rank - 2], col_stride: b.strides[rank - 1] },
         offset: &|matrix, _| batch.offset(matrix, 0),
     };
-    // SAFETY: the source is the view.
+    // SAFETY: the source's sizes, strides and offsets are those of the view.
     unsafe { Packed::new(machine, &source, keep) }
 }
 
 /// Multiplies two small row-major matrices, which planning would take longer than, and says whether it could.
 ///
 /// # Safety
-/// The views must be valid, and their shapes those of a product.
+/// The views must be valid and fit a matrix product or a convolution.
 #[inline]
 pub(crate) unsafe fn try_small(machine: &Machine, a: View, b: View, out: View) -> bool {
     /// The longest side. The whole of `b` then stays in L1 as it is.
@@ -66,7 +66,8 @@ pub(crate) unsafe fn try_small(machine: &Machine, a: View, b: View, out: View) -
 /// Writes `a * b`, of `shape`, to the sink in row-major order. If `b` is `packed`, only its shape is used.
 ///
 /// # Safety
-/// The views and the sink must be valid, and their shapes those of a product.
+/// `a`, `b` and `shape` must fit a matrix product of floats, and the sink be valid for its results. `a` must be valid,
+/// and so must `b` unless `packed` was made from it.
 pub(crate) unsafe fn multiply(
     machine: &Machine,
     a: View,
@@ -131,7 +132,8 @@ pub(crate) unsafe fn multiply(
         },
         place: &|matrix| Place { row: matrix * rows, step: 1, col: 0 },
     };
-    // SAFETY: the caller's contract.
+    // SAFETY: the rows are those of `a`, now contiguous `f32`. The right matrices are `b`'s, packed or `f32`, and each
+    // result has its own `rows` rows of the sink.
     unsafe { product.run(machine, sink) };
     Ok(())
 }

@@ -9,6 +9,8 @@ use crate::runtime::{Scratch, part};
 use crate::simd::{Isa, Strided, Vector, dispatch};
 
 /// A right operand.
+///
+/// It is *valid* at `depth` x `cols` if its [`Panels`] or its [`Strided`] matrix is.
 #[derive(Clone, Copy)]
 pub(crate) enum Right {
     Packed(Panels),
@@ -26,12 +28,13 @@ const MAX_PANEL: usize = 32 << 10;
 const ROW_MAJOR_DEPTH: usize = if cfg!(test) { 24 } else { 384 };
 const ROW_MAJOR_COLS: usize = if cfg!(test) { 64 } else { 192 };
 
-/// `target[.., cols] = rows * right[.., cols]`, where `cols` starts at a panel and ends at one or at the last column.
+/// `target[.., cols] = rows * right[.., cols]`.
 ///
 /// # Safety
-/// The operands and the target must be valid at those sizes.
+/// The rows must be valid, `right` valid at their depth and `cols.end` columns, and the target valid for those rows and
+/// `cols`. If `right` is packed, `cols` must start at a panel, and end at one or at its last column.
 pub(crate) unsafe fn multiply_block(isa: Isa, rows: &Rows, right: Right, mut cols: Range<usize>, target: &Target) {
-    // SAFETY: the caller's contract.
+    // SAFETY: the single row takes whole panels from the front of `cols`, and the passes take the rest.
     unsafe {
         if let (1, Right::Packed(panels)) = (rows.count, right) {
             cols.start = thin::row_times_panels(isa, rows, panels, cols.clone(), target);
@@ -40,6 +43,8 @@ pub(crate) unsafe fn multiply_block(isa: Isa, rows: &Rows, right: Right, mut col
     }
 }
 
+/// # Safety
+/// As for [`multiply_block`].
 #[inline(always)]
 unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, target: &Target) {
     let by_rows = matches!(right, Right::Strided(matrix) if matrix.col_stride == 1) && cols.len() > V::PANEL;
@@ -66,7 +71,8 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
         for col in cols.clone().step_by(V::PANEL) {
             let count = V::PANEL.min(cols.end - col);
             let width = count.next_multiple_of(V::LANES);
-            // SAFETY: the buffer holds a group of panels of a pass's depth, and the rest is the caller's contract.
+            // SAFETY: the buffer holds a group of panels of a pass's depth. Rows `k..k + depth` of `right` go with this
+            // pass's part of the rows, and the strip's columns lie in `cols`.
             unsafe {
                 let (panel, upcoming) = match right {
                     Right::Packed(panels) => {

@@ -47,6 +47,9 @@ pub(crate) struct Place {
 pub(crate) type Locate<'a> = &'a (dyn Fn(usize, Range<usize>, *mut *const f32) + Sync);
 
 /// A batch of products of `rows` x (`segments` * `len`) by (`segments` * `len`) x `cols`.
+///
+/// It is *valid* if, for each matrix of the batch, `left` fills the table of valid [`Rows`] with these segments,
+/// `right` gives a [`Right`] that is valid at this size, and `place` gives results that no other matrix has.
 pub(crate) struct Product<'a> {
     pub batch: usize,
     pub rows: usize,
@@ -65,9 +68,9 @@ impl Product<'_> {
     }
 
     /// # Safety
-    /// The operands must be valid at the stated sizes, and the places must be disjoint parts of the sink.
+    /// The product must be valid, and the sink valid for `rows` x `cols` at each of its places.
     pub unsafe fn run(&self, machine: &Machine, sink: &Sink) {
-        // SAFETY: the caller vouches for the operands and the sink.
+        // SAFETY: a valid product with a valid sink is a valid kernel.
         unsafe { drive(machine, &Multiplication { product: self, isa: machine.isa, sink }) }
     }
 }
@@ -118,7 +121,7 @@ impl MicroKernel for Multiplication<'_> {
         let Place { row, step, col } = (product.place)(matrix);
         let row = row + rows.start * step;
         let (right, target) = ((product.right)(matrix), sink.target.at(row, col).step_by(step));
-        // SAFETY: `left` has the block's rows, and the target starts at its first row.
+        // SAFETY: `left` has the block's rows, and the target starts at its first row. Blocks are cut at whole panels.
         unsafe {
             if self.multiply_thin(&left, right, cols.clone(), &target) {
                 target.at(0, cols.start).finish_in_place(isa, rows.len(), cols.len());
@@ -134,7 +137,7 @@ impl Multiplication<'_> {
     /// Stores a block's raw sums without packing the right operand, if the product is thin enough. Says whether it was.
     ///
     /// # Safety
-    /// As for [`multiply_block`].
+    /// As for [`multiply_block`], and the rows must be some of this product's, with no offset.
     unsafe fn multiply_thin(&self, left: &Rows, right: Right, cols: Range<usize>, target: &Target) -> bool {
         let (Right::Strided(right), &Self { product, isa, .. }) = (right, self) else { return false };
         let has_few_rows = product.rows <= THIN && product.segments == 1;
@@ -167,11 +170,11 @@ impl Multiplication<'_> {
 /// Fills `table` with pointers to `rows` of a matrix.
 ///
 /// # Safety
-/// The table must have room for them.
+/// The table must have room for `rows.len()` pointers.
 #[inline]
 pub(crate) unsafe fn locate_rows(first: *const f32, stride: isize, rows: Range<usize>, table: *mut *const f32) {
     for (index, row) in rows.enumerate() {
-        // SAFETY: the caller's contract.
+        // SAFETY: `index` is below the number of rows.
         unsafe { table.add(index).write(first.wrapping_offset(row as isize * stride)) };
     }
 }

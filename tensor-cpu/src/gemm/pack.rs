@@ -35,6 +35,9 @@ impl Float {
 }
 
 /// One packed matrix, borrowed.
+///
+/// It is *valid* at `depth` x `cols` if it has that depth, and points to the panels of so many columns of `float`,
+/// packed for the instruction set that reads them.
 #[derive(Clone, Copy)]
 pub(crate) struct Panels {
     pub ptr: *const u8,
@@ -54,11 +57,15 @@ impl Panels {
         self.ptr.wrapping_add((col * self.depth + k * width) * self.float.bytes())
     }
 
-    /// Copies `count` elements, whole vectors, from `from` in these panels, as `f32`.
+    /// Copies `count` elements from `from` in these panels, as `f32`.
+    ///
+    /// # Safety
+    /// `count` must be a multiple of `V::LANES`. `from` must have that many elements of `self.float`, and `to` room for
+    /// them.
     #[inline(always)]
     pub unsafe fn widen<V: Vector>(&self, from: *const u8, count: usize, to: *mut f32) {
         for at in (0..count).step_by(V::LANES) {
-            // SAFETY: the caller vouches for `count` elements on each side.
+            // SAFETY: `count` is whole vectors, so this one ends within it. Each arm reads the panels' own type.
             unsafe {
                 match self.float {
                     Float::F32 => V::load(from.cast::<f32>().add(at)),
@@ -72,6 +79,8 @@ impl Panels {
 }
 
 /// Matrices to pack, whose rows come in segments like those of [`Rows`](super::Rows).
+///
+/// They are *valid* if each segment of each matrix is a [`Strided`] matrix of `float` that is valid at `len` x `cols`.
 pub(crate) struct Unpacked<'a> {
     pub float: Float,
     pub matrices: usize,
@@ -89,7 +98,8 @@ impl Unpacked<'_> {
     /// Packs columns `cols` of one segment as rows `k..` of the panels at `to`, which have `depth` rows.
     ///
     /// # Safety
-    /// The source must be valid there, and the panels must exist.
+    /// `self` must be valid and have this matrix, segment and columns. `to` must have room for the panels of those
+    /// columns, and `k + self.len` be at most `depth`.
     unsafe fn pack_segment(
         &self,
         isa: Isa,
@@ -101,7 +111,7 @@ impl Unpacked<'_> {
     ) {
         let Strided { ptr, row_stride, col_stride } = self.first;
         let ptr = ptr.wrapping_offset((self.offset)(matrix, segment) * self.float.bytes() as isize);
-        // SAFETY: the caller's contract; elements move as bits of their own size.
+        // SAFETY: the segment is valid at `len` rows and these columns. Elements move as bits of their own size.
         unsafe {
             if self.float == Float::F32 {
                 let from = Strided { ptr: ptr.cast::<f32>(), row_stride, col_stride }.at(0, cols.start);
@@ -117,7 +127,8 @@ impl Unpacked<'_> {
 /// Copies `rows` x `cols` elements to rows `k..` of the panels at `to`, which have `depth` rows.
 ///
 /// # Safety
-/// The source must be valid at that size, and the panels must exist.
+/// `from` must be valid at that size, `to` have room for the panels of `cols` columns, and `k + rows` be at most
+/// `depth`.
 #[inline(always)]
 pub(super) unsafe fn pack_panels<V: Vector, T: Copy>(
     from: Strided<T>,
@@ -130,7 +141,7 @@ pub(super) unsafe fn pack_panels<V: Vector, T: Copy>(
     /// Rows that are read side by side: as many streams as the prefetchers follow.
     const STREAMS: usize = 8;
     let whole = if from.col_stride == 1 { cols / V::PANEL * V::PANEL } else { 0 };
-    // SAFETY: the caller's contract.
+    // SAFETY: reads stay within `rows` x `cols`. The panel of column `col` starts at `col * depth`, and has these rows.
     unsafe {
         for first in (0..if whole > 0 { rows } else { 0 }).step_by(STREAMS) {
             for col in (0..whole).step_by(V::PANEL) {
@@ -151,7 +162,7 @@ pub(super) unsafe fn pack_panels<V: Vector, T: Copy>(
 /// Copies `rows` x `cols` elements into a panel `width` wide, and zeroes its padding.
 ///
 /// # Safety
-/// The source must be valid at that size, and `to` must have room for `rows * width` elements.
+/// `from` must be valid at that size, `cols` be at most `width`, and `to` have room for `rows * width` elements.
 #[inline(always)]
 pub(crate) unsafe fn pack_panel<V: Vector, T: Copy>(
     from: Strided<T>,
@@ -160,7 +171,7 @@ pub(crate) unsafe fn pack_panel<V: Vector, T: Copy>(
     width: usize,
     to: *mut T,
 ) {
-    // SAFETY: the caller's contract; zero bits are a zero of each element type.
+    // SAFETY: both steps write within the `rows * width` elements. Zero bits are a zero of each element type.
     unsafe {
         if cols < width {
             to.write_bytes(0, rows * width);
@@ -184,7 +195,7 @@ impl Packed {
     /// Packs `source` in parallel, to `keep` or for the current call.
     ///
     /// # Safety
-    /// The source must be valid at its stated size.
+    /// The source must be [valid](Unpacked).
     pub unsafe fn new(machine: &Machine, source: &Unpacked, keep: bool) -> Result<Self> {
         let &Unpacked { float, matrices, segments, len, cols, .. } = source;
         let (isa, depth) = (machine.isa, segments * len);

@@ -15,6 +15,9 @@ pub(crate) const TILE_ROWS: usize = if cfg!(target_arch = "wasm32") { 5 } else {
 const UNROLL: usize = 4;
 
 /// Rows of a left operand.
+///
+/// They are *valid* if the table has an entry for each segment of each row, and each segment has `len` elements that
+/// nothing writes meanwhile.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows {
     /// Segment `s` of row `r` starts `offset` elements after `table[s * table_stride + r]`.
@@ -44,6 +47,9 @@ impl Rows {
 ///
 /// Every result is one chain of multiply-adds in the order of the inner dimension, so neither the tiling nor a split
 /// into accumulating steps changes a bit of it.
+///
+/// A strip is *valid* if its [`Rows`] are, `panel` and `cols` are as described, and its [`Target`] is valid for
+/// `rows.count` x `cols`. If it accumulates, the target must hold sums there already.
 pub(crate) struct Strip {
     pub rows: Rows,
     /// `rows.depth()` rows of `cols` elements, each padded to whole vectors.
@@ -58,14 +64,17 @@ pub(crate) struct Strip {
 
 impl Strip {
     /// # Safety
-    /// The rows, the panel and `rows.count` x `cols` of the target must be valid.
+    /// The strip must be valid for `V`.
     #[inline(always)]
     pub unsafe fn run<V: Vector>(&self) {
-        // SAFETY: the caller's contract.
+        // SAFETY: `run_whole` gets only whole vectors, and `run_ragged` takes any width.
         unsafe { if self.cols.is_multiple_of(V::LANES) { self.run_whole::<V>() } else { self.run_ragged::<V>() } }
     }
 
     /// Goes through a padded buffer, which keeps partial vectors out of the tiles.
+    ///
+    /// # Safety
+    /// The strip must be valid for `V`.
     #[inline(always)]
     unsafe fn run_ragged<V: Vector>(&self) {
         V::enter(
@@ -96,6 +105,8 @@ impl Strip {
         )
     }
 
+    /// # Safety
+    /// The strip must be valid for `V`, and `cols` be whole vectors.
     #[inline(always)]
     unsafe fn run_whole<V: Vector>(&self) {
         // SAFETY: the width chosen is the panel's.
@@ -111,6 +122,9 @@ impl Strip {
     }
 
     /// Covers the rows with the fewest tiles, of heights as even as can be, so that each keeps the multipliers busy.
+    ///
+    /// # Safety
+    /// The strip must be valid for `V`, and `cols` be `N` vectors.
     #[inline(never)]
     unsafe fn run_width<V: Vector, const N: usize>(&self) {
         let count = self.rows.count;
@@ -138,6 +152,10 @@ impl Strip {
         }
     }
 
+    /// Computes `repeats` tiles of `M` rows, from row `first` on.
+    ///
+    /// # Safety
+    /// As for [`Strip::run_width`], and the strip must have all those rows.
     #[inline(always)]
     unsafe fn tiles<V: Vector, const M: usize, const N: usize>(
         &self,
@@ -150,7 +168,7 @@ impl Strip {
             || {
                 let mut local = *ahead;
                 for index in 0..repeats {
-                    // SAFETY: the caller keeps the tiles within the rows.
+                    // SAFETY: this is one of the `repeats` tiles, so the strip has its rows.
                     unsafe { self.tile::<V, M, N>(first + index * M, &mut local) }
                 }
                 *ahead = local;
@@ -158,12 +176,15 @@ impl Strip {
         )
     }
 
+    /// # Safety
+    /// As for [`Strip::run_width`], and the strip must have `M` rows from `row` on.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     unsafe fn tile<V: Vector, const M: usize, const N: usize>(&self, row: usize, ahead: &mut Lookahead) {
         let Self { rows, target, .. } = self;
         let mut sums = [[V::zero(); N]; M];
-        // SAFETY: the loops follow the sizes that the caller vouches for.
+        // SAFETY: `k` stays within each segment of the `M` rows, and `right` moves one row of the panel with it. Only
+        // `M` rows of `N` vectors of the target are touched.
         unsafe {
             if self.accumulates {
                 for i in 0..M {
@@ -224,6 +245,9 @@ struct Lookahead {
 }
 
 /// Adds the outer product of column `k` of the left rows and one row of the panel.
+///
+/// # Safety
+/// Each of `left` must have an element `k`, and `right` must have `N` vectors.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 unsafe fn step<V: Vector, const M: usize, const N: usize>(
@@ -232,7 +256,7 @@ unsafe fn step<V: Vector, const M: usize, const N: usize>(
     k: usize,
     right: *const f32,
 ) {
-    // SAFETY: the caller keeps `k` within the rows and `right` within the panel.
+    // SAFETY: the loads are of those `N` vectors and those `M` elements.
     unsafe {
         let mut row = [V::zero(); N];
         for j in 0..N {

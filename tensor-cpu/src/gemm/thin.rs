@@ -16,7 +16,7 @@ pub(super) const STREAMS: usize = 4;
 /// Returns the first column left over. The results have the same bits as a [`Strip`](super::Strip)'s.
 ///
 /// # Safety
-/// The row, the panels and the target's first row must be valid at those columns.
+/// As for [`multiply_block`](super::multiply_block), with one row.
 pub(super) unsafe fn row_times_panels(
     isa: Isa,
     row: &Rows,
@@ -34,6 +34,8 @@ pub(super) unsafe fn row_times_panels(
     }
 }
 
+/// # Safety
+/// As for [`row_times_panels`], and `T` must be the panels' element type.
 #[inline(always)]
 unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usize>, target: &Target) -> usize {
     let mut col = cols.start;
@@ -68,12 +70,14 @@ unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usi
 /// Writes the dot product of each row with `vector` to every `to_stride`th element of `to`.
 ///
 /// # Safety
-/// `vector` must hold `rows.depth()` elements, and the rows and `to` must be valid.
+/// The rows must be valid, `vector` have `rows.depth()` elements, and `to` room for a result for each row.
 pub(crate) unsafe fn dots(isa: Isa, rows: &Rows, vector: *const f32, to: *mut f32, to_stride: usize) {
-    // SAFETY: the caller's contract.
+    // SAFETY: `dots_with` needs the same, and gets the same operands.
     unsafe { dispatch!(isa, V => dots_with::<V>(rows, vector, to, to_stride)) }
 }
 
+/// # Safety
+/// As for [`dots`].
 #[inline(always)]
 unsafe fn dots_with<V: Vector>(rows: &Rows, vector: *const f32, to: *mut f32, to_stride: usize) {
     /// Enough independent sums to cover the latency of a multiply-add.
@@ -113,7 +117,8 @@ unsafe fn dots_with<V: Vector>(rows: &Rows, vector: *const f32, to: *mut f32, to
 /// Writes the sum of `depth` rows of `right`, each times its element of `weights`, to `cols` elements of `to`.
 ///
 /// # Safety
-/// `right` must have contiguous rows, and everything must be valid at those sizes.
+/// `right` must be valid at `depth` x `cols`, with contiguous rows. `weights` must have `depth` elements, and `to` room
+/// for `cols`.
 pub(crate) unsafe fn weighted_rows(
     isa: Isa,
     weights: *const f32,
@@ -139,9 +144,13 @@ pub(crate) unsafe fn weighted_rows(
     }
 }
 
+/// Adds `ROWS` weighted rows to the sums at `to`.
+///
+/// # Safety
+/// As for [`weighted_rows`] with a depth of `ROWS`, and `to` must hold sums already.
 #[inline(always)]
 unsafe fn add_rows<V: Vector, const ROWS: usize>(weights: *const f32, right: Strided, cols: usize, to: *mut f32) {
-    // SAFETY: the caller vouches for `ROWS` x `cols` elements.
+    // SAFETY: `ROWS` weights and rows are read, and every access to a row stops at `cols`.
     unsafe {
         let weights = *weights.cast::<[f32; ROWS]>();
         let whole = cols - cols % (2 * V::LANES);

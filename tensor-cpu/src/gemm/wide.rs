@@ -17,7 +17,7 @@ pub(crate) fn handles(dtype: DType) -> bool {
 }
 
 /// # Safety
-/// The views must be valid, of one type that this module [`handles`] and the shapes of a product, with `out` row-major.
+/// The views must be valid and fit a matrix product of a type that this module [`handles`], with `out` row-major.
 pub(crate) unsafe fn multiply(machine: &Machine, a: View, b: View, out: View) {
     // SAFETY: each arm takes the views as their own type.
     unsafe {
@@ -29,6 +29,8 @@ pub(crate) unsafe fn multiply(machine: &Machine, a: View, b: View, out: View) {
     }
 }
 
+/// # Safety
+/// As for [`multiply`], and `T` must be the views' element type.
 #[allow(clippy::needless_range_loop)]
 unsafe fn run<T: Copy + Default>(
     machine: &Machine,

@@ -36,9 +36,12 @@ impl<'a> Lookup<'a> {
     }
 
     /// The offset that the index at `at` selects, or that index if it is out of range.
+    ///
+    /// # Safety
+    /// The indices must be a valid view of `i64` or `i32`, with an element at offset `at`.
     #[inline(always)]
     unsafe fn select(&self, at: isize) -> Result<isize, i64> {
-        // SAFETY: the caller's offset is that of an index.
+        // SAFETY: `at` is the offset of an index, and each arm reads the indices' own type.
         let index = unsafe {
             match self.indices.dtype {
                 DType::I64 => *self.indices.ptr.cast::<i64>().offset(at),
@@ -51,6 +54,9 @@ impl<'a> Lookup<'a> {
 
     /// Calls `visit` with the offsets in the walked and the indexed tensor, and the length, of each run of a row that
     /// is contiguous in both.
+    ///
+    /// # Safety
+    /// The indices must be valid, the lookup made from views that fit its op, and the row and the columns must exist.
     #[inline(always)]
     unsafe fn visit(
         &self,
@@ -82,14 +88,16 @@ impl<'a> Lookup<'a> {
     }
 }
 
+/// # Safety
+/// `from` must have `len` elements, and `to` room for as many, elsewhere.
 #[inline(always)]
 unsafe fn copy<T: Copy>(from: *const T, to: *mut T, len: usize) {
-    // SAFETY: the caller vouches for `len` elements, in different tensors.
+    // SAFETY: both branches move `len` elements between runs that do not overlap.
     unsafe { if len == 1 { to.write(*from) } else { to.copy_from_nonoverlapping(from, len) } }
 }
 
 /// # Safety
-/// The views must be valid, of the op's shapes, and with elements of 1 to 8 bytes.
+/// The views must be valid and fit the op, with elements of 1, 2, 4 or 8 bytes.
 pub(crate) unsafe fn gather(machine: &Machine, axis: usize, data: View, indices: View, out: View) -> Result<()> {
     let lookup = Lookup::new(out, data, indices, axis);
     let (count, len, failure) = (out.len(), lookup.len, OnceLock::new());

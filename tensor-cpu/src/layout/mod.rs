@@ -15,6 +15,8 @@ use crate::simd::Strided;
 /// A view is *valid* if, for as long as it is used, each index within `shape` leads through `strides` to an element of
 /// `dtype` that nothing else writes. An output's view also gives each index an element of its own, which nothing else reads.
 /// The views of the tensors that core hands to a kernel are valid; debug builds check that they lie within their buffers.
+///
+/// Views *fit* an op if their number, types and shapes are those that core's rule for it accepts and gives.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     /// The element at index 0 of every axis.

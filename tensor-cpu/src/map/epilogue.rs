@@ -191,6 +191,9 @@ impl Lining {
 }
 
 /// An epilogue with its operands for one call.
+///
+/// It is *valid* if its views are, and they have the types that the [`Epilogue`] was made for and the shapes and
+/// strides that gave the [`Lining`].
 pub(crate) struct Bound<'a> {
     epilogue: &'a Epilogue,
     lining: &'a Lining,
@@ -209,7 +212,8 @@ impl Bound<'_> {
     /// `stride` elements apart.
     ///
     /// # Safety
-    /// The views must be valid, the region must lie in the output, and the products must be valid at its size.
+    /// `self` must be valid. The region must lie in the output, and no other call may be given any of it. `products`
+    /// must hold a product for each of its results, of the type that the epilogue takes.
     pub unsafe fn apply_rest(&self, region: Region, mut products: *const u8, stride: usize) {
         let (code, Lining { outer, line, row_strides, col_strides, .. }) = (self.rest(), self.lining);
         let Region { mut row, mut rows, step, cols } = region;
@@ -258,7 +262,8 @@ impl Bound<'_> {
     /// if that is a plain matrix of `f32`, and else by way of scratch memory.
     ///
     /// # Safety
-    /// The views must be valid.
+    /// `self` must be valid, and take `f32` products. The sink is then valid for the whole matrix of results. `produce`
+    /// must report only regions that it has stored, each once.
     pub unsafe fn with_sink<R>(&self, produce: impl FnOnce(&Sink) -> R) -> R {
         let direct = self.output().filter(|_| self.output.dtype == DType::F32);
         let stand_in = Scratch::<f32>::new(if direct.is_some() { 0 } else { self.output.len() });

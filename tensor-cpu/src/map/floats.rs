@@ -8,6 +8,8 @@ use crate::layout::View;
 use crate::runtime::{Machine, Scratch};
 
 /// A tensor as `f32`: itself if it already suits the kernel, and else a dense stand-in in scratch memory.
+///
+/// An input is read as soon as it is made into one, so its view must be valid.
 pub(crate) struct Floats<'a> {
     original: View<'a>,
     stand_in: Option<(Scratch, SmallVec<[isize; 5]>)>,
@@ -67,7 +69,8 @@ impl<'a> Floats<'a> {
     }
 
     /// # Safety
-    /// This must be an output, and all of it written.
+    /// This must come from [`Floats::output`] of a valid view, which is dense unless it is of `f32`. All of
+    /// [`Floats::view`] must have been written.
     #[inline]
     pub unsafe fn write_back(self, machine: &Machine) {
         if self.stand_in.is_some() {

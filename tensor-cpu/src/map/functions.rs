@@ -30,6 +30,9 @@ impl Span {
 }
 
 /// One instruction on one tile. `to` may be the very same memory as an operand of its element size.
+///
+/// A call is *valid* if `to`, and a span of `from` for each operand of the instruction, has `rows` rows of `cols`
+/// elements of the type that the signature gives it. The spans overlap in no other way than that.
 pub(super) struct Call<'a> {
     pub isa: Isa,
     pub rows: usize,
@@ -47,20 +50,22 @@ pub(super) struct Signature {
     pub result: DType,
 }
 
-/// A loop. The spans of its call must be valid at the call's size, for the types of its signature.
+/// A loop. Its [`Call`] must be valid, and have the signature that the loop was chosen for.
 pub(super) type Function = unsafe fn(&Call);
 
 /// Elements that a loop over scalars takes at a time. Reading them all before writing any lets the compiler
 /// vectorise it although the result may overwrite an operand.
 const CHUNK: usize = 16;
 
+/// # Safety
+/// The call must be valid for operands of `A`, `B` and `C` and a result of `R`. An operand that it lacks must be `()`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 pub(super) unsafe fn scalars<A: Copy, B: Copy, C: Copy, R: Copy + Default>(call: &Call, apply: impl Fn(A, B, C) -> R) {
     let &Call { rows, cols, from: [a, b, c], to, .. } = call;
     for row in 0..rows {
         let (a, b, c, to) = (a.row::<A>(row), b.row::<B>(row), c.row::<C>(row), to.row::<R>(row));
-        // SAFETY: the contract of `Function`; an operand that the instruction lacks has no size.
+        // SAFETY: every index is below `cols`, and a read of `()` touches no memory.
         unsafe {
             let mut at = 0;
             while at + CHUNK <= cols {
@@ -81,13 +86,15 @@ pub(super) unsafe fn scalars<A: Copy, B: Copy, C: Copy, R: Copy + Default>(call:
     }
 }
 
+/// # Safety
+/// The call must be valid for a result of `f32` and one operand of `f32`, or two if it is `binary`.
 #[inline(always)]
 unsafe fn vectors<V: Vector>(call: &Call, binary: bool, apply: impl Fn(V, V) -> V) {
     let &Call { rows, cols, from: [a, b, _], to, .. } = call;
     let (b, whole) = (if binary { b } else { a }, cols / V::LANES * V::LANES);
     for row in 0..rows {
         let (a, b, to) = (a.row::<f32>(row), b.row::<f32>(row), to.row::<f32>(row));
-        // SAFETY: the contract of `Function`.
+        // SAFETY: the accesses stop at `cols`, and `b` is `a` where there is one operand.
         unsafe {
             let mut at = 0;
             while at < whole {
@@ -106,6 +113,9 @@ unsafe fn vectors<V: Vector>(call: &Call, binary: bool, apply: impl Fn(V, V) -> 
 const BATCH: usize = 3;
 
 /// Applies a function that is given both for a batch and for one vector.
+///
+/// # Safety
+/// The call must be valid for one operand and a result of `f32`.
 #[inline(always)]
 unsafe fn batches<V: Vector>(
     call: &Call,
@@ -115,7 +125,7 @@ unsafe fn batches<V: Vector>(
     let &Call { rows, cols, from: [from, ..], to, .. } = call;
     for row in 0..rows {
         let (from, to, mut at) = (from.row::<f32>(row), to.row::<f32>(row), 0);
-        // SAFETY: the contract of `Function`.
+        // SAFETY: the accesses stop at `cols`.
         unsafe {
             while at + BATCH * V::LANES <= cols {
                 many(Batch::load(from.add(at), V::LANES)).store(to.add(at), V::LANES);
@@ -132,7 +142,7 @@ unsafe fn batches<V: Vector>(
 /// A [`Function`] from one of [`math`].
 macro_rules! batched {
     ($function:path) => {
-        // SAFETY: the contract of `Function`.
+        // SAFETY: a `Function` gets a valid call, and this one is chosen only from `f32` to `f32`.
         |call: &Call| dispatch!(call.isa, V => unsafe {
             batches::<V>(call, #[inline(always)] |x| $function(x), #[inline(always)] |x| $function(x))
         })
@@ -142,14 +152,16 @@ macro_rules! batched {
 /// A [`Function`] from a closure over scalars. With `wide` it is compiled for each instruction set.
 macro_rules! each {
     (wide $($closure:tt)+) => {
-        // SAFETY: the contract of `Function`.
+        // SAFETY: a `Function` gets a valid call, and the closure's types have the sizes of those that it is chosen
+        // for.
         |call: &Call| dispatch!(call.isa, V => unsafe { scalars(call, each!(@closure $($closure)+)) })
     };
     (@closure |$a:ident: $A:ty| $body:expr) => { |$a: $A, (): (), (): ()| $body };
     (@closure |$a:ident, $b:ident: $T:ty| $body:expr) => { |$a: $T, $b: $T, (): ()| $body };
     (@closure |$a:ident ? $b:ident, $c:ident: $T:ty| $body:expr) => { |$a: u8, $b: $T, $c: $T| $body };
     ($($closure:tt)+) => {
-        // SAFETY: the contract of `Function`.
+        // SAFETY: a `Function` gets a valid call, and the closure's types have the sizes of those that it is chosen
+        // for.
         |call: &Call| unsafe { scalars(call, each!(@closure $($closure)+)) }
     };
 }
@@ -157,11 +169,11 @@ macro_rules! each {
 /// A [`Function`] from a closure over `f32` vectors.
 macro_rules! lanes {
     (|$a:ident| $body:expr) => {
-        // SAFETY: the contract of `Function`.
+        // SAFETY: a `Function` gets a valid call, and this one is chosen only from `f32` to `f32`.
         |call: &Call| dispatch!(call.isa, V => unsafe { vectors(call, false, #[inline(always)] |$a: V, _| $body) })
     };
     (|$a:ident, $b:ident| $body:expr) => {
-        // SAFETY: the contract of `Function`.
+        // SAFETY: a `Function` gets a valid call, and this one is chosen only from two `f32`s to `f32`.
         |call: &Call| dispatch!(call.isa, V => unsafe { vectors(call, true, #[inline(always)] |$a: V, $b: V| $body) })
     };
 }
@@ -328,10 +340,13 @@ fn cast(from: DType, to: DType) -> Option<Function> {
     })
 }
 
+/// # Safety
+/// The call must be valid for a cast from `f16` to `f32` if it is to `WIDEN`, and else for the reverse.
 unsafe fn half_rows<const WIDEN: bool>(call: &Call) {
     use std::slice::{from_raw_parts, from_raw_parts_mut};
     for row in 0..call.rows {
-        // SAFETY: the contract of `Function`; the sizes differ, so the rows do not overlap. The result is only written.
+        // SAFETY: each row has `cols` elements. Their sizes differ, so the rows do not overlap. The result is only
+        // written.
         unsafe {
             if WIDEN {
                 let to = from_raw_parts_mut(call.to.row(row), call.cols);
@@ -344,11 +359,14 @@ unsafe fn half_rows<const WIDEN: bool>(call: &Call) {
     }
 }
 
+/// # Safety
+/// The call must be valid, with real types, and its instruction not be a `Select`.
 unsafe fn by_definition(call: &Call) {
     let &Signature { instr, operand, result } = call.signature;
     for row in 0..call.rows {
         for col in 0..call.cols {
-            // SAFETY: the contract of `Function`.
+            // SAFETY: the row and column are within the call's size, and only operands that the instruction has are
+            // read.
             unsafe {
                 let read =
                     |index: usize| read_scalar(call.from[index].row::<u8>(row).add(col * operand.size()), operand);
@@ -385,7 +403,7 @@ pub(crate) use by_size;
 #[inline]
 #[allow(clippy::useless_conversion)]
 pub(crate) unsafe fn read_scalar(from: *const u8, dtype: DType) -> Scalar {
-    // SAFETY: the caller's contract.
+    // SAFETY: `T` has the element's size, and any bits are a `T`.
     Scalar::from_bits(dtype, by_size!(dtype.size(), T => unsafe { *from.cast::<T>() }.into()))
 }
 
@@ -394,6 +412,6 @@ pub(crate) unsafe fn read_scalar(from: *const u8, dtype: DType) -> Scalar {
 #[inline]
 pub(crate) unsafe fn write_scalar(value: Scalar, to: *mut u8, dtype: DType) {
     let bits = value.to_bits(dtype);
-    // SAFETY: the caller's contract.
+    // SAFETY: `T` has the element's size.
     by_size!(dtype.size(), T => unsafe { to.cast::<T>().write(bits as T) })
 }

@@ -27,7 +27,7 @@ fn quantise<const SIGNED: bool>(x: f32, scale: f32, zero: f32) -> i32 {
 
 macro_rules! idiom {
     ($closure:expr) => {
-        // SAFETY: the contract of `Function`.
+        // SAFETY: a `Function` gets a valid call, and `find` has checked that its types are the closure's.
         |call: &Call| dispatch!(call.isa, V => unsafe { scalars(call, #[inline(always)] $closure) })
     };
 }

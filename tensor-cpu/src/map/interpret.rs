@@ -13,6 +13,8 @@ pub(super) const TILE: usize = 1024;
 const SQUARE: usize = 32;
 
 /// An operand of a program: a matrix whose strides count its own elements.
+///
+/// It is *valid* at a size if it would be as a [`Strided`] matrix of those elements.
 pub(crate) type Operand = Strided<u8>;
 
 #[inline(always)]
@@ -22,6 +24,10 @@ fn corner(operand: &Operand, size: usize, row: usize, col: usize) -> Operand {
 }
 
 /// Copies elements of `size` bytes into rows that are `to_stride` elements apart.
+///
+/// # Safety
+/// `size` must be 1, 2, 4 or 8, `from` valid at `rows` x `cols`, and `to` have room for the rows. The two may overlap
+/// only by being the very same matrix.
 pub(super) unsafe fn gather(
     isa: Isa,
     from: Operand,
@@ -32,7 +38,7 @@ pub(super) unsafe fn gather(
     to_stride: isize,
 ) {
     let Strided { ptr, row_stride, col_stride } = from;
-    // SAFETY: the caller vouches for both matrices.
+    // SAFETY: each branch moves just those `rows` x `cols` elements, as a type of their size.
     unsafe {
         if col_stride == 0 {
             by_size!(size, T => for row in 0..rows as isize {
@@ -60,14 +66,14 @@ impl Code {
     /// Runs the program at each position of `rows` x `cols`, of which there must be some.
     ///
     /// # Safety
-    /// There must be a matrix of that size for each input and then the output, of the types compiled for. The output
-    /// may overlap an input only by being the very same matrix, with the same element size.
+    /// There must be an [`Operand`] for each input and then the output, valid at that size and of the type compiled
+    /// for. The output may overlap an input only by being the very same matrix, with the same element size.
     pub unsafe fn run(&self, isa: Isa, operands: &[Operand], rows: usize, cols: usize) {
         let (out, out_size) = (&operands[operands.len() - 1], usize::from(self.sizes[operands.len() - 1]));
         let across = rows > 1 && operands.iter().any(|operand| operand.row_stride == 1 && operand.col_stride.abs() > 1);
         let copied = self.copied_operand().filter(|_| out.col_stride == 1);
         if let (Some(from), false) = (copied, across) {
-            // SAFETY: the caller's contract.
+            // SAFETY: a plain copy has the output's type, and the output's rows are contiguous.
             return unsafe { gather(isa, operands[from], out_size, rows, cols, out.ptr.cast_mut(), out.row_stride) };
         }
         let tile_cols = cols.min(if across { (TILE / rows.min(SQUARE)) & !7 } else { TILE });
@@ -158,10 +164,14 @@ impl Code {
     }
 }
 
+/// Copies a tile to rows whose elements are `col_stride` apart.
+///
+/// # Safety
+/// `from` must have `rows` x `cols` elements of `T`, and `to` room for them at that stride.
 unsafe fn scatter<T: Copy>(from: Span, rows: usize, cols: usize, to: Span, col_stride: isize) {
     for row in 0..rows {
         let (from, to) = (from.row::<T>(row), to.row::<T>(row));
-        // SAFETY: the caller vouches for both tiles.
+        // SAFETY: both branches stop at `cols`, and the first allows for overlap.
         unsafe {
             if col_stride == 1 {
                 to.copy_from(from, cols);

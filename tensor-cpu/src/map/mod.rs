@@ -70,7 +70,7 @@ impl Walk {
     /// Runs `code` at each position of the output.
     ///
     /// # Safety
-    /// The views must be valid, of the types compiled for, and shaped and strided as those that the walk was made for.
+    /// As for [`run`], and the views must be shaped and strided as those that the walk was made for.
     pub unsafe fn run(&self, machine: &Machine, code: &Code, views: &[View]) {
         let Self { rows, cols, .. } = *self;
         let matrices = self.matrices.len();
@@ -117,7 +117,8 @@ impl Walk {
 /// Runs `code` at each position of the last view, its output, to which the others broadcast.
 ///
 /// # Safety
-/// The views must be valid and of the types compiled for.
+/// The views must be valid and of the types that `code` was compiled for, and the inputs must broadcast to the output.
+/// The output may overlap an input only by being the very same view, with the same element size.
 pub(crate) unsafe fn run(machine: &Machine, code: &Code, views: &[View]) {
     // SAFETY: the walk is made for these very views.
     unsafe { Walk::new(views).run(machine, code, views) }
@@ -126,8 +127,9 @@ pub(crate) unsafe fn run(machine: &Machine, code: &Code, views: &[View]) {
 /// Copies `from`, cast to the type of `to`.
 ///
 /// # Safety
-/// As for [`run`].
+/// The views must be valid, and not overlap. `from` must broadcast to `to`, and be of its type, which a map
+/// [handles](Code::handles), or of one that can be cast to it.
 pub(crate) unsafe fn convert(machine: &Machine, from: View, to: View) {
-    // SAFETY: the caller's contract.
+    // SAFETY: the code is compiled for just these two types, and `from` broadcasts to `to`.
     unsafe { run(machine, &Code::new(&[Instr::Input(0)], |_| from.dtype, 1, to.dtype, None), &[from, to]) }
 }

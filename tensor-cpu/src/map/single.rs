@@ -47,7 +47,7 @@ pub(crate) fn try_floats(isa: Isa, instr: Instr, operands: [&[f32]; 2], out: &mu
 /// Runs a program that loads up to two operands and applies one function, and says whether it could.
 ///
 /// # Safety
-/// The program must have been checked against the tensors.
+/// The tensors must fit the program, and `out` must have elements and be an output that core has handed over.
 #[inline]
 pub(crate) unsafe fn try_run(
     machine: &Machine,

@@ -12,9 +12,9 @@ use crate::simd::{Vector, dispatch};
 const PIXELS: usize = 64;
 
 /// # Safety
-/// The views must be checked `f32` operands, and `out` dense and channels-last.
+/// The views must be valid, of `f32`, and fit the op. `out` must have elements, and be dense and channels-last.
 pub(crate) unsafe fn gradient(machine: &Machine, pool: &Pool, x: View, grad: View, out: View) {
-    // SAFETY: the caller's contract.
+    // SAFETY: both views are valid, and of `f32`.
     let (x, grad) = unsafe { (Dense::new(machine, x, &[]), Dense::new(machine, grad, &[])) };
     let (x, grad) = (x.view(), grad.view());
     let windows = windows_of(pool, x, grad.shape);

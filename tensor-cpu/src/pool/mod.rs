@@ -17,8 +17,8 @@ fn windows_of(pool: &Pool, x: View, shape: &[usize]) -> Windows {
 }
 
 /// # Safety
-/// The views must be valid and of the op's shapes, of floats or for a maximum of bytes. `out` must be channels-last: dense,
-/// or for `f32` with any one [`View::row_pitch`].
+/// The views must be valid and fit the op, of floats or for a maximum of bytes. `out` must be channels-last: dense, or
+/// for `f32` with any one [`View::row_pitch`].
 pub(crate) unsafe fn pool(machine: &Machine, pool: &Pool, x: View, out: View) {
     let (channels, order) = (out.shape[1], innermost(1, out.rank()));
     if x.dtype.size() == 1 && x.is_unit(1) {

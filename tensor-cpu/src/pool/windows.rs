@@ -11,8 +11,8 @@ const TABLE_LEN: usize = 1024;
 /// Writes each window's maximum or, given the divisor for each output pixel, its mean.
 ///
 /// # Safety
-/// The images must be valid with `channels` contiguous channels, and `to` must have room for every output pixel,
-/// `pitch` apart.
+/// The [`Windows`] must be valid for `channels`, which are contiguous, and `to` must have room for those at every
+/// output pixel, `pitch` apart.
 pub(super) unsafe fn pool(
     machine: &Machine,
     windows: &Windows,
@@ -44,6 +44,10 @@ pub(super) unsafe fn pool(
     });
 }
 
+/// Pools one row of a table, whose segments are the taps.
+///
+/// # Safety
+/// The rows must be valid with no offset, and have this row. `to` must have room for `rows.len` elements.
 #[inline(always)]
 unsafe fn window<V: Vector, const MAX: bool>(rows: &Rows, row: usize, divisor: f32, to: *mut f32) {
     let mut channel = 0;
@@ -60,6 +64,8 @@ unsafe fn window<V: Vector, const MAX: bool>(rows: &Rows, row: usize, divisor: f
     }
 }
 
+/// # Safety
+/// As for [`window`], and the `N` vectors from `channel` on, each with `lanes` in use, must end within `rows.len`.
 #[inline(always)]
 unsafe fn vectors<V: Vector, const MAX: bool, const N: usize>(
     rows: &Rows,
@@ -70,7 +76,7 @@ unsafe fn vectors<V: Vector, const MAX: bool, const N: usize>(
     to: *mut f32,
 ) {
     let mut totals = [V::splat(if MAX { f32::NEG_INFINITY } else { 0.0 }); N];
-    // SAFETY: the caller keeps the vectors within the channels.
+    // SAFETY: the table has this row for each tap, and every access stops after `lanes`.
     unsafe {
         for tap in 0..rows.segments {
             let from = (*rows.table.add(tap * rows.table_stride + row)).add(channel);
@@ -120,6 +126,8 @@ pub(super) unsafe fn max_pool_bytes(
     });
 }
 
+/// # Safety
+/// `inputs` must have `taps` pointers, `stride` apart. Each of those, and `to`, must have `N` bytes from `at` on.
 #[inline(always)]
 unsafe fn max_bytes<const N: usize>(
     inputs: *const *const u8,
@@ -130,7 +138,7 @@ unsafe fn max_bytes<const N: usize>(
     to: *mut u8,
 ) {
     let mut peaks = [0; N];
-    // SAFETY: the caller keeps the bytes within the channels.
+    // SAFETY: `tap` is below `taps`, and only the `N` bytes from `at` on are touched.
     unsafe {
         for tap in 0..taps {
             let bytes = (*inputs.add(tap * stride)).add(at);

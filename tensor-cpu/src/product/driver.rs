@@ -9,6 +9,8 @@ use crate::runtime::{Machine, part};
 const MIN_TASK_ROWS: usize = 24;
 
 /// The arithmetic of a batch of products, on operands of any type and packing.
+///
+/// A kernel is *valid* if the operands and the output that it holds are valid for all the results of its `size`.
 pub(crate) trait MicroKernel: Sync {
     fn size(&self) -> Size;
 
@@ -17,8 +19,8 @@ pub(crate) trait MicroKernel: Sync {
     /// Computes the results in a block, and stores them. Their bits must not depend on how the blocks were cut.
     ///
     /// # Safety
-    /// The block must lie within [`MicroKernel::size`] and keep to [`MicroKernel::blocking`], and no other call may be
-    /// given any of its results. The kernel's own operands must be valid.
+    /// The kernel must be valid. The block must lie within [`MicroKernel::size`] and keep to [`MicroKernel::blocking`],
+    /// and no other call may be given any of its results.
     unsafe fn compute(&self, block: Block);
 }
 
@@ -84,7 +86,7 @@ fn span(len: usize, unit: usize, count: usize, index: usize) -> Range<usize> {
 /// Computes every result of `kernel` once.
 ///
 /// # Safety
-/// The kernel's own operands must be valid.
+/// The kernel must be [valid](MicroKernel).
 pub(crate) unsafe fn drive(machine: &Machine, kernel: &dyn MicroKernel) {
     let size @ Size { matrices, rows, cols, cycles } = kernel.size();
     if matrices == 0 || rows == 0 || cols == 0 {

@@ -34,6 +34,9 @@ impl Finish {
 }
 
 /// A matrix of results to write, with the [`Finish`] whose operands line up with it.
+///
+/// It is *valid* for some rows and columns if those results may be read and written, nothing else uses them meanwhile,
+/// and each operand of the finish that is not null has an element for them.
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub ptr: *mut f32,
@@ -74,7 +77,7 @@ impl Target {
     /// Finishes and stores a tile of `M` rows and `N` vectors, of which the last has `tail` lanes in use.
     ///
     /// # Safety
-    /// The tile, placed at `row` and `col`, must lie within the target and its operands.
+    /// The target must be valid for the tile's rows and its columns in use, placed at `row` and `col`.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     pub unsafe fn store<V: Vector, const M: usize, const N: usize>(
@@ -154,7 +157,7 @@ impl Target {
     /// Applies the finish to raw results that are already in place.
     ///
     /// # Safety
-    /// The first `rows` x `cols` elements must be initialised, and lie within the operands.
+    /// The target must be valid for `rows` x `cols`, and hold a result in each.
     pub unsafe fn finish_in_place(&self, isa: Isa, rows: usize, cols: usize) {
         dispatch!(isa, V => for row in 0..rows {
             for col in (0..cols).step_by(V::LANES) {
@@ -175,6 +178,8 @@ pub(crate) struct Region {
 }
 
 /// All of a kernel's results, and the rest of its epilogue.
+///
+/// It is *valid* for some rows and columns if its [`Target`] is.
 #[derive(Clone, Copy)]
 pub(crate) struct Sink<'a> {
     pub target: Target,

@@ -58,8 +58,8 @@ impl Packing {
     /// Computes a product of `shape`.
     ///
     /// # Safety
-    /// The views must fit the `product` that this was packed for, and be valid but for the packed ones. The output must
-    /// have that shape.
+    /// The inputs and `shape` must fit the `product` that this was packed for, on this machine. The inputs must be
+    /// valid but for the packed ones, and the [`Output`] valid and of that shape.
     pub unsafe fn multiply(
         &self,
         machine: &Machine,

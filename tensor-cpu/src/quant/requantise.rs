@@ -137,7 +137,7 @@ impl Requantise {
     /// The pass for one call, if its operands are laid out to suit.
     ///
     /// # Safety
-    /// The bound views must be valid, and those of the program that this was made from.
+    /// `bound` must be [valid](Bound), and be of the program that this was made from.
     pub unsafe fn bind(&self, isa: Isa, unit: Unit, bound: &Bound) -> Option<Pass> {
         let ((out, out_pitch), cols) = (bound.output()?, bound.cols());
         let residual = match self.residual {
@@ -186,9 +186,10 @@ impl Pass {
     /// Writes a region of the output from its sums, which lie in rows `stride` apart.
     ///
     /// # Safety
-    /// The region must lie in the output, and the rows of sums must be readable up to a whole vector.
+    /// The views that the pass was bound to must still be valid. The region must lie in the output with a step of 1,
+    /// and no other call may be given any of it. Each row of sums must be readable up to a whole vector.
     pub unsafe fn run(&self, region: &Region, sums: *const i32, stride: usize) {
-        // SAFETY: the caller's contract.
+        // SAFETY: `RESIDUAL` is set just where the form has a residual.
         dispatch!(self.isa, self.unit, L => unsafe {
             match self.form.residual {
                 None => self.columns::<L, false>(region, sums, stride),
@@ -197,6 +198,8 @@ impl Pass {
         })
     }
 
+    /// # Safety
+    /// As for [`Pass::run`], and `RESIDUAL` must say whether the form has a residual.
     #[inline(always)]
     unsafe fn columns<L: Lanes, const RESIDUAL: bool>(&self, region: &Region, sums: *const i32, stride: usize) {
         let (lanes, Requantise { first, residual, .. }) = (L::Float::LANES, self.form);

@@ -60,7 +60,8 @@ impl Ending {
     /// The ending with its operands for one call.
     ///
     /// # Safety
-    /// The views must be valid, and shaped and strided as those that gave `lining`.
+    /// The views must be valid, of the types that the ending was made for, and shaped and strided as those that gave
+    /// `lining`.
     pub unsafe fn with<'a>(
         &'a self,
         lining: &'a Lining,
@@ -69,13 +70,15 @@ impl Ending {
         out: View<'a>,
     ) -> Output<'a> {
         let bound = self.epilogue.with(lining, machine.isa, inputs, out);
-        // SAFETY: the pass reads its scales from those views.
+        // SAFETY: those views make `bound` valid, and the form comes from the same program as its epilogue.
         let pass = self.requantise.and_then(|form| unsafe { form.bind(machine.isa, Unit::of(machine), &bound) });
         Output { takes_floats: self.takes_floats && pass.is_none(), finish: bound.finish(), bound, pass }
     }
 }
 
 /// The whole output, as a matrix that takes finished tiles.
+///
+/// It is *valid* for as long as the views that [`Ending::with`] made it from are.
 pub(crate) struct Output<'a> {
     bound: Bound<'a>,
     finish: Finish,
@@ -94,7 +97,8 @@ impl Output<'_> {
     /// `origin`, and has room for a whole number of panels.
     ///
     /// # Safety
-    /// The rows, at most [`ROWS`], and the columns must lie in the output.
+    /// The output must be valid and have the rows, from 1 to [`ROWS`] of them, and the columns. No other call may be
+    /// given any of those results. `panel` must be whole vectors.
     pub unsafe fn fill(
         &self,
         rows: Range<usize>,
@@ -139,7 +143,8 @@ pub(super) fn blocking(row_unit: usize, panel: usize, cols: usize, weight_bytes:
 /// Finishes and stores a panel's tile, of whose columns the first `cols` exist.
 ///
 /// # Safety
-/// Those columns, from `row` on, must lie within the target and its operands.
+/// The target must be valid for `M` rows from `row` on and those columns, and its results have room for all `N`
+/// vectors.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
 pub(super) unsafe fn store_floats<V: Vector, const M: usize, const N: usize>(
@@ -148,7 +153,7 @@ pub(super) unsafe fn store_floats<V: Vector, const M: usize, const N: usize>(
     cols: usize,
     tile: [[V; N]; M],
 ) {
-    // SAFETY: the caller's contract; a target has room for whole panels, but its operands do not.
+    // SAFETY: whole vectors go only to the results, which have room. The finish's operands are read only up to `cols`.
     unsafe {
         if cols >= N * V::LANES {
             return target.store(row, 0, V::LANES, tile);

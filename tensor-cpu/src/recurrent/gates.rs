@@ -1,12 +1,12 @@
 //! The pass over the gates of one sequence, from their sums to the next states. The equations are ONNX's.
-//!
-//! # Safety
-//! Every method needs the [`Row`] to be valid for the gates of its cell, and any other pointer to have `size` elements.
 
 use crate::simd::math::{sigmoid, tanh};
 use crate::simd::{Batch, Isa, Vector, dispatch};
 
 /// One sequence at one step.
+///
+/// It is *valid* for some gates if `sums` and `projected` have `size` elements for each, and `hidden` has `size` that
+/// nothing else uses meanwhile.
 pub(super) struct Row {
     pub size: usize,
     /// `size` for each gate: the hidden state's share, and the input's.
@@ -35,13 +35,15 @@ impl Row {
     /// As [`Row::load`], of both shares together.
     ///
     /// # Safety
-    /// The cell must have this gate, and `at` be below `size`.
+    /// The row must be valid for the gates up to this one, and `at` be below `size`.
     #[inline(always)]
     unsafe fn total<V: Vector>(&self, gate: usize, at: usize) -> V {
         // SAFETY: both shares have every gate.
         unsafe { self.load::<V>(self.sums, gate, at) + self.load(self.projected, gate, at) }
     }
 
+    /// # Safety
+    /// The row must be valid for one gate.
     pub unsafe fn rnn(&self, isa: Isa) {
         // SAFETY: the cell has one gate, and the accesses stop at `size`.
         dispatch!(isa, V => for at in (0..self.size).step_by(V::LANES) { unsafe {
@@ -50,6 +52,9 @@ impl Row {
     }
 
     /// Writes the hidden state times a GRU's reset gate.
+    ///
+    /// # Safety
+    /// The row must be valid for two gates, and `to` have room for `size` elements.
     pub unsafe fn reset(&self, isa: Isa, to: *mut f32) {
         // SAFETY: the reset gate is the second, and the accesses stop at `size`.
         dispatch!(isa, V => for at in (0..self.size).step_by(V::LANES) { unsafe {
@@ -59,6 +64,9 @@ impl Row {
     }
 
     /// With a `bias`, the reset gate scales the candidate's sum plus that. Without, the sum has been reset already.
+    ///
+    /// # Safety
+    /// The row must be valid for three gates, and the bias have `size` elements.
     pub unsafe fn gru(&self, isa: Isa, bias: Option<*const f32>) {
         // SAFETY: the cell has three gates, and the accesses stop at `size`.
         dispatch!(isa, V => for at in (0..self.size).step_by(V::LANES) { unsafe {
@@ -73,6 +81,9 @@ impl Row {
     }
 
     /// Also replaces the `cell`.
+    ///
+    /// # Safety
+    /// The row must be valid for four gates, and `cell` have `size` elements that nothing else uses meanwhile.
     pub unsafe fn lstm(&self, isa: Isa, cell: *mut f32) {
         // SAFETY: the cell has four gates, and the accesses stop at `size`.
         dispatch!(isa, V => for at in (0..self.size).step_by(V::LANES) { unsafe {

@@ -86,6 +86,9 @@ impl Recurrence {
 }
 
 /// The operands of one call. Their rows are contiguous.
+///
+/// A call is *valid* if its views are, and are as [`Recurrence::run`] needs them, with the first states copied to
+/// `states`.
 struct Call<'a> {
     weights: &'a Recurrence,
     cell: Cell,
@@ -101,7 +104,7 @@ impl Call<'_> {
     /// Takes some `sequences` of the batch through all the steps.
     ///
     /// # Safety
-    /// The operands must be valid, and no other thread may have any of these sequences.
+    /// The call must be valid and have these sequences, and no other thread may have any of them.
     unsafe fn run(&self, machine: &Machine, sequences: Range<usize>) {
         let (&Self { cell, size, .. }, isa, rows) = (self, machine.isa, sequences.len());
         let width = cell.gates() * size;
@@ -147,7 +150,7 @@ impl Call<'_> {
 /// Multiplies a dense matrix of `rows` x `len` by `weights`, which have `cols` columns.
 ///
 /// # Safety
-/// The matrix, the weights and the sink must be valid at those sizes.
+/// `left` must have `rows * len` elements, the weights be `len` x `cols`, and the sink be valid for `rows` x `cols`.
 unsafe fn multiply(machine: &Machine, left: *const f32, [rows, len, cols]: [usize; 3], weights: &Packed, sink: &Sink) {
     let left = Shared::new(left);
     let product = Product {

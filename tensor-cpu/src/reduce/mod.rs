@@ -37,14 +37,19 @@ trait Reducible: Copy + Send + Sync {
     fn combine(op: Reduction, a: Self, b: Self) -> Self;
 
     /// Combines the `rows` elements of each of `cols` columns into `to`.
+    ///
+    /// # Safety
+    /// `from` must be valid at `rows` x `cols`, and `to` must hold `cols` results so far, elsewhere.
     unsafe fn accumulate(_: Isa, op: Reduction, from: Strided<Self>, rows: usize, cols: usize, to: *mut Self) {
-        // SAFETY: the caller vouches for the matrix and the results.
+        // SAFETY: `accumulate_scalars` needs the same, and gets the same operands.
         unsafe { accumulate_scalars(op, from, rows, cols, to) }
     }
 }
 
+/// # Safety
+/// As for [`Reducible::accumulate`].
 unsafe fn accumulate_scalars<T: Reducible>(op: Reduction, from: Strided<T>, rows: usize, cols: usize, to: *mut T) {
-    // SAFETY: the caller vouches for the matrix and the results.
+    // SAFETY: the loops stay within `rows` and `cols`.
     unsafe {
         if from.row_stride.abs() <= from.col_stride.abs() || cols == 1 {
             for col in 0..cols {
@@ -126,7 +131,7 @@ impl Reducible for f32 {
     float_scalars!();
 
     unsafe fn accumulate(isa: Isa, op: Reduction, from: Strided, rows: usize, cols: usize, to: *mut f32) {
-        // SAFETY: the caller vouches for the matrix and the results.
+        // SAFETY: the vectors are reached only with long contiguous columns or contiguous rows.
         unsafe {
             if !(from.row_stride == 1 && rows >= 8 || from.col_stride == 1 && cols > 1) {
                 return accumulate_scalars(op, from, rows, cols, to);
@@ -144,6 +149,8 @@ impl Reducible for f32 {
     }
 }
 
+/// # Safety
+/// As for [`Reducible::accumulate`]. `from` must have a row stride of 1 and at least 8 rows, or a column stride of 1.
 #[inline(always)]
 unsafe fn accumulate_vectors<V: Vector>(
     op: Reduction,
@@ -153,7 +160,8 @@ unsafe fn accumulate_vectors<V: Vector>(
     to: *mut f32,
     combine: impl Fn(V, V) -> V + Copy,
 ) {
-    // SAFETY: the caller has checked that the rows or the columns are contiguous.
+    // SAFETY: the first branch reads down contiguous columns. In the second the rows are contiguous, and accesses stop
+    // at `cols`.
     unsafe {
         if from.row_stride == 1 && rows >= 8 {
             for col in 0..cols {
@@ -195,7 +203,8 @@ unsafe fn accumulate_vectors<V: Vector>(
 /// Reduces the leading or trailing axes of a small row-major `f32` tensor with no set-up, and says whether it could.
 ///
 /// # Safety
-/// The tensors must be checked operands of the reduction.
+/// The tensors must fit the reduction. `out` must be an output that core has handed over, with elements, and be
+/// row-major if `x` is.
 #[inline]
 pub(crate) unsafe fn try_matrix(
     machine: &Machine,
@@ -224,7 +233,8 @@ pub(crate) unsafe fn try_matrix(
 }
 
 /// # Safety
-/// The views must be valid, of a type that this module [`handles`], and `out` dense in the order of `x`.
+/// The views must be valid and fit the op, of a type that this module [`handles`], with `out` dense in the order of
+/// `x`.
 pub(crate) unsafe fn reduce(machine: &Machine, op: Reduction, axes: &[usize], x: View, out: View) {
     let order = x.order();
     let spaces = |x: View| {
@@ -262,6 +272,9 @@ fn runs(mut range: Range<usize>, len: usize, most: usize, mut visit: impl FnMut(
     }
 }
 
+/// # Safety
+/// Each offset of `kept` plus each of `reduced` must lead from `from` to an element. `to` must have room for a result
+/// for each position of `kept`, of which there must be some.
 unsafe fn run<T: Reducible>(
     machine: &Machine,
     op: Reduction,

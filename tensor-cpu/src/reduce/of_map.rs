@@ -15,7 +15,8 @@ const TILE: usize = 4096;
 const PARTS: usize = 32;
 
 /// # Safety
-/// The inputs must be those that `code`, which gives `f32`, was compiled for, and `out` their dense sum over `axes`.
+/// The views must be valid. The inputs must be of the types that `code`, which gives `f32`, was compiled for. `out`
+/// must be dense, have elements, and have the shape of their broadcast with each of `axes` as 1.
 pub(crate) unsafe fn sum_of_map(machine: &Machine, code: &Code, axes: &[usize], inputs: &[View], out: View) {
     let (rank, count) = (out.rank(), inputs.len());
     let size = |axis: usize| {
@@ -66,6 +67,9 @@ pub(crate) unsafe fn sum_of_map(machine: &Machine, code: &Code, axes: &[usize], 
 }
 
 /// Adds each element of a dense matrix to its place under these strides.
+///
+/// # Safety
+/// `from` must have `rows * cols` elements, and the strides must lead from `to` to a sum for each, elsewhere.
 #[inline(always)]
 unsafe fn add<V: Vector>(
     from: *const f32,
@@ -73,7 +77,8 @@ unsafe fn add<V: Vector>(
     to: *mut f32,
     [row_stride, col_stride]: [isize; 2],
 ) {
-    // SAFETY: the caller vouches for both.
+    // SAFETY: the loops stay within `rows` and `cols`, and vectors are used on `to` only where its columns are
+    // contiguous.
     unsafe {
         if (row_stride, col_stride) == (0, 1) {
             for col in (0..cols).step_by(V::LANES) {

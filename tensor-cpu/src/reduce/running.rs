@@ -12,6 +12,8 @@ pub(crate) fn sums(dtype: DType) -> bool {
 /// # Safety
 /// The views must be valid, of one shape, and of one type that this module [`sums`].
 pub(crate) unsafe fn cumulative_sum(machine: &Machine, axis: usize, x: View, out: View) {
+    /// # Safety
+    /// As for `cumulative_sum`, and `T` must be the views' element type.
     unsafe fn run<T: Copy, Total: Default>(
         machine: &Machine,
         axis: usize,

@@ -28,8 +28,8 @@ fn source(mode: PadMode, place: isize, len: isize) -> isize {
 }
 
 /// # Safety
-/// The views must be valid, of the op's shapes and of one type that a map can copy. `fill` must have one element, and
-/// be there if the op has no mode.
+/// The views must be valid and fit the op, with a type that a map can copy. `fill` must have one element, and be there
+/// just if the op has no mode.
 pub(crate) unsafe fn pad(machine: &Machine, pad: &Pad, x: View, fill: Option<View>, out: View) {
     let before = |axis: usize| pad.amounts[axis][0].known().unwrap_or(0) as isize;
     // The part of the output that has been written: a box of `done` at the offset `first`.

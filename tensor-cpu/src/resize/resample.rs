@@ -69,7 +69,7 @@ unsafe fn weigh_elements(from: *const f32, taps: &[Tap], count: usize, to: *mut 
 /// As [`weigh_elements`], for rows of `cols`.
 ///
 /// # Safety
-/// As there, with a whole row at each offset and for each sum.
+/// Each tap's offset must be that of `cols` elements after `from`, and `to` must have room for `cols` for each sum.
 #[inline(always)]
 unsafe fn weigh_rows<V: Vector>(from: *const f32, taps: &[Tap], count: usize, cols: usize, to: *mut f32) {
     for (place, taps) in taps.chunks_exact(count).enumerate() {

@@ -38,6 +38,9 @@ pub(crate) unsafe fn fold<V: Vector>(
 }
 
 /// Writes `map(vector, position, lanes in use)` for each vector of a row. `to` may be `from`.
+///
+/// # Safety
+/// `from` must have `len` elements, and `to` room for as many.
 #[inline(always)]
 unsafe fn rewrite<V: Vector>(from: *const f32, len: usize, to: *mut f32, mut map: impl FnMut(V, usize, usize) -> V) {
     let whole = len / V::LANES * V::LANES;
@@ -59,7 +62,7 @@ unsafe fn rewrite<V: Vector>(from: *const f32, len: usize, to: *mut f32, mut map
 /// Both rows must hold `len` elements. They may be the same.
 #[inline(always)]
 pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, log: bool, to: *mut f32) {
-    // SAFETY: the caller's contract.
+    // SAFETY: each pass stops at `len`, and reads a vector before it writes the same place.
     unsafe {
         let peaks = fold::<V>(
             from,
@@ -117,11 +120,13 @@ pub(crate) enum Affine {
 }
 
 impl Affine {
+    /// # Safety
+    /// If it is a row, it must have `lanes.min(V::LANES)` elements from `at` on.
     #[inline(always)]
     unsafe fn load<V: Vector>(self, at: usize, lanes: usize) -> V {
         match self {
             Self::Same(value) => V::splat(value),
-            // SAFETY: the caller stays within the row.
+            // SAFETY: the load stops after `lanes` elements.
             Self::Each(row) => unsafe { V::load_upto(row.add(at), lanes) },
         }
     }
@@ -130,7 +135,7 @@ impl Affine {
 /// Layer normalisation if it is to `centre`, and else RMS normalisation.
 ///
 /// # Safety
-/// Every row must hold `len` elements. `to` may be `from`.
+/// `from`, and each [`Affine`] that is a row, must have `len` elements, and `to` room for as many. `to` may be `from`.
 #[inline(always)]
 pub(crate) unsafe fn norm_row<V: Vector>(
     from: *const f32,
@@ -140,7 +145,7 @@ pub(crate) unsafe fn norm_row<V: Vector>(
     [scale, bias]: [Affine; 2],
     to: *mut f32,
 ) {
-    // SAFETY: the caller's contract.
+    // SAFETY: each pass stops at `len`, and `rewrite` gives the affine loads only the lanes that are within it.
     unsafe {
         let mean = V::splat(if centre {
             sum::<V>(

@@ -33,7 +33,7 @@ pub(crate) unsafe fn softmax(machine: &Machine, axis: usize, log: bool, x: View,
 }
 
 /// # Safety
-/// The views must be valid floats of the op's shapes, and `out` row-major.
+/// The views must be valid floats that fit the op, with `out` row-major.
 pub(crate) unsafe fn norm(machine: &Machine, norm: &Norm, x: View, affine: &[View], out: View) {
     let (rank, outer) = (x.rank(), x.rank() - norm.axes);
     let len: usize = x.shape[outer..].iter().product();

@@ -9,7 +9,7 @@ use crate::runtime::Machine;
 use crate::simd::{Vector, dispatch};
 
 /// # Safety
-/// `inputs` must be checked `f32` operands whose scale, if any, is a whole row, and `out` row-major.
+/// The views must be valid, of `f32`, and fit the op. The scale, if any, must be a whole row, and `out` row-major.
 pub(crate) unsafe fn norm_gradient(machine: &Machine, norm: &Norm, inputs: &[View], out: View) {
     let (last, len) = (out.rank() - 1, out.shape[out.rank() - 1]);
     let by_rows = |view: &'_ View<'_>| view.is_unit(view.rank() - 1);

@@ -21,7 +21,7 @@ struct Extreme {
 }
 
 /// # Safety
-/// The views must be valid and of the op's shapes, `x` of a type that [`is_ordered`](super::is_ordered) and `out` of `i64`.
+/// The views must be valid and fit the op, with `x` of a type that [`is_ordered`](super::is_ordered).
 pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last: bool, x: View, out: View) {
     let floats = is_float(x.dtype).then(|| Floats::input(machine, x, x.is_unit(axis), || innermost(axis, x.rank())));
     let x = floats.as_ref().map_or(x, Floats::view);

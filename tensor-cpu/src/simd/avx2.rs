@@ -43,25 +43,25 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` elements, at any alignment.
         Self(unsafe { _mm256_loadu_ps(from) })
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this writes just `LANES` elements, at any alignment.
         unsafe { _mm256_storeu_ps(to, self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; the mask keeps the load to `count` elements.
         Self(unsafe { _mm256_maskload_ps(from, first_lanes(count)) })
     }
 
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; the stores add up to `count` elements.
         unsafe {
             // `vmaskmovps` takes some 40 micro-ops to store on AMD processors, so store 4, 2 and 1 lanes instead.
             if count == 8 {
@@ -84,13 +84,13 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     unsafe fn load_f16(from: *const f16) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         Self(unsafe { _mm256_cvtph_ps(_mm_loadu_si128(from.cast())) })
     }
 
     #[inline(always)]
     unsafe fn load_bf16(from: *const bf16) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         Self(unsafe {
             _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))))
         })
@@ -98,7 +98,7 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     unsafe fn transpose_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; every access lies within the 8 rows of 8 of its block.
         unsafe {
             for half in 0..2 {
                 // Rows `i` and `i + 4` share a register, which leaves a 4 x 4 transpose in each 128-bit half.

@@ -42,37 +42,37 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` elements, at any alignment.
         Self(unsafe { _mm512_loadu_ps(from) })
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this writes just `LANES` elements, at any alignment.
         unsafe { _mm512_storeu_ps(to, self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; the mask keeps the load to `count` elements.
         Self(unsafe { _mm512_maskz_loadu_ps(first_lanes(count), from) })
     }
 
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; the mask keeps the store to `count` elements.
         unsafe { _mm512_mask_storeu_ps(to, first_lanes(count), self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_f16(from: *const f16) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         Self(unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())) })
     }
 
     #[inline(always)]
     unsafe fn load_bf16(from: *const bf16) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         Self(unsafe {
             _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))))
         })
@@ -80,7 +80,7 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn transpose_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; it implies AVX2, whose transpose takes the same blocks.
         unsafe { super::Avx2::transpose_8x8(from, from_stride, to, to_stride) }
     }
 

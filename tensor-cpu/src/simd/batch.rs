@@ -25,17 +25,23 @@ macro_rules! each {
 
 impl<V: Vector, const N: usize> Batch<V, N> {
     /// Loads vectors that start `stride` elements apart.
+    ///
+    /// # Safety
+    /// There must be `V::LANES` elements at each of the `N` starts.
     #[inline(always)]
     pub unsafe fn load(from: *const f32, stride: usize) -> Self {
-        // SAFETY: the caller vouches for each vector.
+        // SAFETY: `i` is below `N`, so this is one of the starts.
         unsafe { each!(i => V::load(from.add(i * stride))) }
     }
 
     /// Stores vectors that start `stride` elements apart.
+    ///
+    /// # Safety
+    /// There must be room for `V::LANES` elements at each of the `N` starts.
     #[inline(always)]
     pub unsafe fn store(self, to: *mut f32, stride: usize) {
         for i in 0..N {
-            // SAFETY: the caller vouches for each vector.
+            // SAFETY: `i` is below `N`, so this is one of the starts.
             unsafe { self.0[i].store(to.add(i * stride)) }
         }
     }

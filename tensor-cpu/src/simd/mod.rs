@@ -47,8 +47,7 @@ pub(crate) const LINE: usize = 16;
 /// A register of `f32` lanes.
 ///
 /// An implementation may only be named by [`dispatch!`], under the [`Isa`] that proves the processor can run it. That
-/// is what makes its arithmetic safe to call. The methods that take pointers need them valid for the elements named;
-/// no alignment beyond the element's own is assumed.
+/// is what makes its arithmetic safe to call. No method assumes any alignment beyond the element's own.
 pub(crate) trait Vector:
     Copy + Send + Sync + 'static + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
@@ -65,15 +64,32 @@ pub(crate) trait Vector:
     fn enter<R>(body: impl FnOnce() -> R) -> R;
 
     fn splat(value: f32) -> Self;
+    /// # Safety
+    /// `from` must have `LANES` elements.
     unsafe fn load(from: *const f32) -> Self;
+    /// # Safety
+    /// `to` must have room for `LANES` elements.
     unsafe fn store(self, to: *mut f32);
-    /// Loads `count <= LANES` elements and zeroes the other lanes.
+    /// Loads `count` elements and zeroes the other lanes.
+    ///
+    /// # Safety
+    /// `count` must be at most `LANES`, and `from` must have that many elements.
     unsafe fn load_first(from: *const f32, count: usize) -> Self;
-    /// Stores `count <= LANES` lanes.
+    /// Stores the first `count` lanes.
+    ///
+    /// # Safety
+    /// `count` must be at most `LANES`, and `to` must have room for that many elements.
     unsafe fn store_first(self, to: *mut f32, count: usize);
+    /// # Safety
+    /// `from` must have `LANES` elements.
     unsafe fn load_f16(from: *const f16) -> Self;
+    /// # Safety
+    /// `from` must have `LANES` elements.
     unsafe fn load_bf16(from: *const bf16) -> Self;
     /// Writes the transpose of an 8 x 8 block of 32-bit elements, bit for bit.
+    ///
+    /// # Safety
+    /// Each pointer must have 8 rows of 8 elements, its stride apart, and the two blocks must not overlap.
     unsafe fn transpose_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize);
 
     /// `self * factor + addend`, rounded once where the hardware can.
@@ -145,6 +161,9 @@ pub(crate) trait Vector:
     }
 
     /// Loads `count` elements, or a whole vector if there are more.
+    ///
+    /// # Safety
+    /// `from` must have `count.min(LANES)` elements.
     #[inline(always)]
     unsafe fn load_upto(from: *const f32, count: usize) -> Self {
         // SAFETY: at most `count` elements are read.
@@ -152,6 +171,9 @@ pub(crate) trait Vector:
     }
 
     /// Stores `count` lanes, or all of them if there is room for more.
+    ///
+    /// # Safety
+    /// `to` must have room for `count.min(LANES)` elements.
     #[inline(always)]
     unsafe fn store_upto(self, to: *mut f32, count: usize) {
         // SAFETY: at most `count` elements are written.
@@ -234,6 +256,9 @@ pub(crate) fn prefetch_near<T>(address: *const T) {
 /// A floating-point type that kernels read and widen to `f32`.
 pub(crate) trait Widen: Copy {
     /// Loads and widens one vector's worth.
+    ///
+    /// # Safety
+    /// `from` must have `V::LANES` elements.
     unsafe fn load<V: Vector>(from: *const Self) -> V;
 }
 
@@ -242,7 +267,7 @@ macro_rules! widen {
         impl Widen for $type {
             #[inline(always)]
             unsafe fn load<V: Vector>(from: *const Self) -> V {
-                // SAFETY: the caller's contract is the load's.
+                // SAFETY: each of these loads reads just `V::LANES` elements.
                 unsafe { V::$load(from) }
             }
         }

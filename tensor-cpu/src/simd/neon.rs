@@ -45,19 +45,19 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` elements, at any alignment.
         Self(unsafe { vld1q_f32(from) })
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this writes just `LANES` elements, at any alignment.
         unsafe { vst1q_f32(to, self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: see the type; the caller vouches for `count` elements.
+        // SAFETY: see the type; each arm reads just `count` elements.
         unsafe {
             let zero = vdupq_n_f32(0.0);
             Self(match count {
@@ -72,7 +72,7 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: see the type; the caller vouches for `count` elements.
+        // SAFETY: see the type; each arm writes just `count` elements.
         unsafe {
             match count {
                 0 => {}
@@ -90,7 +90,7 @@ impl Vector for Neon {
     #[inline(always)]
     unsafe fn load_f16(from: *const f16) -> Self {
         let wide;
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         unsafe {
             let narrow = vld1_u16(from.cast());
             asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) narrow, options(pure, nomem, nostack));
@@ -100,14 +100,14 @@ impl Vector for Neon {
 
     #[inline(always)]
     unsafe fn load_bf16(from: *const bf16) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         Self::from_bits(unsafe { vshll_n_u16::<16>(vld1_u16(from.cast())) })
     }
 
     #[inline(always)]
     unsafe fn transpose_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
         for (row, col) in [(0, 0), (0, 4), (4, 0), (4, 4)] {
-            // SAFETY: see the type; the caller vouches for both blocks.
+            // SAFETY: see the type; every access lies within the 8 rows of 8 of its block.
             unsafe {
                 let load = |i: isize| vld1q_f32(from.offset((row + i) * from_stride + col));
                 let (even, odd) = (vzipq_f32(load(0), load(2)), vzipq_f32(load(1), load(3)));

@@ -58,37 +58,37 @@ impl<const N: usize, const P: usize> Vector for Portable<N, P> {
 
     #[inline]
     unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: the caller vouches for `N` elements.
+        // SAFETY: the array is `LANES` elements, aligned as one.
         Self(unsafe { *from.cast() })
     }
 
     #[inline]
     unsafe fn store(self, to: *mut f32) {
-        // SAFETY: the caller vouches for `N` elements.
+        // SAFETY: the array is `LANES` elements, aligned as one.
         unsafe { *to.cast() = self.0 }
     }
 
     #[inline(never)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: the caller vouches for `count` elements.
+        // SAFETY: `i` is below `count`.
         Self::from_fn(|i| if i < count { unsafe { *from.add(i) } } else { 0.0 })
     }
 
     #[inline(never)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: the caller vouches for `count` elements.
+        // SAFETY: just `count` elements are written, from an array of our own.
         unsafe { to.copy_from_nonoverlapping(self.0[..count].as_ptr(), count) }
     }
 
     #[inline(never)]
     unsafe fn load_f16(from: *const f16) -> Self {
-        // SAFETY: the caller vouches for `N` elements.
+        // SAFETY: `i` is below `LANES`.
         Self::from_fn(|i| unsafe { *from.add(i) }.to_f32())
     }
 
     #[inline]
     unsafe fn load_bf16(from: *const bf16) -> Self {
-        // SAFETY: the caller vouches for `N` elements.
+        // SAFETY: `i` is below `LANES`.
         Self::from_bits(|i| u32::from(unsafe { *from.add(i) }.to_bits()) << 16)
     }
 
@@ -96,7 +96,7 @@ impl<const N: usize, const P: usize> Vector for Portable<N, P> {
     unsafe fn transpose_8x8(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
         for row in 0..8 {
             for col in 0..8 {
-                // SAFETY: the caller vouches for both blocks.
+                // SAFETY: `row` and `col` are below 8.
                 unsafe {
                     *to.cast::<u32>().offset(row * to_stride + col) = *from.offset(col * from_stride + row).cast()
                 }

@@ -3,6 +3,9 @@
 use super::Vector;
 
 /// A matrix in memory, with strides in elements.
+///
+/// It is *valid* at `rows` x `cols` if, for as long as it is used, each of those positions leads through the strides to
+/// an element that nothing else writes.
 #[derive(Clone, Copy)]
 pub(crate) struct Strided<T = f32> {
     pub ptr: *const T,
@@ -26,7 +29,8 @@ impl<T> Strided<T> {
 /// Copies `rows` x `cols` elements into rows that are `to_stride` apart.
 ///
 /// # Safety
-/// Both matrices must be valid at that size, and must not overlap.
+/// `from` must be valid at that size, and `to` must have room for the rows. The two may overlap only by being the very
+/// same matrix.
 #[inline(always)]
 pub(crate) unsafe fn copy_matrix<V: Vector, T: Copy>(
     from: Strided<T>,

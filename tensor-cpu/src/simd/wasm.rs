@@ -34,19 +34,19 @@ impl Vector for Simd128 {
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just `LANES` elements, at any alignment.
         Self(unsafe { v128_load(from.cast()) })
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this writes just `LANES` elements, at any alignment.
         unsafe { v128_store(to.cast(), self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: the caller vouches for `count` elements.
+        // SAFETY: each arm reads just `count` elements.
         Self(unsafe {
             match count {
                 0 => f32x4_splat(0.0),
@@ -60,7 +60,7 @@ impl Vector for Simd128 {
 
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: the caller vouches for `count` elements.
+        // SAFETY: each arm writes just `count` elements.
         unsafe {
             match count {
                 0 => {}
@@ -77,7 +77,7 @@ impl Vector for Simd128 {
 
     #[inline(always)]
     unsafe fn load_f16(from: *const f16) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just `LANES` 16-bit elements.
         let high = u32x4_shl(unsafe { u32x4_load_extend_u16x4(from.cast()) }, 16);
         let sign = v128_and(high, f32x4_splat(-0.0));
         // With the fields in their places, what is left is the difference of the exponents' biases, 112.
@@ -88,7 +88,7 @@ impl Vector for Simd128 {
 
     #[inline(always)]
     unsafe fn load_bf16(from: *const bf16) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just `LANES` 16-bit elements.
         Self(u32x4_shl(unsafe { u32x4_load_extend_u16x4(from.cast()) }, 16))
     }
 
@@ -99,7 +99,7 @@ impl Vector for Simd128 {
             [u32x4_shuffle::<0, 4, 1, 5>(a, b), u32x4_shuffle::<2, 6, 3, 7>(a, b)]
         }
         for (row, col) in [(0, 0), (0, 4), (4, 0), (4, 4)] {
-            // SAFETY: the caller vouches for both blocks.
+            // SAFETY: every access lies within the 8 rows of 8 of its block.
             unsafe {
                 let line = |i: isize| from.offset((row + i) * from_stride + col).cast();
                 let even = zip(v128_load(line(0)), v128_load(line(2)));

@@ -18,14 +18,23 @@ pub(super) trait Lanes<T>: Copy {
 
     fn fill(value: T) -> Self;
     /// Reads `count` elements, or a whole register if there are more, and zeroes the other lanes.
+    ///
+    /// # Safety
+    /// `from` must have `count.min(COUNT)` elements.
     unsafe fn read(from: *const T, count: usize) -> Self;
     /// As [`Lanes::read`], for at most a register's elements.
+    ///
+    /// # Safety
+    /// `count` must be at most `COUNT`, and `from` must have that many elements.
     #[inline(always)]
     unsafe fn read_first(from: *const T, count: usize) -> Self {
-        // SAFETY: the caller's.
+        // SAFETY: `read` takes no more than the `count` elements.
         unsafe { Self::read(from, count) }
     }
     /// Writes `count` lanes, or all of them if there is room for more.
+    ///
+    /// # Safety
+    /// `to` must have room for `count.min(COUNT)` elements.
     unsafe fn write(self, to: *mut T, count: usize);
     /// `self + a * b`.
     fn add_product(self, a: Self, b: Self) -> Self;
@@ -43,19 +52,19 @@ impl<V: Vector> Lanes<f32> for V {
 
     #[inline(always)]
     unsafe fn read(from: *const f32, count: usize) -> Self {
-        // SAFETY: the caller's.
+        // SAFETY: `COUNT` is `V::LANES`, so this reads `count.min(COUNT)` elements.
         unsafe { V::load_upto(from, count) }
     }
 
     #[inline(always)]
     unsafe fn read_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: the caller's.
+        // SAFETY: `count` is at most `COUNT`, which is `V::LANES`, and just that many are read.
         unsafe { V::load_first(from, count) }
     }
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32, count: usize) {
-        // SAFETY: the caller's.
+        // SAFETY: `COUNT` is `V::LANES`, so this writes `count.min(COUNT)` elements.
         unsafe { self.store_upto(to, count) }
     }
 

@@ -13,8 +13,8 @@ const AHEAD: usize = 1024;
 const ONES: u64 = u64::MAX / 255;
 
 /// # Safety
-/// The lists have as many rows of `n` as `sides` takes from them, and `out` has one for each place. If `n` is 1, they
-/// are contiguous.
+/// The lists must have as many rows of `n` as `sides` takes from them, and `out` be dense with one for each place. If
+/// `n` is 1, the lists must be contiguous.
 pub(super) unsafe fn merge<T: Number>(
     machine: &Machine,
     sides: &Sides,
@@ -28,7 +28,7 @@ pub(super) unsafe fn merge<T: Number>(
         let first = block * Sides::BLOCK;
         let flags = &flags[first..flags.len().min(first + Sides::BLOCK)];
         let lists = [0, 1].map(|side| Rows { first: lists[side].at(starts[block][side]), ..lists[side] });
-        // SAFETY: the caller's, and each task has its own places.
+        // SAFETY: each list starts at the first row that this block takes from it, and each task has its own places.
         dispatch!(machine.isa, V => unsafe {
             match (subtract, n) {
                 (false, 1) => elements(flags, lists, out.at(first), T::plus),
@@ -42,11 +42,15 @@ pub(super) unsafe fn merge<T: Number>(
 
 /// Each list is first spread over the places, with its next element standing in where it has none. That takes no
 /// branch, and the stand-ins are then masked a register at a time.
+///
+/// # Safety
+/// Each list must be contiguous, with an element for each flag that has its bit. `out` must have room for one for each
+/// flag.
 #[inline(always)]
 unsafe fn elements<T: Number>(flags: &[u8], lists: [Rows<T>; 2], out: *mut T, combine: impl Fn(T, T) -> T) {
     let scratch = Scratch::<T>::new(flags.len());
     let spread = [out, scratch.ptr()];
-    // SAFETY: the caller's. Up to a list's last place, it has a next element.
+    // SAFETY: `out` and the scratch have an element for each flag. Up to a list's last place, it has a next element.
     unsafe {
         for (side, (list, to)) in lists.into_iter().zip(spread).enumerate() {
             let (end, mut next) = (flags.iter().rposition(|flag| flag >> side & 1 == 1).map_or(0, |last| last + 1), 0);
@@ -75,13 +79,16 @@ unsafe fn elements<T: Number>(flags: &[u8], lists: [Rows<T>; 2], out: *mut T, co
 }
 
 /// A missing row is read from one of zeros.
+///
+/// # Safety
+/// Each list must have a row of `n` for each flag that has its bit, and `out` room for one for each flag.
 #[inline(always)]
 unsafe fn rows<T: Number>(flags: &[u8], [a, b]: [Rows<T>; 2], n: usize, out: *mut T, combine: impl Fn(T, T) -> T) {
     let (zeros, mut left, mut right) = (Scratch::filled(n, T::default()), 0, 0);
     for (place, &flag) in flags.iter().enumerate() {
         let x = if flag & 1 != 0 { a.at(left) } else { zeros.ptr() };
         let y = if flag & 2 != 0 { b.at(right) } else { zeros.ptr() };
-        // SAFETY: the caller's.
+        // SAFETY: `x` and `y` are each a list's next row or the zeros, and `at` is below `n`.
         (0..n).for_each(|at| unsafe { out.add(place * n + at).write(combine(*x.add(at), *y.add(at))) });
         left += usize::from(flag & 1);
         right += usize::from(flag >> 1 & 1);

@@ -42,9 +42,12 @@ pub(crate) unsafe fn apply(machine: &Machine, op: &SparseOp, a: &Tensor, b: &Ten
     }
 }
 
+/// # Safety
+/// The views must be valid, of `T`, and fit `op`. `out` must be row-major, and the last axis of `b` contiguous, or all
+/// of it if it is one column. So must that of `a`, except for SpMM.
 unsafe fn run<T: Number>(machine: &Machine, op: &SparseOp, a: View, b: View, out: View) -> Result<()> {
     let (a, b, n, out) = (Rows::<T>::of(a), Rows::of(b), b.shape[b.rank() - 1], Rows::of(out));
-    // SAFETY: the caller's.
+    // SAFETY: core's rule for each op gives its operands the rows that its kernel needs, and those are contiguous.
     unsafe {
         match op {
             SparseOp::SpMM(csr) => spmm::multiply(machine, csr, a, b, n, out)?,

@@ -14,7 +14,8 @@ use crate::simd::dispatch;
 const PREFETCHED: usize = 128;
 
 /// # Safety
-/// `a` has a row of `n` for each row of the matrix, `b` one for each column, and `out` an element for each entry.
+/// `a` must have a row of `n` for each row of the matrix, and `b` one for each column. `out` must be contiguous, with
+/// an element for each entry.
 pub(super) unsafe fn sample<T: Number>(
     machine: &Machine,
     csr: &Csr,
@@ -27,7 +28,7 @@ pub(super) unsafe fn sample<T: Number>(
     machine.parallel_for(spans.all.len(), csr.len().saturating_mul(6 + n / 8), &|task| {
         let span = &spans.all[task];
         let part = Part { span, offsets, columns, values: a, x: b, out };
-        // SAFETY: the caller's, and each task has its own entries.
+        // SAFETY: the span is one of this matrix's, each arm passes `n` itself, and each task has its own entries.
         dispatch!(machine.isa, V => unsafe {
             // A row of whole registers, as most are, needs neither a loop nor a mask.
             let lanes = <T::Lanes<V> as Lanes<T>>::COUNT;
@@ -41,6 +42,8 @@ pub(super) unsafe fn sample<T: Number>(
     Ok(())
 }
 
+/// # Safety
+/// The span, offsets and columns must be of one matrix, and the operands as [`sample`] needs them for it.
 #[inline(always)]
 unsafe fn sample_span<T: Number, L: Lanes<T>>(
     Part { span, offsets, columns, values: a, x: b, out }: Part<T>,
@@ -49,7 +52,8 @@ unsafe fn sample_span<T: Number, L: Lanes<T>>(
     let mut start = span.entries.start;
     for (row, end) in span.rows.clone().zip(span.ends(offsets)) {
         for entry in start..end {
-            // SAFETY: the caller's.
+            // SAFETY: both indices are below the number of entries. `a` has the span's rows, and `b` a row for any
+            // column.
             unsafe {
                 let [own, later] = [entry, (entry + AHEAD).min(columns.len() - 1)].map(|at| *columns.get_unchecked(at));
                 prefetch_row(b.at(later as usize), n.min(PREFETCHED));
@@ -60,10 +64,12 @@ unsafe fn sample_span<T: Number, L: Lanes<T>>(
     }
 }
 
+/// # Safety
+/// Both rows must have `n` elements.
 #[inline(always)]
 pub(super) unsafe fn dot<T: Number, L: Lanes<T>>(a: *const T, b: *const T, n: usize) -> T {
     let (mut sums, mut done) = ([L::fill(T::default()); 2], 0);
-    // SAFETY: both rows have `n` elements.
+    // SAFETY: every read stops at `n`.
     unsafe {
         if n <= L::COUNT {
             return sums[0].add_product(L::read(a, n), L::read(b, n)).total();

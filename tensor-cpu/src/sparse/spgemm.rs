@@ -24,7 +24,8 @@ const RUN: usize = 8;
 struct IsAscending(bool);
 
 /// # Safety
-/// `a`, `b` and `out` are contiguous, with an element for each entry of their matrices, whose shapes fit.
+/// The three matrices must have the shapes of a product. `a`, `b` and `out` must be contiguous, with an element for
+/// each entry of their matrices.
 pub(super) unsafe fn multiply<T: Number>(
     machine: &Machine,
     [left, right, result]: &[Csr; 3],
@@ -51,7 +52,8 @@ pub(super) unsafe fn multiply<T: Number>(
         let sums = scratch.ptr().cast::<T>();
         let picks = &inner[starts[span.rows.start] as usize..starts[span.rows.end] as usize];
         let is_scattered = picks.first().zip(picks.last()).is_some_and(|(first, &last)| first.abs_diff(last) > NEAR);
-        // SAFETY: the caller's. `sums` has an element for each column, and each task writes its own rows.
+        // SAFETY: a column of the left matrix is a row of the right, whose offsets lie within its entries. `sums` has
+        // an element for each column, and each task writes its own rows.
         dispatch!(machine.isa, V => unsafe {
             let (a, b, out, sums, inner, offsets, columns, wanted) = (a, b, out, sums, inner, offsets, columns, wanted);
             let (is_scattered, is_ascending) = (is_scattered, is_ascending);
@@ -86,6 +88,10 @@ pub(super) unsafe fn multiply<T: Number>(
 }
 
 /// Adds `factor` times a row of the right matrix to `sums`.
+///
+/// # Safety
+/// `values` must have an element for each of `columns`, and `sums` one at each. If `is_ascending`, they must strictly
+/// rise.
 #[inline(always)]
 unsafe fn add_row<T: Number, L: Lanes<T>>(
     sums: *mut T,
@@ -95,7 +101,7 @@ unsafe fn add_row<T: Number, L: Lanes<T>>(
     is_ascending: bool,
 ) {
     let len = columns.len();
-    // SAFETY: `values` has an element for each of the columns, and `sums` has those columns.
+    // SAFETY: columns that strictly rise and span `len` are neighbours, so the registers touch only their sums.
     unsafe {
         if let [first, .., last] = *columns
             && (last.wrapping_sub(first) as usize == len - 1) & (len >= RUN) & is_ascending

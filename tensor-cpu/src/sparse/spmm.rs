@@ -16,8 +16,8 @@ const BAND: usize = if cfg!(test) { 96 } else { 512 };
 pub(super) const AHEAD: usize = 24;
 
 /// # Safety
-/// `values` has the matrix's entries, `x` a row of `n` for each of its columns, and `out` one for each of its rows.
-/// If `n` is 1, `x` is contiguous.
+/// `values` must have the matrix's entries, `x` a row of `n` for each of its columns, and `out` one for each of its
+/// rows. If `n` is 1, `x` must be contiguous.
 pub(super) unsafe fn multiply<T: Number>(
     machine: &Machine,
     csr: &Csr,
@@ -39,7 +39,8 @@ pub(super) unsafe fn multiply<T: Number>(
             None => Rows { first: out.at(span.rows.start), stride: out.stride },
         };
         let part = Part { span, offsets, columns, values, x, out };
-        // SAFETY: the caller's, and each task has its own part of the output.
+        // SAFETY: the span is one of this matrix's and the band ends within `n`. Each task has its own part of the
+        // output or the pieces, and there are runs only if `n` is 1.
         unsafe {
             match &runs {
                 Some(runs) => dispatch!(narrow(machine.isa), V => part.vector::<T::Lanes<V>>(runs.starts(task))),
@@ -60,6 +61,10 @@ pub(super) unsafe fn multiply<T: Number>(
 }
 
 /// One span's share of a product, with its two operands. For SpMM, `out` starts at the span's first row.
+///
+/// It is *valid* for SpMM at some columns if the span, `offsets` and `columns` are of one matrix, `values` has its
+/// entries, and those columns are in a row of `x` for each of its columns and in a row of `out` for each of the span's
+/// rows.
 pub(super) struct Part<'a, T> {
     pub span: &'a Span,
     pub offsets: &'a [u32],
@@ -70,11 +75,13 @@ pub(super) struct Part<'a, T> {
 }
 
 impl<T: Number> Part<'_, T> {
+    /// # Safety
+    /// The part must be valid at columns `start..end`.
     #[inline(always)]
     unsafe fn matrix<L: Lanes<T>>(&self, mut start: usize, end: usize) {
         while start < end {
             let left = end - start;
-            // SAFETY: the caller's.
+            // SAFETY: each arm takes no more than the `left` columns.
             start += unsafe {
                 match left / L::COUNT {
                     8.. => self.strip::<L, 8>(start, L::COUNT),
@@ -88,13 +95,17 @@ impl<T: Number> Part<'_, T> {
     }
 
     /// Sums `N` registers of `lanes` columns each, from column `start`. Gives how many columns that is.
+    ///
+    /// # Safety
+    /// `lanes` must be `L::COUNT`, or less if `N` is 1, and the part valid at those columns.
     #[inline(always)]
     unsafe fn strip<L: Lanes<T>, const N: usize>(&self, start: usize, lanes: usize) -> usize {
         let Self { span, columns, values, .. } = *self;
         let (x, out, mut entry) = (self.x.skip(start), self.out.skip(start), span.entries.start);
         for (row, end) in span.ends(self.offsets).enumerate() {
             let mut sums = [L::fill(T::default()); N];
-            // SAFETY: the caller's.
+            // SAFETY: both indices are below the number of entries, `x` has a row for any column, and accesses stop
+            // after `lanes`.
             unsafe {
                 while entry < end {
                     let later = *columns.get_unchecked((entry + AHEAD).min(columns.len() - 1));

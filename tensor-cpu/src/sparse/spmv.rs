@@ -50,7 +50,7 @@ impl Runs {
 
 impl<T: Number> Part<'_, T> {
     /// # Safety
-    /// As for [`multiply`](super::spmm::multiply), and `runs` are this span's.
+    /// The [`Part`] must be valid at one column, with `x` contiguous, and `runs` must be this span's.
     #[inline(always)]
     pub unsafe fn vector<L: Lanes<T>>(&self, runs: Option<&[u32]>) {
         let Self { span, columns, values, out, .. } = *self;
@@ -59,7 +59,8 @@ impl<T: Number> Part<'_, T> {
             prefetch(values.skip(entry + AHEAD).first);
             values.skip(entry).first
         };
-        // SAFETY: the caller's. A span has at most `SPAN` entries, and only what was gathered for them is read.
+        // SAFETY: `x` has an element for any column, and so for each run. A span has at most `SPAN` entries, and only
+        // what was gathered for them is read.
         unsafe {
             if let Some(runs) = runs.filter(|_| values.stride == 1) {
                 for ((row, end), &column) in ends.zip(runs) {
@@ -97,9 +98,12 @@ fn is_short(span: &Span) -> bool {
 }
 
 /// As [`dot`], with no branch on a length of up to two registers.
+///
+/// # Safety
+/// Both rows must have `n` elements.
 #[inline(always)]
 unsafe fn row_dot<T: Number, L: Lanes<T>>(a: *const T, b: *const T, n: usize) -> T {
-    // SAFETY: both rows have `n` elements.
+    // SAFETY: `low` and `n - low` are each at most a register, and together make `n`.
     unsafe {
         if n > 2 * L::COUNT {
             return dot::<T, L>(a, b, n);

@@ -29,6 +29,8 @@ impl Points {
 }
 
 /// One call's geometry. Tiles are counted in row-major order over images, `counts[0]` and `counts[1]`.
+///
+/// It is *valid* if its windows and its sink are as [`Winograd::convolve`] needs them.
 pub(super) struct Layer<'a> {
     filters: &'a Winograd,
     isa: Isa,
@@ -85,7 +87,8 @@ impl<'a> Layer<'a> {
     /// Fills in the points of some `tiles`, and whether each has an outlier.
     ///
     /// # Safety
-    /// The layer's images must be valid, and the tiles among those of `to`, which has the input channels.
+    /// The layer must be valid, and `to` made for its method's points and its input channels. The tiles must be among
+    /// those of `to`, and no other call may be given any of them.
     pub unsafe fn transform(&self, to: &Points, tiles: Range<usize>) {
         // SAFETY: the image and the padding have the input channels, and `to` has a flag for each tile of the run.
         self.runs(to, tiles, to.channels, |run, image, first| unsafe {
@@ -124,7 +127,8 @@ impl<'a> Layer<'a> {
     /// Computes the outputs of a block of tiles, for some blocks of output channels.
     ///
     /// # Safety
-    /// All the tiles of `from` must have been transformed, and the layer's images and sink must be valid.
+    /// The layer must be valid. All the tiles of `from` must have been transformed, and span whole dilations. The
+    /// blocks must exist, and no other call may be given one of them with the same tiles.
     pub unsafe fn multiply(&self, from: &Points, col_blocks: Range<usize>) {
         let (Winograd { method, inputs, outputs, lanes, .. }, count) = (self.filters, from.tiles.len());
         let [height, width] = self.axes.map(|axis| axis.output);

@@ -48,11 +48,11 @@ pub(crate) struct Winograd {
 
 impl Winograd {
     /// # Safety
-    /// The weights must be valid, and `method` one that [`choose`] gave for them.
+    /// The weights must be [valid](RawFilter), and `method` one that [`choose`] gave for them.
     pub unsafe fn new(machine: &Machine, weights: &RawFilter, method: &'static Method, keep: bool) -> Result<Self> {
         let (&RawFilter { inputs, outputs, .. }, isa) = (weights, machine.isa);
         let (lanes, panel) = (isa.lanes(), isa.panel());
-        // SAFETY: the source is the weights.
+        // SAFETY: the source describes just the weights, which are valid.
         let originals = weights.as_matrices(|source| unsafe { Packed::new(machine, source, keep) })?;
         let count = (method.point_count() * inputs).saturating_mul(outputs.next_multiple_of(lanes));
         let this =
@@ -85,7 +85,7 @@ impl Winograd {
     /// In one dimension, a `slope` between 0 and 1 has a leaky ReLU applied to the input first.
     ///
     /// # Safety
-    /// See [`Filter::convolve`](super::Filter::convolve).
+    /// As for [`Filter::convolve`](super::Filter::convolve).
     pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, slope: Option<f32>, sink: &Sink) {
         let layer = Layer::new(self, machine.isa, windows, slope, sink);
         let (tiles, point_count) = (layer.tile_count(), self.method.point_count());

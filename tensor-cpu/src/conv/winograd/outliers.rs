@@ -42,7 +42,7 @@ fn probes(axis: &Axis, first: usize, outputs: usize) -> SmallVec<[Option<isize>;
 /// Adds the squares of `len` values to the lanes of `sums`.
 ///
 /// # Safety
-/// There must be that many.
+/// `values` must have `len` elements.
 #[inline(always)]
 unsafe fn add_squares<V: Vector>(values: *const f32, len: usize, mut sums: V) -> V {
     for at in (0..len).step_by(V::LANES) {
@@ -56,7 +56,8 @@ unsafe fn add_squares<V: Vector>(values: *const f32, len: usize, mut sums: V) ->
 /// Writes, for each tile of a run, whether it has to be computed directly.
 ///
 /// # Safety
-/// The run must have been transformed `from` these inputs by `method`, and `flags` must have room for its tiles.
+/// The run and its inputs must be valid, the run transformed from them by `method`, and `flags` have room for its
+/// tiles.
 pub(super) unsafe fn find(isa: Isa, method: &Method, run: &Run, from: &Inputs, flags: *mut bool) {
     let [height, width] = method.points;
     let corners = [0, width - 1, (height - 1) * width, height * width - 1];
@@ -87,7 +88,8 @@ pub(super) unsafe fn find(isa: Isa, method: &Method, run: &Run, from: &Inputs, f
 /// Computes the output channels `cols` of one tile of a run by the definition, over what was stored there.
 ///
 /// # Safety
-/// `from` must be the run's image, and `to` its outputs from channel 0. `cols` must be a block of the filters' outputs.
+/// The run must have this tile. `from` must be valid for the run with the filters' input channels, and `to` with their
+/// output channels. `cols` must be a block of the filters' outputs.
 #[cold]
 pub(super) unsafe fn recompute(
     isa: Isa,

@@ -13,6 +13,8 @@ use crate::simd::{Isa, Vector, dispatch};
 struct Tiling<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW: usize, const MW: usize>;
 
 /// One tiling's sizes, each as height and width, and its transforms. A transformed tile has its points `plane` apart.
+///
+/// Each transform needs what its function in `Tiling` does: `inputs`, `filter` and `outputs`.
 pub(crate) struct Method {
     pub(super) points: [usize; 2],
     pub(super) taps: [usize; 2],
@@ -30,6 +32,8 @@ impl Method {
 }
 
 /// Tiles side by side in one image, and where their points are held.
+///
+/// A run is *valid* for a method if each point of each tile has room for `channels`, which nothing else uses meanwhile.
 pub(super) struct Run<'a> {
     pub axes: &'a [Axis; 2],
     /// The first output line.
@@ -71,6 +75,8 @@ pub(super) fn tile_count(size: usize, outputs: usize, dilation: usize) -> usize 
 }
 
 /// The image that a run lies in.
+///
+/// It is *valid* for a run if the padding, and each input pixel on the run's axes, has the run's channels side by side.
 pub(super) struct Inputs {
     pub image: *const f32,
     /// A pixel of padding.
@@ -80,6 +86,9 @@ pub(super) struct Inputs {
 }
 
 /// The output of a run.
+///
+/// It is *valid* for a run if the target is, for the run's channels at each output of its tiles that is inside the
+/// image.
 pub(super) struct Outputs {
     /// The start of its first line.
     pub target: Target,
@@ -105,15 +114,17 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
             points: [H, W],
             taps: [KH, KW],
             outputs: [MH, MW],
-            // SAFETY: the callers of the pointer take on the function's contract.
+            // SAFETY: `Method::input` is called only with what `inputs` needs.
             input: |isa, run, from| dispatch!(isa, V => unsafe { Self::inputs::<V>(run, from) }),
-            // SAFETY: as above.
+            // SAFETY: `Method::filter` is called only with what `filter` needs.
             filter: |isa, from, len, to, plane| dispatch!(isa, V => unsafe { Self::filter::<V>(from, len, to, plane) }),
-            // SAFETY: as above.
+            // SAFETY: `Method::output` is called only with what `outputs` needs.
             output: |isa, run, to| dispatch!(isa, V => unsafe { Self::outputs::<V>(run, to) }),
         }
     };
 
+    /// # Safety
+    /// The [`Run`] and its [`Inputs`] must be valid, with at least a vector of channels.
     #[inline(always)]
     unsafe fn inputs<V: Vector>(run: &Run, from: &Inputs) {
         let [rows, cols] = *run.axes;
@@ -141,12 +152,15 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
                     }
                 }
             }
-            // SAFETY: every pixel has the run's channels.
+            // SAFETY: every pixel is one of the image or the padding, and `to` is one of the run's tiles.
             unsafe { Self::input::<V>(&pixels, from.slope, run.channels, to, run.plane) }
         }
     }
 
-    /// Needs at least a vector of channels.
+    /// Transforms one tile.
+    ///
+    /// # Safety
+    /// `channels` must be at least a vector. Each pixel must have that many, and `to` room for as many at each point.
     #[inline(always)]
     unsafe fn input<V: Vector>(
         pixels: &[[*const f32; W]; H],
@@ -159,7 +173,7 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
             // The last vector may overlap the one before it.
             let channel = channel.min(channels - V::LANES);
             let mut columns = [[V::zero(); H]; W];
-            // SAFETY: the caller vouches for the channels of each pixel and point.
+            // SAFETY: the vector ends within `channels`, and `to` steps through the `H * W` points.
             unsafe {
                 for x in 0..W {
                     let mut column = [V::zero(); H];
@@ -186,12 +200,15 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
         }
     }
 
+    /// # Safety
+    /// `count` must be whole vectors. `from` must have that many weights for each tap, and `to` room for as many at
+    /// each point.
     #[inline(always)]
     unsafe fn filter<V: Vector>(from: *const f32, count: usize, to: *mut f32, plane: usize) {
         // A line of points at a time, so that few streams of stores are open at once.
         for y in 0..H {
             for at in (0..count).step_by(V::LANES) {
-                // SAFETY: the caller vouches for `count` weights of each tap and point.
+                // SAFETY: the vector ends within `count`, and the indices are those of a tap and of a point.
                 unsafe {
                     let mut line = [V::zero(); KW];
                     for x in 0..KW {
@@ -209,6 +226,8 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
         }
     }
 
+    /// # Safety
+    /// The [`Run`] and its [`Outputs`] must be valid, and each point must hold its channels padded to whole vectors.
     #[inline(always)]
     unsafe fn outputs<V: Vector>(run: &Run, to: &Outputs) {
         let (width, [line_step, step]) = (run.axes[1].output, run.axes.map(|axis| axis.dilation as usize));
@@ -223,7 +242,11 @@ impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW:
         }
     }
 
-    /// Reads whole vectors, so the points must be padded to them.
+    /// Transforms one tile back, and stores the first `size` of its lines and of the pixels in each.
+    ///
+    /// # Safety
+    /// Each point must hold `channels` padded to whole vectors, and each of those lines be valid for those pixels and
+    /// channels.
     #[inline(always)]
     unsafe fn output<V: Vector>(
         from: *const f32,

@@ -21,7 +21,8 @@ pub(super) fn handles(format: &BlockFormat) -> bool {
 }
 
 /// # Safety
-/// `a` must be a checked `f32` operand for the weights, and the output must have a row of `cols` for each of its rows.
+/// `a` must be valid, of `f32`, and fit the weights, which must have been packed for `format` with `cols` columns. The
+/// output must be valid, with a row of `cols` for each row of `a`.
 pub(super) unsafe fn multiply(
     machine: &Machine,
     unit: Unit,
@@ -107,6 +108,8 @@ impl MicroKernel for Multiplication<'_> {
     }
 }
 
+/// # Safety
+/// `values` must have `len` elements.
 #[inline(always)]
 unsafe fn sum<V: Vector>(values: *const f32, len: usize) -> f32 {
     let mut total = V::zero();
@@ -118,11 +121,14 @@ unsafe fn sum<V: Vector>(values: *const f32, len: usize) -> f32 {
 }
 
 /// Rounds a block to integers from -127 to 127, in place and as the bytes of [`Rows`], and gives their scale.
+///
+/// # Safety
+/// `len` must be a multiple of 8. `values` must have that many elements, and `bytes` room for as many, elsewhere.
 #[inline(always)]
 unsafe fn quantise(values: *mut f32, len: usize, bytes: *mut u8) -> f32 {
     /// Adding this rounds a small float to an integer, which is then in its low bits.
     const ROUNDER: f32 = 12_582_912.0;
-    // SAFETY: the block has `len` values, a multiple of 8, and room for as many bytes.
+    // SAFETY: there are `len` values, which `bytes` does not overlap.
     let (values, bytes) = unsafe { (std::slice::from_raw_parts_mut(values, len), bytes.cast::<[u8; 8]>()) };
     // Magnitudes order as their bits do, with NaN on top, and a NaN scale spoils the result as it should.
     let peak = f32::from_bits(values.iter().fold(0, |peak, value| peak.max(value.to_bits() & 0x7fff_ffff)));
@@ -130,7 +136,7 @@ unsafe fn quantise(values: *mut f32, len: usize, bytes: *mut u8) -> f32 {
     for (index, run) in values.as_chunks_mut::<8>().0.iter_mut().enumerate() {
         let shifted = run.map(|value| value * inverse + ROUNDER);
         *run = shifted.map(|value| value - ROUNDER);
-        // SAFETY: as above.
+        // SAFETY: `index` is below `len / 8`, so these eight bytes are within the room.
         unsafe { bytes.add(index).write([0, 2, 4, 6, 1, 3, 5, 7].map(|at| shifted[at].to_bits() as u8)) };
     }
     peak / 127.0

@@ -28,7 +28,8 @@ pub(crate) struct Packed {
 
 impl Packed {
     /// # Safety
-    /// The views must be checked operands for `format`, whose block is a multiple of 8, with `f32` scales and zeros.
+    /// The views must be valid and fit `format`, whose block is a multiple of 8. The `tables`, scales and perhaps
+    /// zeros, must be of `f32`.
     pub(in crate::quant) unsafe fn new(
         machine: &Machine,
         format: &BlockFormat,
@@ -39,7 +40,7 @@ impl Packed {
         let (width, cols, blocks) = (machine.isa.panel(), codes.shape[0], codes.shape[1]);
         let (bits, zero) = (format.bits.max(4), (tables.len() == 1).then_some((1 << (format.bits - 1)) as f32));
         let (panels, words) = (cols.div_ceil(width), format.block * bits / 32);
-        // SAFETY: the caller's contract.
+        // SAFETY: the scales are a valid matrix of `f32`.
         let scales = unsafe { narrowest(&tables[0]) };
         let scale_words = width * scales.size() / 4;
         let head = scale_words + (tables.len() - 1) * width;
@@ -106,9 +107,13 @@ impl Packed {
     }
 
     /// A vector of the scales of the block at `block`, from column `col` of its panel.
+    ///
+    /// # Safety
+    /// `block` must be the start of a block of these weights, and its panel must have a vector of columns from `col`
+    /// on.
     #[inline(always)]
     pub(super) unsafe fn scales<V: Vector>(&self, block: *const i32, col: usize) -> V {
-        // SAFETY: the caller vouches for the block and the columns.
+        // SAFETY: a block starts with a scale for each column of its panel, of the type that each arm reads.
         unsafe {
             match self.scales {
                 DType::BF16 => V::load_bf16(block.cast::<bf16>().add(col)),
@@ -133,10 +138,13 @@ impl Packed {
 
 /// The smallest type that holds each `f32` of a matrix exactly. Scales that come from 16-bit weights fit in 16 bits,
 /// which takes a tenth off what a decoding step reads.
+///
+/// # Safety
+/// The view must be a valid matrix of `f32`.
 unsafe fn narrowest(table: &View) -> DType {
     let all = |fits: fn(f32) -> bool| {
         (0..table.shape[0] as isize).all(|row| {
-            // SAFETY: the caller vouches for the view.
+            // SAFETY: the row and the column are within the view's shape.
             let at = |col| unsafe { *table.at(row * table.strides[0] + col * table.strides[1]).cast::<f32>() };
             (0..table.shape[1] as isize).map(at).all(fits)
         })
@@ -151,10 +159,13 @@ unsafe fn narrowest(table: &View) -> DType {
 }
 
 /// Writes values that `dtype` holds exactly.
+///
+/// # Safety
+/// `to` must have room for as many elements of `dtype`, which is `f32` or a 16-bit float.
 #[inline(always)]
 unsafe fn store(values: &[f32], dtype: DType, to: *mut u32) {
     let halves = values.iter().enumerate().map(|(at, &value)| (to.cast::<u16>().wrapping_add(at), value));
-    // SAFETY: the caller has room for them.
+    // SAFETY: each arm writes one element of `dtype` for each value.
     unsafe {
         match dtype {
             DType::BF16 => halves.for_each(|(to, value)| to.write((value.to_bits() >> 16) as u16)),

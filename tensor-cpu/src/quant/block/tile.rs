@@ -16,6 +16,9 @@ pub(super) const TILE_ROWS: usize = 4;
 const PREFETCH: usize = 2048;
 
 /// Rows of activations, padded with zeros to whole blocks.
+///
+/// They are *valid* for some weights if each of the `count` rows has values and a summary for each of the weights'
+/// blocks.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
     /// Either `f32`s, or signed bytes with each run of eight reordered as evens, then odds.
@@ -27,10 +30,11 @@ pub(super) struct Rows {
 }
 
 /// # Safety
-/// The rows must be valid for the weights' blocks, and the target and its operands must hold them by `cols`.
+/// The rows must be valid for the weights, which must be packed for `L` and have `cols`, starting at a panel. The
+/// target must be valid for the rows by `cols.len()`, and its results have room for whole panels.
 #[inline(always)]
 pub(super) unsafe fn multiply<L: Lanes>(rows: &Rows, packed: &Packed, cols: Range<usize>, target: &Target) {
-    // SAFETY: the caller's contract.
+    // SAFETY: `N` is the number of vectors in a panel of `L`.
     unsafe {
         if const { L::Float::PANEL_VECTORS == 2 } {
             panels::<L, 2>(rows, packed, cols, target)
@@ -40,12 +44,14 @@ pub(super) unsafe fn multiply<L: Lanes>(rows: &Rows, packed: &Packed, cols: Rang
     }
 }
 
+/// # Safety
+/// As for [`multiply`], and `N` vectors must be a panel.
 #[inline(always)]
 unsafe fn panels<L: Lanes, const N: usize>(rows: &Rows, packed: &Packed, cols: Range<usize>, target: &Target) {
     let whole = rows.count - rows.count % TILE_ROWS;
     for col in cols.clone().step_by(L::Float::PANEL) {
         let (panel, target) = (packed.panel(col), target.at(0, col - cols.start));
-        // SAFETY: the tiles cover the caller's rows.
+        // SAFETY: each tile ends within `rows.count`, and `col` starts a panel of the weights and of the target.
         unsafe {
             for row in (0..whole).step_by(TILE_ROWS) {
                 store_floats(&target, row, cols.end - col, tile::<L, TILE_ROWS, N>(rows, row, packed, panel));
@@ -57,6 +63,8 @@ unsafe fn panels<L: Lanes, const N: usize>(rows: &Rows, packed: &Packed, cols: R
     }
 }
 
+/// # Safety
+/// The rows must be valid for the weights, and have `M` from `row` on. `panel` must be one of theirs, `N` vectors wide.
 #[inline(always)]
 unsafe fn tile<L: Lanes, const M: usize, const N: usize>(
     rows: &Rows,
@@ -101,6 +109,9 @@ unsafe fn tile<L: Lanes, const M: usize, const N: usize>(
 }
 
 /// The products of one block of 4-bit codes with quantised rows.
+///
+/// # Safety
+/// `codes` must have `words` rows of a panel of `N` vectors, and `values` `M` rows of `2 * words`, `stride` apart.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
 unsafe fn integer_sums<L: Lanes, const M: usize, const N: usize>(
@@ -143,6 +154,10 @@ unsafe fn integer_sums<L: Lanes, const M: usize, const N: usize>(
 }
 
 /// The products of one block of codes with `f32` rows.
+///
+/// # Safety
+/// `codes` must have `words` rows of a panel of `N` vectors, and `values` `M` rows, `stride` apart, with a value for
+/// each code of a column.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
 unsafe fn float_sums<L: Lanes, const M: usize, const N: usize, const BITS: usize>(

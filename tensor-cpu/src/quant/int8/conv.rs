@@ -27,7 +27,7 @@ pub(crate) enum Filter {
 
 impl Filter {
     /// # Safety
-    /// `w` must be valid weights for `conv`.
+    /// `w` must be valid, and fit `conv` as its 8-bit weights.
     pub(in crate::quant) unsafe fn new(
         machine: &Machine,
         unit: Unit,
@@ -55,12 +55,13 @@ impl Filter {
             col_stride: w.strides[0],
             offset: &|group, tap| (group * cols) as isize * w.strides[0] + taps.offset(tap, 0),
         };
-        // SAFETY: the source is the view.
+        // SAFETY: the source's sizes, strides and offsets are those of the view.
         unsafe { Packed::new(machine, unit, &source, keep) }.map(Self::Dense)
     }
 
     /// # Safety
-    /// The views must be the checked operands of `conv` with an output of `shape`; of `w` only the shape is used.
+    /// The views and `shape` must fit `conv`, and the filter have been made from `w` for `unit`. The views must be
+    /// valid but for `w`, and the output valid and of that shape.
     pub(in crate::quant) unsafe fn convolve(
         &self,
         (machine, unit): (&Machine, Unit),
@@ -143,6 +144,9 @@ impl Unsigned {
 }
 
 /// Windows over channels-last unsigned bytes.
+///
+/// An image is *valid* for some channels if its [`Windows`] are, taken as bytes. If it may overrun, [`OVERRUN`] more
+/// bytes follow the last pixel.
 pub(super) struct Image<'a> {
     pub windows: &'a Windows,
     /// The value of padding.
@@ -166,7 +170,8 @@ impl Image<'_> {
     /// Writes a row for each pixel: `channels` of the input under each tap in turn, then zeros.
     ///
     /// # Safety
-    /// The pixels and channels must exist, and `to` must hold the rows and [`OVERRUN`] more.
+    /// The image must be valid for the channels, and have the pixels. `stride` must be at least a row, and `to` have
+    /// room for the rows and [`OVERRUN`] more bytes.
     pub unsafe fn gather(&self, pixels: Range<usize>, channels: Range<usize>, to: *mut u8, stride: usize) {
         let (last, outer) = (self.windows.last(), &self.windows.axes[..self.windows.axes.len() - 1]);
         let (len, outer_taps) = (channels.len(), outer.iter().map(|axis| axis.taps).product::<usize>());

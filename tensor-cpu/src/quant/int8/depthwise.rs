@@ -18,7 +18,8 @@ impl Depthwise {
     }
 
     /// # Safety
-    /// The image must be valid, with this filter's channels and taps, and the output must have a row for each pixel.
+    /// The image must be valid for this filter's channels, and have its taps. The output must be valid, with a row of
+    /// those channels for each pixel.
     pub(super) unsafe fn convolve(
         &self,
         machine: &Machine,

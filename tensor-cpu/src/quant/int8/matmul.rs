@@ -10,7 +10,7 @@ use crate::layout::{Space, View};
 use crate::runtime::Machine;
 
 /// # Safety
-/// `b` must be a valid right operand.
+/// `b` must be valid, of bytes, and have at least two axes.
 pub(in crate::quant) unsafe fn pack(machine: &Machine, unit: Unit, b: View, keep: bool) -> Result<Packed> {
     let rank = b.rank();
     let mut batch = Space::new(1);
@@ -26,12 +26,13 @@ pub(in crate::quant) unsafe fn pack(machine: &Machine, unit: Unit, b: View, keep
         col_stride: b.strides[rank - 1],
         offset: &|matrix, _| batch.offset(matrix, 0),
     };
-    // SAFETY: the source is the view.
+    // SAFETY: the source's sizes, strides and offsets are those of the view.
     unsafe { Packed::new(machine, unit, &source, keep) }
 }
 
 /// # Safety
-/// The views must be the checked operands of a product of `shape`; of `b`, which is `packed`, only the shape is used.
+/// The views and `shape` must fit an 8-bit matrix product, and `packed` have been made from `b` for `unit`. The views
+/// must be valid but for `b`, and the output valid and of that shape.
 pub(in crate::quant) unsafe fn multiply(
     machine: &Machine,
     unit: Unit,

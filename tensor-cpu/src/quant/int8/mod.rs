@@ -30,14 +30,20 @@ fn activation_flip(view: &View) -> u8 {
 }
 
 /// The zero point at `offset`, as it applies to unsigned activations.
+///
+/// # Safety
+/// The view must be valid, of bytes, and have an element at `offset`.
 unsafe fn activation_zero(zeros: &View, offset: isize) -> u8 {
-    // SAFETY: the caller's offset is in range.
+    // SAFETY: `offset` is that of an element, which is one byte.
     unsafe { *zeros.at(offset) ^ activation_flip(zeros) }
 }
 
 /// The zero point at `offset`, as it applies to signed weights.
+///
+/// # Safety
+/// The view must be valid, of bytes, and have an element at `offset`.
 unsafe fn weight_zero(zeros: &View, offset: isize) -> i8 {
-    // SAFETY: the caller's offset is in range.
+    // SAFETY: `offset` is that of an element, which is one byte.
     (unsafe { *zeros.at(offset) } ^ activation_flip(zeros) ^ 0x80) as i8
 }
 
@@ -46,6 +52,9 @@ unsafe fn weight_zero(zeros: &View, offset: isize) -> i8 {
 type Left<'a> = dyn Fn(usize, Range<usize>, *mut u8, usize) -> (*const u8, isize) + Sync + 'a;
 
 /// Some matrix products with packed weights. Every function takes the number of the product first.
+///
+/// They are *valid* if `left` gives rows that are readable up to the padded depth of `packed`, `right` gives one of its
+/// matrices, which have `cols` columns, and `origin` gives each product results that no other has.
 struct Product<'a> {
     matrices: usize,
     rows: usize,
@@ -63,9 +72,10 @@ struct Product<'a> {
 
 impl Product<'_> {
     /// # Safety
-    /// The functions must give what they promise, and each product must lie in the output.
+    /// The products must be valid, and packed for `unit`. The output must be valid, and have `rows` x `cols` at each
+    /// origin.
     unsafe fn run(&self, machine: &Machine, unit: Unit, output: &Output) {
-        // SAFETY: the kernel's operands are this product's.
+        // SAFETY: valid products with a valid output are a valid kernel.
         unsafe { drive(machine, &Multiplication { product: self, isa: machine.isa, unit, output }) }
     }
 }
@@ -156,6 +166,9 @@ impl Multiplication<'_> {
 }
 
 /// Whether every zero point of some weights is 0 once they are signed.
+///
+/// # Safety
+/// The view must be valid, and of bytes.
 unsafe fn are_all_zero(zeros: &View) -> bool {
     let mut space = crate::layout::Space::new(1);
     zeros.shape.iter().zip(zeros.strides).for_each(|(&size, &stride)| space.push(size, |_| stride));

@@ -15,6 +15,8 @@ const MAX_SUM: i16 = 128;
 pub(super) const DEPTH_STEP: usize = 8;
 
 /// Weights as the caller holds them: `matrices` of `segments * len` rows by `cols`.
+///
+/// They are *valid* if each row and column of each segment leads through the strides to a byte of one buffer.
 pub(super) struct Source<'a> {
     pub ptr: *const u8,
     /// Whether they are `u8`, which are packed less 128.
@@ -54,7 +56,7 @@ pub(crate) struct Packed {
 
 impl Packed {
     /// # Safety
-    /// The source must be valid.
+    /// The source must be [valid](Source).
     pub(super) unsafe fn new(machine: &Machine, unit: Unit, source: &Source, keep: bool) -> tensor_core::Result<Self> {
         let (width, depth) = (unit.panel, source.segments * source.len);
         let (size, panels_per_matrix) = (depth.next_multiple_of(DEPTH_STEP) * width, source.cols.div_ceil(width));
@@ -87,6 +89,9 @@ impl Packed {
 }
 
 /// Fills a zeroed panel, as a little-endian word for each column of each quad, from the columns that start at `first`.
+///
+/// # Safety
+/// The source must be valid, and have this matrix and column `first`.
 #[inline(always)]
 unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize, panel: &mut [u32]) {
     let (flip, cols) = (if source.unsigned { 0x80 } else { 0 }, width.min(source.cols - first));
@@ -134,6 +139,9 @@ unsafe fn interleave(source: &Source, matrix: usize, first: usize, width: usize,
 }
 
 /// The first word of each of `cols` runs of `len` bytes, then the second of each, and so on.
+///
+/// # Safety
+/// There must be `cols` runs of `len` bytes, `stride` apart from `first`.
 #[inline(always)]
 unsafe fn transposed_words(first: *const u8, stride: isize, len: usize, cols: usize) -> Vec<u32> {
     /// A cache line of one run is read at a time, as the runs may all fall in one set of the cache.
@@ -141,7 +149,7 @@ unsafe fn transposed_words(first: *const u8, stride: isize, len: usize, cols: us
     let mut words = vec![0; len.div_ceil(4) * cols];
     for (index, block) in words.chunks_mut(BLOCK / 4 * cols).enumerate() {
         for col in 0..cols {
-            // SAFETY: the caller vouches for the runs.
+            // SAFETY: `col` is below `cols`, so this is one of the runs.
             let run = unsafe { std::slice::from_raw_parts(first.offset(col as isize * stride), len) };
             let (whole, rest) = run[index * BLOCK..len.min((index + 1) * BLOCK)].as_chunks();
             for (at, &bytes) in whole.iter().enumerate() {

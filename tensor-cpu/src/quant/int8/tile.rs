@@ -11,6 +11,8 @@ use crate::simd::{Vector, prefetch};
 ///
 /// With `a` for a row and `b` for a column, the sum of `(a - a_zero) * (b - b_zero)` is that of `a * b`, plus
 /// `-a_zero * sum(b)`, plus `b_zero * -sum(a - a_zero)`.
+///
+/// They are *valid* for some weights if there is such a row for each of `negated_zeros`, and `cross` is as described.
 pub(super) struct Rows<'a> {
     pub ptr: *const u8,
     pub stride: isize,
@@ -29,7 +31,8 @@ pub(super) const fn tile_rows(panel_vectors: usize, narrow: bool) -> usize {
 /// Stores the products of `rows` with `cols` of a matrix to the target, as `f32` if `floats` and else as `i32`.
 ///
 /// # Safety
-/// The rows must be valid, and the target and its operands must hold them by `cols`, up to whole panels for `i32`.
+/// The rows must be valid for the weights, which must be packed for `L` and have this matrix and `cols`, starting at a
+/// panel. The target must be valid for the rows by `cols.len()`, and its results have room for whole panels.
 #[inline(always)]
 pub(super) unsafe fn multiply<L: Lanes>(
     rows: &Rows,
@@ -39,7 +42,7 @@ pub(super) unsafe fn multiply<L: Lanes>(
     target: &Target,
     floats: bool,
 ) {
-    // SAFETY: the caller's contract.
+    // SAFETY: in each arm, `N` is the number of vectors in a panel of `L`.
     unsafe {
         match const { (L::Float::PANEL_VECTORS, tile_rows(L::Float::PANEL_VECTORS, L::NARROW)) } {
             (2, _) => panels::<L, 4, 2>(rows, packed, matrix, cols, target, floats),
@@ -49,6 +52,8 @@ pub(super) unsafe fn multiply<L: Lanes>(
     }
 }
 
+/// # Safety
+/// As for [`multiply`], and `N` vectors must be a panel.
 #[inline(always)]
 unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     rows: &Rows,
@@ -67,7 +72,7 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
         let (panel, quads) = packed.panel(matrix, col);
         let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats, is_uniform };
         let mut ahead = (quads.cast::<u8>().wrapping_add(depth * L::Float::PANEL), pace);
-        // SAFETY: the tiles cover the caller's rows.
+        // SAFETY: a panel has a sum for each of its `N` vectors of columns, and each tile ends within the `count` rows.
         unsafe {
             let mut start = [zero; N];
             for (j, start) in start.iter_mut().enumerate() {
@@ -83,6 +88,9 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     }
 }
 
+/// # Safety
+/// The rows must be valid, and have `M` from `row` on. `panel` and `quads` must be those of one panel of `N` vectors,
+/// and `depth` the weights' padded depth.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
 unsafe fn sums<L: Lanes, const M: usize, const N: usize>(
@@ -174,6 +182,9 @@ struct Place {
 }
 
 impl Place {
+    /// # Safety
+    /// The rows must be valid, and have `M` from `row` on. `panel` must be this place's, of `N` vectors. The target
+    /// must be valid for those rows by `cols`, and its results have room for the whole panel.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
     unsafe fn store<L: Lanes, const M: usize, const N: usize>(

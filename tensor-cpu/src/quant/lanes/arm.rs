@@ -45,19 +45,19 @@ impl<const DOT: bool> Lanes for Arm<DOT> {
 
     #[inline(always)]
     unsafe fn load(from: *const i32) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just an element for each lane, at any alignment.
         Self(unsafe { from.cast::<int32x4_t>().read_unaligned() })
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut i32) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this writes just an element for each lane.
         unsafe { to.cast::<int32x4_t>().write_unaligned(self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_bytes(from: *const u8) -> Self {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this reads just a byte for each lane.
         Self(unsafe {
             let bytes = vreinterpret_u8_u32(vdup_n_u32(from.cast::<u32>().read_unaligned()));
             vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes))))
@@ -66,7 +66,7 @@ impl<const DOT: bool> Lanes for Arm<DOT> {
 
     #[inline(always)]
     unsafe fn store_bytes(self, to: *mut u8) {
-        // SAFETY: see the type; the caller vouches for the memory.
+        // SAFETY: see the type; this writes just a byte for each lane.
         unsafe {
             let halves = vmovn_s32(self.0);
             let bytes = vreinterpret_u32_s8(vmovn_s16(vcombine_s16(halves, halves)));

@@ -40,11 +40,21 @@ pub(super) trait Lanes: Copy + 'static {
     fn enter<R>(body: impl FnOnce() -> R) -> R;
 
     fn splat(value: i32) -> Self;
+    /// # Safety
+    /// `from` must have an element for each lane. It need not be aligned.
     unsafe fn load(from: *const i32) -> Self;
+    /// # Safety
+    /// `to` must have room for an element for each lane.
     unsafe fn store(self, to: *mut i32);
     /// Loads a byte into each lane, as unsigned.
+    ///
+    /// # Safety
+    /// `from` must have a byte for each lane.
     unsafe fn load_bytes(from: *const u8) -> Self;
     /// Stores the low byte of each lane.
+    ///
+    /// # Safety
+    /// `to` must have room for a byte for each lane.
     unsafe fn store_bytes(self, to: *mut u8);
     fn from_bits(floats: Self::Float) -> Self;
     fn add(self, other: Self) -> Self;

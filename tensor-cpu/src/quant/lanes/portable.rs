@@ -24,25 +24,25 @@ impl<const N: usize, const P: usize> Lanes for Plain<N, P> {
 
     #[inline]
     unsafe fn load(from: *const i32) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just an element for each lane, at any alignment.
         Self(unsafe { from.cast::<[i32; N]>().read_unaligned() })
     }
 
     #[inline]
     unsafe fn store(self, to: *mut i32) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this writes just an element for each lane.
         unsafe { to.cast::<[i32; N]>().write_unaligned(self.0) }
     }
 
     #[inline]
     unsafe fn load_bytes(from: *const u8) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just a byte for each lane.
         Self(unsafe { from.cast::<[u8; N]>().read() }.map(i32::from))
     }
 
     #[inline]
     unsafe fn store_bytes(self, to: *mut u8) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this writes just a byte for each lane.
         unsafe { to.cast::<[u8; N]>().write(self.0.map(|lane| lane as u8)) }
     }
 

@@ -24,26 +24,26 @@ impl Lanes for Wasm {
 
     #[inline(always)]
     unsafe fn load(from: *const i32) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just an element for each lane, at any alignment.
         Self(unsafe { v128_load(from.cast()) })
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut i32) {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this writes just an element for each lane.
         unsafe { v128_store(to.cast(), self.0) }
     }
 
     #[inline(always)]
     unsafe fn load_bytes(from: *const u8) -> Self {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this reads just a byte for each lane.
         Self(u32x4_extend_low_u16x8(u16x8_extend_low_u8x16(unsafe { v128_load32_zero(from.cast()) })))
     }
 
     #[inline(always)]
     unsafe fn store_bytes(self, to: *mut u8) {
         let bytes = u8x16_shuffle::<0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12>(self.0, self.0);
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: this writes just a byte for each lane.
         unsafe { v128_store32_lane::<0>(bytes, to.cast()) }
     }
 

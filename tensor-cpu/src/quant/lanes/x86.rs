@@ -41,25 +41,25 @@ macro_rules! lanes {
 
             #[inline(always)]
             unsafe fn load(from: *const i32) -> Self {
-                // SAFETY: see the type; the caller vouches for the memory.
+                // SAFETY: see the type; this reads just an element for each lane, at any alignment.
                 Self(unsafe { $load(from.cast()) })
             }
 
             #[inline(always)]
             unsafe fn store(self, to: *mut i32) {
-                // SAFETY: see the type; the caller vouches for the memory.
+                // SAFETY: see the type; this writes just an element for each lane.
                 unsafe { $store(to.cast(), self.0) }
             }
 
             #[inline(always)]
             unsafe fn load_bytes(from: *const u8) -> Self {
-                // SAFETY: see the type; the caller vouches for the memory.
+                // SAFETY: see the type; this reads just a byte for each lane.
                 Self(unsafe { $load_bytes(from) })
             }
 
             #[inline(always)]
             unsafe fn store_bytes(self, to: *mut u8) {
-                // SAFETY: see the type; the caller vouches for the memory.
+                // SAFETY: see the type; this writes just a byte for each lane.
                 unsafe { $store_bytes(self.0, to) }
             }
 
@@ -120,30 +120,38 @@ macro_rules! lanes {
     };
 }
 
+/// # Safety
+/// The processor must have AVX2, and `from` 8 bytes.
 #[inline(always)]
 unsafe fn load_8_bytes(from: *const u8) -> __m256i {
-    // SAFETY: the caller has AVX2, and vouches for the memory.
+    // SAFETY: both instructions are within AVX2, and the load is of 8 bytes.
     unsafe { _mm256_cvtepu8_epi32(_mm_loadu_si64(from)) }
 }
 
+/// # Safety
+/// The processor must have AVX2, and `to` room for 8 bytes.
 #[inline(always)]
 unsafe fn store_8_bytes(lanes: __m256i, to: *mut u8) {
-    // SAFETY: as above.
+    // SAFETY: the instructions are within AVX2, and the store is of 8 bytes.
     unsafe {
         let halves = _mm256_shuffle_epi8(lanes, _mm256_set1_epi32(0x0c08_0400));
         _mm_storeu_si64(to, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves)));
     }
 }
 
+/// # Safety
+/// The processor must have AVX-512 F, and `from` 16 bytes.
 #[inline(always)]
 unsafe fn load_16_bytes(from: *const u8) -> __m512i {
-    // SAFETY: the caller has AVX-512, and vouches for the memory.
+    // SAFETY: both instructions are within AVX-512 F, and the load is of 16 bytes.
     unsafe { _mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())) }
 }
 
+/// # Safety
+/// The processor must have AVX-512 F, and `to` room for 16 bytes.
 #[inline(always)]
 unsafe fn store_16_bytes(lanes: __m512i, to: *mut u8) {
-    // SAFETY: as above.
+    // SAFETY: both instructions are within AVX-512 F, and the store is of 16 bytes.
     unsafe { _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(lanes)) }
 }
 
