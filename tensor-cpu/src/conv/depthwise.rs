@@ -15,6 +15,10 @@ use crate::simd::{Isa, MAX_LANES, Vector, dispatch};
 const PIXELS: usize = 4;
 /// The most pixels in a block, whose table of pointers stays small beside L1.
 const BLOCK: usize = 128;
+/// The channels of one tap that a core does in a cycle, roughly: two AVX2 vectors.
+const CHANNELS_PER_CYCLE: usize = 16;
+/// Finishing and storing a pixel is taken to cost as much as this many more taps.
+const OVERHEAD: usize = 2;
 
 /// A row of weights for each tap, each padded to [`MAX_LANES`].
 ///
@@ -60,7 +64,7 @@ pub(super) unsafe fn convolve(machine: &Machine, windows: &Windows, filters: Fil
     inputs.axes[windows.axes.len() - 1] = Axis { output: width, taps: 1, stride: 1, ..last };
 
     let zeros = Scratch::filled(channels, 0.0);
-    let cycles = count.saturating_mul((windows.taps() + 2) * channels.div_ceil(16));
+    let cycles = count.saturating_mul((windows.taps() + OVERHEAD) * channels.div_ceil(CHANNELS_PER_CYCLE));
     machine.parallel_ranges(count, cycles, &|mut pixels: Range<usize>| {
         let table = Scratch::new(BLOCK * windows.taps().max(1));
         while !pixels.is_empty() {

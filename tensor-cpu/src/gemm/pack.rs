@@ -190,6 +190,8 @@ pub(crate) struct Packed {
 
 /// The bytes of packed panels that a task writes at most, unless one panel is larger: a huge page.
 const TASK_BYTES: usize = 2 << 20;
+/// The bytes that a core packs in a cycle, roughly: one `f32`.
+const BYTES_PER_CYCLE: usize = 4;
 
 impl Packed {
     /// Packs `source` in parallel, to `keep` or for the current call.
@@ -208,7 +210,7 @@ impl Packed {
             matrix_bytes,
         };
 
-        let cycles = matrices * matrix_bytes / 4;
+        let cycles = matrices * matrix_bytes / BYTES_PER_CYCLE;
         let tasks = (matrix_bytes / TASK_BYTES).max(machine.threads_for(cycles).div_ceil(matrices.max(1)));
         let task_cols = cols.div_ceil(tasks).next_multiple_of(panel).max(panel);
         let tasks = cols.div_ceil(task_cols);

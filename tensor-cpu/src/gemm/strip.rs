@@ -130,8 +130,8 @@ impl Strip {
         let count = self.rows.count;
         let tiles = count.div_ceil(TILE_ROWS);
         let iterations = tiles * self.rows.segments * (self.rows.len / UNROLL);
-        let step = (4 * self.upcoming.1).div_ceil((iterations * prefetches::<V, N>()).max(1));
-        let mut ahead = Lookahead { next: self.upcoming.0.cast(), step: step.min(4 * LINE) };
+        let step = (size_of::<f32>() * self.upcoming.1).div_ceil((iterations * prefetches::<V, N>()).max(1));
+        let mut ahead = Lookahead { next: self.upcoming.0.cast(), step: step.min(size_of::<f32>() * LINE) };
         let Some(low) = count.checked_div(tiles) else { return };
         let (mut row, taller) = (0, count - low * tiles);
         for (height, repeats) in [(low + 1, taller), (low, tiles - taller)] {

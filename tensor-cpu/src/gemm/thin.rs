@@ -11,6 +11,8 @@ use crate::simd::{Isa, Strided, Vector, Widen, dispatch};
 /// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one:
 /// on Zen 3, four reach 20 GB/s, and software prefetches only slow them.
 pub(super) const STREAMS: usize = 4;
+/// The most that [`Vector::PANEL_VECTORS`] is for any instruction set.
+const MAX_PANEL_VECTORS: usize = 4;
 
 /// One row times the columns `cols` of a packed matrix, as far as they make whole groups of [`STREAMS`] panels.
 /// Returns the first column left over. The results have the same bits as a [`Strip`](super::Strip)'s.
@@ -42,7 +44,7 @@ unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usi
     // SAFETY: only whole panels within `cols` are read.
     unsafe {
         while col + STREAMS * V::PANEL <= cols.end {
-            let mut sums = [[V::zero(); 4]; STREAMS];
+            let mut sums = [[V::zero(); MAX_PANEL_VECTORS]; STREAMS];
             let mut weights = right.row(col, V::PANEL, 0).cast::<T>();
             for segment in 0..row.segments {
                 let left = (*row.table.add(segment * row.table_stride)).add(row.offset);

@@ -11,6 +11,10 @@ const TILE_ROWS: usize = 4;
 const TILE_COLS: usize = 8;
 /// The rows in a task, which share each packed panel.
 const BLOCK_ROWS: usize = 64;
+/// The multiply-adds in a cycle, roughly: one AVX2 register of 8-byte elements.
+const TERMS_PER_CYCLE: usize = 4;
+/// Storing a result is taken to cost as much as this many more terms.
+const OVERHEAD: usize = 4;
 
 pub(crate) fn handles(dtype: DType) -> bool {
     matches!(dtype, DType::F64 | DType::I64 | DType::I32)
@@ -44,7 +48,8 @@ unsafe fn run<T: Copy + Default>(
     let mut batch = Space::new(3);
     (0..rank - 2).for_each(|axis| batch.push(out.shape[axis], |operand| [a, b, out][operand].stride(axis, rank)));
     let (blocks, panels) = (rows.div_ceil(BLOCK_ROWS), cols.div_ceil(TILE_COLS));
-    machine.parallel_ranges(batch.len() * blocks * panels, out.len().saturating_mul(depth + 4) / 4, &|tasks| {
+    let cycles = out.len().saturating_mul(depth + OVERHEAD) / TERMS_PER_CYCLE;
+    machine.parallel_ranges(batch.len() * blocks * panels, cycles, &|tasks| {
         let panel = Scratch::<[T; TILE_COLS]>::new(depth);
         for task in tasks {
             let (matrix, first_row, col) =

@@ -33,6 +33,10 @@ const SMALL_FILTERS: usize = 200 << 10;
 const LARGE_FILTERS: usize = 3 << 20;
 /// Above this many tiles, blocks are cut at whole register tiles, which then leaves the threads' shares even enough.
 const COARSE_TILES: usize = 16 * TILE_ROWS;
+/// The multiply-adds of whole vectors that a core does in a cycle.
+const VECTORS_PER_CYCLE: usize = 2;
+/// The points of one channel that a core transforms in a cycle: `TRANSFORM_CYCLES` in `choice`, inverted and rounded.
+const POINTS_PER_CYCLE: usize = 2;
 
 /// A layer's filters, transformed.
 pub(crate) struct Winograd {
@@ -89,8 +93,8 @@ impl Winograd {
     pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, slope: Option<f32>, sink: &Sink) {
         let layer = Layer::new(self, machine.isa, windows, slope, sink);
         let (tiles, point_count) = (layer.tile_count(), self.method.point_count());
-        // A core does two multiply-adds of whole vectors in a cycle.
-        let cycles = (tiles * point_count * self.inputs).saturating_mul(self.outputs) / (2 * self.lanes);
+        let cycles =
+            (tiles * point_count * self.inputs).saturating_mul(self.outputs) / (VECTORS_PER_CYCLE * self.lanes);
         let (threads, col_blocks) = (machine.threads_for(cycles), self.outputs.div_ceil(COLS));
 
         let block_tiles = if (SMALL_FILTERS..LARGE_FILTERS).contains(&self.bytes()) { FEW_TILES } else { MANY_TILES };
@@ -118,7 +122,8 @@ impl Winograd {
             }
             for points in (0..blocks).map(points_of) {
                 let (shared, tiles) = (Shared::new(&points), points.tiles.clone());
-                machine.parallel_ranges(tiles.len(), tiles.len() * point_count * self.inputs / 2, &|some| {
+                let transform_cycles = tiles.len() * point_count * self.inputs / POINTS_PER_CYCLE;
+                machine.parallel_ranges(tiles.len(), transform_cycles, &|some| {
                     layer.transform(shared.get(), tiles.start + some.start..tiles.start + some.end);
                 });
                 machine.parallel_for(col_blocks, cycles, &|block| layer.multiply(shared.get(), block..block + 1));

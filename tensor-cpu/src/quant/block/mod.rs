@@ -81,9 +81,17 @@ struct Multiplication<'a> {
 
 impl MicroKernel for Multiplication<'_> {
     fn size(&self) -> Size {
-        // One row is bound by memory, at about a cycle for 8 weights, and further rows cost a fifth of that.
+        /// The products of a weight and an activation that a core does in a cycle, roughly.
+        const PRODUCTS_PER_CYCLE: usize = 40;
+        /// Fetching the weights costs as much as this many more rows: one row alone takes a cycle for 8 weights.
+        const FETCH_ROWS: usize = 4;
         let (rows, cols) = (self.rows.get().count, self.cols);
-        Size { matrices: 1, rows, cols, cycles: (cols * self.depth).saturating_mul(rows + 4) / 40 }
+        Size {
+            matrices: 1,
+            rows,
+            cols,
+            cycles: (cols * self.depth).saturating_mul(rows + FETCH_ROWS) / PRODUCTS_PER_CYCLE,
+        }
     }
 
     fn blocking(&self) -> Blocking {

@@ -12,6 +12,9 @@ use crate::layout::View;
 use crate::runtime::{Machine, Scratch, Shared, Storage};
 use crate::simd::{Strided, Vector, copy_matrix, dispatch};
 
+/// Roughly what it costs to pack a word of codes, which is read once and written once.
+const CYCLES_PER_WORD: usize = 2;
+
 pub(crate) struct Packed {
     memory: Storage,
     width: usize,
@@ -47,7 +50,7 @@ impl Packed {
         let block_size = head + words * width;
         let memory = Storage::new::<u32>(machine, (panels * blocks).saturating_mul(block_size), keep)?;
         let start = Shared::new(memory.ptr::<u32>());
-        machine.parallel_for(panels, cols * blocks * words * 2, &|panel| {
+        machine.parallel_for(panels, cols * blocks * words * CYCLES_PER_WORD, &|panel| {
             // SAFETY: each task fills its own panel, and reads elements that the views have.
             unsafe {
                 let (to, first) = (start.get().add(panel * blocks * block_size), panel * width);

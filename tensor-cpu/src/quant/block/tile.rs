@@ -14,6 +14,8 @@ pub(super) const TILE_ROWS: usize = 4;
 
 /// How far ahead, in bytes, a single row asks for weights, which then come from memory.
 const PREFETCH: usize = 2048;
+/// The 32-bit words in a cache line, which one prefetch asks for.
+const LINE_WORDS: usize = 16;
 
 /// Rows of activations, padded with zeros to whole blocks.
 ///
@@ -82,7 +84,7 @@ unsafe fn tile<L: Lanes, const M: usize, const N: usize>(
             let (values, codes) = (rows.values.add(row * stride + block * per_block), panel.add(packed.head));
             if M == 1 {
                 (0..packed.head + words * width)
-                    .step_by(16)
+                    .step_by(LINE_WORDS)
                     .for_each(|at| prefetch(panel.wrapping_add(at).wrapping_byte_add(PREFETCH)));
             }
             let mut sums = match (rows.is_quantised, packed.bits) {

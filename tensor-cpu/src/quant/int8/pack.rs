@@ -13,6 +13,8 @@ const MAX_SUM: i16 = 128;
 
 /// Rows are padded to a multiple of two quads.
 pub(super) const DEPTH_STEP: usize = 8;
+/// Roughly what it costs to pack a weight: one pass to interleave it, and one to sum and check it.
+const CYCLES_PER_WEIGHT: usize = 2;
 
 /// Weights as the caller holds them: `matrices` of `segments * len` rows by `cols`.
 ///
@@ -64,7 +66,7 @@ impl Packed {
         let memory = Storage::new::<i8>(machine, count.saturating_mul(size), keep)?;
         let mut panels: Vec<Panel> = (0..count).map(|_| Panel::default()).collect();
         let shared = Shared::new((memory.ptr::<i8>(), panels.as_mut_ptr()));
-        machine.parallel_for(count, count * size * 2, &|index| {
+        machine.parallel_for(count, count * size * CYCLES_PER_WEIGHT, &|index| {
             // SAFETY: each task has a panel of its own, and reads within the source.
             unsafe {
                 let (bytes, panel) = (shared.get().0.add(index * size), &mut *shared.get().1.add(index));

@@ -63,11 +63,13 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     target: &Target,
     floats: bool,
 ) {
+    /// The bytes in a cache line. A longer step between prefetches would skip some lines.
+    const LINE_BYTES: usize = 64;
     let (count, depth) = (rows.negated_zeros.len(), packed.depth.next_multiple_of(DEPTH_STEP));
     let is_uniform = rows.negated_zeros.iter().all(|&zero| zero == rows.negated_zeros[0]);
     let zero = L::splat(L::BIAS + if is_uniform { rows.negated_zeros[0] } else { 0 });
     // The tiles fetch the next panel between them, as far as a line at each step goes.
-    let pace = (DEPTH_STEP * L::Float::PANEL).div_ceil((count / M).max(1)).min(64);
+    let pace = (DEPTH_STEP * L::Float::PANEL).div_ceil((count / M).max(1)).min(LINE_BYTES);
     for col in cols.clone().step_by(L::Float::PANEL) {
         let (panel, quads) = packed.panel(matrix, col);
         let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats, is_uniform };
