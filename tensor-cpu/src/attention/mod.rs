@@ -89,7 +89,8 @@ impl Attention {
 /// # Safety
 /// The views must be valid and fit the op, all floats but for `is_seen`, and `out` dense with its last axis innermost.
 pub(crate) unsafe fn attend(machine: &Machine, op: &op::Attention, scoring: &Scoring, inputs: &[View], out: View) {
-    let floats = |view, suits| Floats::input(machine, view, suits, || (0..view.rank()).collect());
+    // SAFETY: the input is one of the valid views.
+    let floats = |view, suits| unsafe { Floats::input(machine, view, suits, || (0..view.rank()).collect()) };
     let [q, k, v] = [0, 1, 2].map(|index| floats(inputs[index], inputs[index].is_unit(3)));
     let optional = scoring.optional(&inputs[3..]).unwrap_or_default();
     let [mask, is_seen, sinks] = optional.map(|input| input.map(|&view| floats(view, true)));

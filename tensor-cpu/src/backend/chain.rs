@@ -115,7 +115,8 @@ impl Routine for Chain {
             });
         }
         let suits = views[0].is_unit(1) || filters[0].takes_any_layout(&geometry.windows[0]);
-        let x = Floats::input(machine, views[0], suits, || innermost(1, 4));
+        // SAFETY: the input is one of the valid views.
+        let x = unsafe { Floats::input(machine, views[0], suits, || innermost(1, 4)) };
         layers[0].windows.read_from(x.view().floats(), x.view().strides);
 
         let (last, out) = (self.last(), views[views.len() - 1]);

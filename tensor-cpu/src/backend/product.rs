@@ -132,7 +132,8 @@ impl Product {
             &for_this_call
         };
         let suits = x.is_unit(1) || filter.takes_any_layout(&windows);
-        let x = Floats::input(machine, x, suits, || innermost(1, x.rank()));
+        // SAFETY: the input is one of the valid views.
+        let x = unsafe { Floats::input(machine, x, suits, || innermost(1, x.rank())) };
         let x = x.view();
         windows.read_from(x.floats(), x.strides);
         // SAFETY: the windows lie over `f32` images in a layout that the filter takes. The activated copy holds them all.

@@ -78,7 +78,8 @@ pub(crate) unsafe fn multiply(
 ) -> Result<()> {
     let (rank, b_rank) = (shape.len(), b.rank());
     let (depth, cols) = (b.shape[b_rank - 2], b.shape[b_rank - 1]);
-    let a = Floats::input(machine, a, a.is_unit(a.rank() - 1), || (0..a.rank()).collect());
+    // SAFETY: the input is one of the valid views.
+    let a = unsafe { Floats::input(machine, a, a.is_unit(a.rank() - 1), || (0..a.rank()).collect()) };
     let a = a.view();
 
     // Trailing batch axes along which `b` is the same are more rows of one product.
@@ -99,7 +100,8 @@ pub(crate) unsafe fn multiply(
         (b, Some(&packed_now))
     } else {
         let inner = if thin || b.strides[b_rank - 2] == 1 { b_rank - 2 } else { b_rank - 1 };
-        converted = Floats::input(machine, b, !thin || b.strides[inner] == 1, || innermost(inner, b_rank));
+        // SAFETY: the input is one of the valid views.
+        converted = unsafe { Floats::input(machine, b, !thin || b.strides[inner] == 1, || innermost(inner, b_rank)) };
         (converted.view(), None)
     };
 

@@ -8,8 +8,6 @@ use crate::layout::View;
 use crate::runtime::{Machine, Scratch};
 
 /// A tensor as `f32`: itself if it already suits the kernel, and else a dense stand-in in scratch memory.
-///
-/// An input is read as soon as it is made into one, so its view must be valid.
 pub(crate) struct Floats<'a> {
     original: View<'a>,
     stand_in: Option<(Scratch, SmallVec<[isize; 5]>)>,
@@ -18,19 +16,30 @@ pub(crate) struct Floats<'a> {
 impl<'a> Floats<'a> {
     /// An input, which is copied with its axes in `order` unless it is `f32` and `suits`. Broadcast axes other than
     /// the innermost stay broadcast.
+    ///
+    /// # Safety
+    /// The view must be valid.
     #[inline]
-    pub fn input(machine: &Machine, original: View<'a>, suits: bool, order: impl FnOnce() -> Axes) -> Self {
-        let stand_in = (!suits || original.dtype != DType::F32).then(|| Self::copy(machine, original, &order(), true));
+    pub unsafe fn input(machine: &Machine, original: View<'a>, suits: bool, order: impl FnOnce() -> Axes) -> Self {
+        // SAFETY: the view is valid.
+        let stand_in =
+            (!suits || original.dtype != DType::F32).then(|| unsafe { Self::copy(machine, original, &order(), true) });
         Self { original, stand_in }
     }
 
     /// An input with no gaps and no broadcast axes, whose axes lie in `order`.
-    pub fn dense(machine: &Machine, original: View<'a>, order: &[usize]) -> Self {
+    ///
+    /// # Safety
+    /// The view must be valid.
+    pub unsafe fn dense(machine: &Machine, original: View<'a>, order: &[usize]) -> Self {
         let suits = original.dtype == DType::F32 && original.is_dense(order);
-        Self { original, stand_in: (!suits).then(|| Self::copy(machine, original, order, false)) }
+        // SAFETY: the view is valid.
+        Self { original, stand_in: (!suits).then(|| unsafe { Self::copy(machine, original, order, false) }) }
     }
 
-    fn copy(
+    /// # Safety
+    /// The view must be valid.
+    unsafe fn copy(
         machine: &Machine,
         original: View,
         order: &[usize],

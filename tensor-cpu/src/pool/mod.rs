@@ -26,7 +26,8 @@ pub(crate) unsafe fn pool(machine: &Machine, pool: &Pool, x: View, out: View) {
         // SAFETY: the channels are contiguous, and the output dense.
         return unsafe { windows::max_pool_bytes(machine, &over, channels, !x.dtype.is_unsigned(), out.ptr) };
     }
-    let (x, result) = (Floats::input(machine, x, x.is_unit(1), || order.clone()), Floats::output(out));
+    // SAFETY: the input is one of the valid views.
+    let (x, result) = (unsafe { Floats::input(machine, x, x.is_unit(1), || order.clone()) }, Floats::output(out));
     let (over, to) = (windows_of(pool, x.view(), out.shape), result.view());
     let divisor = |pixel| counted(pool, &over, pixel);
     let divisor = (pool.kind != PoolKind::Max).then_some(&divisor as _);

@@ -67,8 +67,11 @@ impl Recurrence {
             // SAFETY: the two have one shape. The output holds the state from here on.
             unsafe { convert(machine, first, state) };
         }
-        let projected = Floats::input(machine, *inputs.projected, inputs.projected.is_unit(2), || (0..3).collect());
-        let bias = inputs.extra.map(|&bias| Floats::dense(machine, bias, &[0]));
+        // SAFETY: the input is one of the valid views.
+        let projected =
+            unsafe { Floats::input(machine, *inputs.projected, inputs.projected.is_unit(2), || (0..3).collect()) };
+        // SAFETY: the input is one of the valid views.
+        let bias = inputs.extra.map(|&bias| unsafe { Floats::dense(machine, bias, &[0]) });
         let (projected, bias, is_real) = (projected.view(), bias.as_ref().map(Floats::view), inputs.is_real.copied());
         let call = Call { weights: self, cell, size, projected, bias, is_real, series, states };
 

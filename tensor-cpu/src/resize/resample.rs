@@ -20,7 +20,8 @@ struct Tap {
 pub(crate) unsafe fn resample(machine: &Machine, axis: usize, [x, indices, weights]: [View; 3], out: View) {
     let (order, len, [places, count]) = (x.order(), x.shape[axis], [indices.shape[0], indices.shape[1]]);
     let cols: usize = order.iter().rev().take_while(|&&other| other != axis).map(|&other| x.shape[other]).product();
-    let dense = Floats::dense(machine, x, &order);
+    // SAFETY: the input is one of the valid views.
+    let dense = unsafe { Floats::dense(machine, x, &order) };
     let tap = |(place, tap): (usize, usize)| {
         let at = |view: &View| view.at(place as isize * view.strides[0] + tap as isize * view.strides[1]);
         // SAFETY: both tables have this place and tap.

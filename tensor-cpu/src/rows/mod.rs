@@ -18,7 +18,9 @@ use crate::simd::dispatch;
 /// The views must be valid floats of one shape, and `out` dense with `axis` innermost.
 pub(crate) unsafe fn softmax(machine: &Machine, axis: usize, log: bool, x: View, out: View) {
     let (len, rank) = (x.shape[axis], x.rank());
-    let (x, result) = (Floats::input(machine, x, x.is_unit(axis), || innermost(axis, rank)), Floats::output(out));
+    // SAFETY: the input is one of the valid views.
+    let (x, result) =
+        (unsafe { Floats::input(machine, x, x.is_unit(axis), || innermost(axis, rank)) }, Floats::output(out));
     let (x, to) = (x.view(), result.view());
     let mut rows = Space::new(1);
     (0..rank).filter(|&other| other != axis).for_each(|other| rows.push(x.shape[other], |_| x.strides[other]));
@@ -43,7 +45,8 @@ pub(crate) unsafe fn norm(machine: &Machine, norm: &Norm, x: View, affine: &[Vie
         (outer..rank).for_each(|axis| row.push(out.shape[axis], |_| view.stride(axis, rank)));
         row.continues(0, stride)
     };
-    let (x, result) = (Floats::input(machine, x, runs(&x, 1), || (0..rank).collect()), Floats::output(out));
+    // SAFETY: the input is one of the valid views.
+    let (x, result) = (unsafe { Floats::input(machine, x, runs(&x, 1), || (0..rank).collect()) }, Floats::output(out));
     let (mut x, to) = (x.view(), result.view());
     if !runs(&x, 1) {
         // SAFETY: the shapes are the same. The copy fills out the normalised axes that are broadcast.

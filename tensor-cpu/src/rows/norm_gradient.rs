@@ -13,9 +13,13 @@ use crate::simd::{Vector, dispatch};
 pub(crate) unsafe fn norm_gradient(machine: &Machine, norm: &Norm, inputs: &[View], out: View) {
     let (last, len) = (out.rank() - 1, out.shape[out.rank() - 1]);
     let by_rows = |view: &'_ View<'_>| view.is_unit(view.rank() - 1);
-    let [x, grad] =
-        [0, 1].map(|index| Floats::input(machine, inputs[index], by_rows(&inputs[index]), || (0..=last).collect()));
-    let scale = inputs.get(2).map(|&scale| Floats::input(machine, scale, by_rows(&scale), || (0..1).collect()));
+    // SAFETY: the input is one of the valid views.
+    let [x, grad] = [0, 1].map(|index| unsafe {
+        Floats::input(machine, inputs[index], by_rows(&inputs[index]), || (0..=last).collect())
+    });
+    // SAFETY: the input is one of the valid views.
+    let scale =
+        inputs.get(2).map(|&scale| unsafe { Floats::input(machine, scale, by_rows(&scale), || (0..1).collect()) });
     let (x, grad, scale) = (x.view(), grad.view(), scale.as_ref().map(Floats::view));
     let mut rows = Space::new(2);
     (0..last).for_each(|axis| rows.push(out.shape[axis], |operand| [x, grad][operand].strides[axis]));

@@ -23,7 +23,9 @@ struct Extreme {
 /// # Safety
 /// The views must be valid and fit the op, with `x` of a type that [`is_ordered`](super::is_ordered).
 pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last: bool, x: View, out: View) {
-    let floats = is_float(x.dtype).then(|| Floats::input(machine, x, x.is_unit(axis), || innermost(axis, x.rank())));
+    // SAFETY: the input is one of the valid views.
+    let floats =
+        is_float(x.dtype).then(|| unsafe { Floats::input(machine, x, x.is_unit(axis), || innermost(axis, x.rank())) });
     let x = floats.as_ref().map_or(x, Floats::view);
     let (lanes, len, extreme) = (Space::lanes(axis, &[x, out]), x.shape[axis], Extreme { max, last });
     let reader = Reader::new(x.dtype);

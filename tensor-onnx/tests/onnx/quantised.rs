@@ -62,5 +62,6 @@ fn a_cache_that_is_handed_back_grows_in_place() {
         assert_close(&cache.remove(0), &floats(&[1, 1, 4], &[step as f32 / 2.0, 6.0].repeat(2)));
         addresses.push([0, 1].map(|index| cache[index].raw::<f32>().unwrap().as_ptr()));
     }
-    assert!(addresses.iter().all(|address| *address == addresses[0]), "{addresses:?}");
+    // It gets its room when it is first handed back.
+    assert!(addresses[1..].iter().all(|address| *address == addresses[1]), "{addresses:?}");
 }

@@ -33,7 +33,8 @@ pub(super) unsafe fn multiply(
     output: &Output,
 ) {
     let last = a.rank() - 1;
-    let a = Floats::input(machine, a, a.is_unit(last), || (0..=last).collect());
+    // SAFETY: the input is one of the valid views.
+    let a = unsafe { Floats::input(machine, a, a.is_unit(last), || (0..=last).collect()) };
     let a = a.view();
     let mut lines = Space::new(1);
     (0..last).for_each(|axis| lines.push(a.shape[axis], |_| a.strides[axis]));

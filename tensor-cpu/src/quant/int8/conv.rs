@@ -72,7 +72,8 @@ impl Filter {
     ) {
         let (channels, cols) = (w.shape[1], shape[1] / conv.groups);
         let is_short = x.shape[1] < OVERRUN;
-        let copy = (x.dtype != DType::U8 || !x.is_unit(1) || is_short).then(|| Unsigned::new(machine, x));
+        // SAFETY: the input is one of the valid views.
+        let copy = (x.dtype != DType::U8 || !x.is_unit(1) || is_short).then(|| unsafe { Unsigned::new(machine, x) });
         let x = copy.as_ref().map_or(x, |copy| View {
             ptr: copy.bytes.ptr(),
             dtype: DType::U8,
@@ -121,7 +122,9 @@ struct Unsigned {
 }
 
 impl Unsigned {
-    fn new(machine: &Machine, x: View) -> Self {
+    /// # Safety
+    /// The view must be valid, and of bytes.
+    unsafe fn new(machine: &Machine, x: View) -> Self {
         let (mut strides, mut len) = (SmallVec::from_elem(0, x.rank()), 1);
         for &axis in innermost(1, x.rank()).iter().rev() {
             strides[axis] = len as isize;
