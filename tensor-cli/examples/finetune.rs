@@ -15,8 +15,8 @@ use tensor_autograd::nn::{GraphModule, Linear};
 use tensor_autograd::optim::{Adam, Optimizer, Schedule};
 use tensor_autograd::prelude::*;
 use tensor_autograd::{loss, module, no_grad, shuffled_batches, trace};
-use tensor_cli::hub::Repository;
 use tensor_core::{Dim, TensorType};
+use tensor_hub::Repository;
 use tensor_onnx::{Model, ModelFile, Options};
 use tokenizers::{Tokenizer, TruncationParams};
 

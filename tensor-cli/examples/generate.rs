@@ -13,9 +13,9 @@ use std::time::Instant;
 
 use anyhow::{Error, Result, ensure};
 use clap::Parser;
-use tensor_cli::hub::Repository;
 use tensor_core::Value;
 use tensor_core::prelude::*;
+use tensor_hub::Repository;
 use tensor_onnx::{Model, ValueInfo};
 use tokenizers::Tokenizer;
 

@@ -4,8 +4,12 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use tensor_core::Device;
-use tensor_gpu::Gpu;
 use tensor_onnx::Options;
+
+use crate::gpu;
+
+/// The kinds of work that a GPU counts, by name.
+pub type Counts = [(&'static str, u64); 7];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Backend {
@@ -25,23 +29,29 @@ pub struct BackendArgs {
     /// CPU threads [default: all that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// The GPU, by its number in `tensor devices` or a part of its name [default: 0]
-    #[arg(long)]
-    adapter: Option<String>,
-    /// Keep the weights of products and convolutions on the GPU as f16; sums stay in f32
-    #[arg(long)]
-    f16: bool,
-    /// Use only the GPU features and limits that WebGPU guarantees
-    #[arg(long)]
-    portable: bool,
+    #[command(flatten)]
+    gpu: GpuArgs,
     /// Run each operator as written, with no fusion and no Winograd convolution
     #[arg(long, alias = "no-optimize")]
     no_optimise: bool,
 }
 
+#[derive(clap::Args)]
+pub struct GpuArgs {
+    /// The GPU, by its number in `tensor devices` or a part of its name [default: 0]
+    #[arg(long)]
+    pub adapter: Option<String>,
+    /// Keep the weights of products and convolutions on the GPU as f16; sums stay in f32
+    #[arg(long)]
+    pub f16: bool,
+    /// Use only the GPU features and limits that WebGPU guarantees
+    #[arg(long)]
+    pub portable: bool,
+}
+
 impl BackendArgs {
     pub fn device(&self) -> Result<Device> {
-        let is_for_gpu = self.adapter.is_some() || self.f16 || self.portable;
+        let is_for_gpu = self.gpu.adapter.is_some() || self.gpu.f16 || self.gpu.portable;
         ensure!(self.backend == Backend::Gpu || !is_for_gpu, "--adapter, --f16 and --portable need --backend gpu");
         self.open(self.backend)
     }
@@ -51,10 +61,7 @@ impl BackendArgs {
         let cpu = || tensor_cpu::Options::default().threads(self.threads.map_or(0, usize::from)).open();
         Ok(match backend {
             Backend::Cpu => cpu()?,
-            Backend::Gpu => {
-                let options = tensor_gpu::Options::default().helper(&cpu()?).f16(self.f16).portable(self.portable);
-                Gpu::open(&options.adapter(self.adapter.as_deref().unwrap_or("0")))?.device().clone()
-            }
+            Backend::Gpu => gpu::open(&self.gpu, &cpu()?)?,
             Backend::Host => Device::host(),
         })
     }
@@ -67,11 +74,6 @@ impl BackendArgs {
 pub fn list(out: &mut dyn Write) -> Result<()> {
     let threads = tensor_cpu::Options::default().open()?.threads();
     writeln!(out, "cpu   {}, {threads} threads", tensor_cpu::instruction_set())?;
-    for (number, adapter) in tensor_gpu::adapters().iter().enumerate() {
-        let info = adapter.get_info();
-        let (name, backend, kind, driver) =
-            (info.name, info.backend, info.device_type, [info.driver, info.driver_info]);
-        writeln!(out, "gpu   {number}: {name}, {backend:?}, {kind:?}, {}", driver.join(" ").trim())?;
-    }
+    gpu::list(out)?;
     Ok(writeln!(out, "host  scalar reference")?)
 }

@@ -3,25 +3,31 @@
 //! Results go to standard output, and progress and errors to standard error. A failure exits with 1, and a usage
 //! error with 2.
 
+mod absent;
 mod backend;
 mod commands;
 mod destination;
 mod difference;
 mod drawing;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod inputs;
 mod limits;
 mod profile;
 mod sample;
 mod source;
+mod terminal;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
+#[cfg(not(feature = "gpu"))]
+use absent::gpu;
 use clap::{CommandFactory, Parser};
 use commands::{
     batch, bench, check, compose, diff, graph, hub, info, operators, quantize, rewrite, run, shaders, test, text,
 };
-use tensor_cli::terminal::{self, Escaping};
+use terminal::Escaping;
 
 /// Run, time and inspect ONNX models
 #[derive(Parser)]
@@ -133,6 +139,7 @@ fn main() -> ExitCode {
 }
 
 #[test]
+#[cfg(all(feature = "gpu", feature = "hub"))]
 fn the_manuals_commands_parse() {
     manual::check_commands("tensor", Cli::command());
 }

@@ -41,7 +41,7 @@ pub fn show(model: &Model, inputs: &Inputs, runs: usize) -> Result<()> {
             time.div_duration_f64(total.max(Duration::from_nanos(1))) * 100.0
         )
     };
-    let is_on_gpu = tensor_gpu::Gpu::of(model.device()).is_some();
+    let is_on_gpu = crate::gpu::counts(model.device()).is_some();
     let unit = if is_on_gpu { "GPU ms" } else { "ms" };
     let mut out = crate::terminal::Escaping(io::BufWriter::new(io::stderr().lock()));
     let mut by_op: HashMap<String, (Duration, usize)> = HashMap::new();

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tensor_cli::hub::{self, Repository, Zoo};
 use tensor_onnx::ModelFile;
+
+use crate::commands::hub;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -31,11 +32,8 @@ impl SourceArgs {
     /// As [`SourceArgs::path`], for another model.
     pub fn locate(&self, model: &Path) -> Result<PathBuf> {
         match model.to_str().and_then(|text| text.split_once(':')) {
-            Some(("hf", address)) => {
-                let (name, file) = hub::split(address)?;
-                Repository::new(name, &self.revision, self.token.as_deref())?.model(file)
-            }
-            Some(("zoo", name)) => Zoo::new(None, None)?.model(name, None),
+            Some(("hf", address)) => hub::from_hub(address, &self.revision, self.token.as_deref()),
+            Some(("zoo", name)) => hub::from_zoo(name),
             _ => Ok(model.into()),
         }
     }

@@ -10,8 +10,8 @@ use crate::web;
 use crate::workspace::{built, cargo, output, run, tensor_path};
 
 /// The crates that are published as libraries.
-pub const LIBRARIES: [&str; 6] =
-    ["tensor-core", "tensor-cpu", "tensor-gpu", "tensor-onnx", "tensor-autograd", "tensor-sparse"];
+pub const LIBRARIES: [&str; 7] =
+    ["tensor-core", "tensor-cpu", "tensor-gpu", "tensor-onnx", "tensor-autograd", "tensor-sparse", "tensor-hub"];
 
 #[derive(clap::Args)]
 pub struct Args {

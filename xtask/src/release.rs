@@ -18,7 +18,7 @@ const MODEL: &str = "examples/affine.onnx";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Step {
-    /// Lint each library with no features, and with each alone
+    /// Lint each crate with no features and with each alone, and test the command with none
     Features,
     /// Package and verify every crate
     Package,
@@ -46,7 +46,12 @@ fn features() -> Result<()> {
             run(&mut cargo(&format!("clippy --quiet {selection} -- -D warnings")))?;
         }
     }
-    Ok(())
+    for feature in ["", "gpu", "hub"] {
+        eprintln!("tensor-cli [{feature}]");
+        let selection = format!("--package tensor-cli --no-default-features --features={feature}");
+        run(&mut cargo(&format!("clippy --quiet {selection} --all-targets -- -D warnings")))?;
+    }
+    run(&mut cargo("test --quiet --package tensor-cli --no-default-features --test cli"))
 }
 
 /// The first block of a language in a page.

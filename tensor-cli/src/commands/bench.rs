@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tensor_core::Value;
-use tensor_gpu::Gpu;
 use tensor_onnx::{Model, ModelFile};
 
 use crate::backend::BackendArgs;
-use crate::profile;
 use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
+use crate::{gpu, profile};
 
 /// Untimed runs after the first, for the allocator's pools and the caches to fill.
 const WARM_UPS: usize = 2;
@@ -66,20 +65,13 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     };
     let first = milliseconds(opening + run()?);
     (0..WARM_UPS).try_for_each(|_| run().map(drop))?;
-    let counted = Gpu::of(&device).map(|gpu| (gpu.stats(), gpu));
+    let before = gpu::counts(&device);
     let mut times = (0..args.runs).map(|_| run()).collect::<Result<Vec<_>>>()?;
-    let counts = counted.map(|(before, gpu)| {
-        let stats = gpu.stats() - before;
-        let totals = [
-            ("dispatches", stats.dispatches),
-            ("submissions", stats.submissions),
-            ("read_backs", stats.read_backs),
-            ("bytes_uploaded", stats.bytes_uploaded),
-            ("bytes_downloaded", stats.bytes_downloaded),
-            ("bytes_processed", stats.bytes_processed),
-            ("host_ops", stats.host_ops),
-        ];
-        totals.map(|(name, total)| (name, total.div_ceil(args.runs.into())))
+    let counts = before.zip(gpu::counts(&device)).map(|(before, mut counts)| {
+        for ((_, count), (_, earlier)) in counts.iter_mut().zip(before) {
+            *count = (*count - earlier).div_ceil(args.runs.into());
+        }
+        counts
     });
     times.sort();
     let runs = times.len();

@@ -1,4 +1,4 @@
-//! `tensor hub`.
+//! `tensor hub`, and the models that other commands fetch.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
-use tensor_cli::hub::{self, Repository, Zoo};
 use tensor_core::io::{check_spares, is_same_file, write_file_with};
+use tensor_hub::{Repository, Zoo};
 use tensor_onnx::ModelFile;
 
-use crate::terminal::printable;
+use crate::terminal::{printable, report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -62,8 +62,23 @@ impl ZooArgs {
     }
 
     fn open(&self) -> Result<Zoo> {
-        Ok(Zoo::new(self.manifest.as_deref(), self.files.as_deref())?.offline(self.offline))
+        Ok(open_zoo(self.manifest.as_deref(), self.files.as_deref())?.offline(self.offline))
     }
+}
+
+fn open_zoo(manifest: Option<&str>, files: Option<&str>) -> Result<Zoo> {
+    Ok(Zoo::new(manifest, files)?.on_stale(|error| report(format_args!("warning: using the cached manifest: {error}"))))
+}
+
+/// The cached copy of the model `hf:ADDRESS`.
+pub fn from_hub(address: &str, revision: &str, token: Option<&str>) -> Result<PathBuf> {
+    let (repository, file) = tensor_hub::split(address)?;
+    Ok(Repository::new(repository, revision, token)?.model(file)?)
+}
+
+/// The cached copy of the model `zoo:NAME`.
+pub fn from_zoo(name: &str) -> Result<PathBuf> {
+    Ok(open_zoo(None, None)?.model(name, None)?)
 }
 
 pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
@@ -83,8 +98,8 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
             if let Some(path) = &output {
                 check_spares(path, zoo.local_manifest().as_slice())?;
             }
-            let cached = match name.strip_prefix("hf:").map(hub::split).transpose()? {
-                Some((repository, file)) => Repository::new(repository, &revision, None)?.model(file)?,
+            let cached = match name.strip_prefix("hf:") {
+                Some(address) => from_hub(address, &revision, None)?,
                 None => zoo.open()?.model(name.strip_prefix("zoo:").unwrap_or(&name), opset)?,
             };
             if let Some(path) = output.as_ref().filter(|path| !is_same_file(path, &cached)) {

@@ -6,12 +6,19 @@ pub mod check;
 pub mod compose;
 pub mod diff;
 pub mod graph;
+#[cfg(feature = "hub")]
 pub mod hub;
 pub mod info;
 pub mod operators;
 pub mod quantize;
 pub mod rewrite;
 pub mod run;
+#[cfg(feature = "gpu")]
 pub mod shaders;
 pub mod test;
 pub mod text;
+
+#[cfg(not(feature = "gpu"))]
+pub use crate::absent::gpu as shaders;
+#[cfg(not(feature = "hub"))]
+pub use crate::absent::hub;

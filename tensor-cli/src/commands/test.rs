@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tensor_gpu::Gpu;
 use tensor_onnx::ModelFile;
 use tensor_onnx::cases::{Report, Suite};
 
 use crate::backend::BackendArgs;
+use crate::gpu;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,11 +56,10 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
         tensor_core::io::check_spares(path, &Vec::from_iter(read))?;
     }
     let (device, mut report) = (args.backend.device()?, Report::default());
-    let gpu = Gpu::of(&device);
     let (mut host_ops, mut on_host) = (0, 0);
     for outcome in suite.outcomes(&device) {
-        if let Some(stats) = gpu.as_ref().map(Gpu::stats).filter(|stats| stats.host_ops > host_ops) {
-            (host_ops, on_host) = (stats.host_ops, on_host + 1);
+        if let Some(count) = gpu::host_ops(&device).filter(|&count| count > host_ops) {
+            (host_ops, on_host) = (count, on_host + 1);
             writeln!(out, "HOST {}", outcome.name)?;
         }
         if !outcome.is_passed() {
@@ -72,7 +71,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
         let results = report.outcomes.iter().map(|outcome| (outcome.name.clone(), outcome.fault.is_none().into()));
         tensor_core::io::write_file(path, &serde_json::to_vec(&serde_json::Map::from_iter(results))?)?;
     }
-    if gpu.is_some() {
+    if gpu::host_ops(&device).is_some() {
         writeln!(out, "{on_host} cases used the host")?;
     }
     writeln!(out, "{}", report.totals())?;

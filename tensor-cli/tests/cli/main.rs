@@ -1,7 +1,10 @@
 //! Tests of the `tensor` binary, run as a user would run it.
 
+mod absent;
 mod commands;
+#[cfg(feature = "gpu")]
 mod gpu;
+#[cfg(feature = "hub")]
 mod hub;
 mod images;
 #[cfg(unix)]
@@ -10,6 +13,7 @@ mod mistakes;
 #[cfg(unix)]
 mod saves;
 mod toolkit;
+#[cfg(feature = "hub")]
 mod zoo;
 
 use std::fs;

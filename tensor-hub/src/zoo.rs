@@ -1,16 +1,17 @@
 //! Lists and fetches the models of an ONNX Model Zoo manifest, into a cache under `ONNX_HOME`.
 
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{self, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
 use ring::digest::{self, SHA256};
 use serde_json::Value;
+use tensor_core::{__bail as bail, __ensure as ensure};
 use url::Url;
 
-use super::download::Download;
+use crate::download::{Download, home, under};
+use crate::{Error, Result};
 
 const MANIFEST: &str = "https://raw.githubusercontent.com/onnx/models/main/ONNX_HUB_MANIFEST.json";
 
@@ -20,12 +21,14 @@ const FILES: &str = "https://media.githubusercontent.com/media/onnx/models/main/
 /// A hundred times the size of the zoo's own manifest.
 const MAX_MANIFEST_BYTES: u64 = 64 << 20;
 
-/// A manifest, and the place that its paths are relative to.
+/// A model zoo: a manifest, and the place that its paths are relative to.
+#[derive(Debug)]
 pub struct Zoo {
     manifest: Url,
     files: Url,
     folder: PathBuf,
     is_offline: bool,
+    on_stale: fn(&Error),
 }
 
 /// One model of a manifest, at one opset.
@@ -44,11 +47,15 @@ pub struct Listing {
     sha256: String,
 }
 
+fn hexadecimal(digest: digest::Digest) -> String {
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn sha256(mut source: impl Read) -> io::Result<String> {
     let (mut hash, mut buffer) = (digest::Context::new(&SHA256), vec![0; 1 << 16]);
     loop {
         match source.read(&mut buffer)? {
-            0 => return Ok(hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()),
+            0 => return Ok(hexadecimal(hash.finish())),
             count => hash.update(&buffer[..count]),
         }
     }
@@ -57,15 +64,15 @@ fn sha256(mut source: impl Read) -> io::Result<String> {
 /// A web address, or else a local path.
 fn address(text: &str) -> Result<Url> {
     if text.contains("://") {
-        return Url::parse(text).with_context(|| format!("{text:?} is not a valid address"));
+        return Url::parse(text).map_err(|cause| Error::Argument(format!("{text:?} is not a valid address: {cause}")));
     }
-    Url::from_file_path(path::absolute(text)?).ok().with_context(|| format!("{text:?} is not a valid path"))
+    let url = path::absolute(text).ok().and_then(|path| Url::from_file_path(path).ok());
+    url.ok_or_else(|| Error::Argument(format!("{text:?} is not a valid path")))
 }
 
-fn listings(source: impl Read) -> Result<Vec<Listing>> {
-    let text = io::read_to_string(source)?;
-    let entries: Vec<Value> =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not a JSON list")?;
+fn listings(manifest: &str) -> Result<Vec<Listing>> {
+    let entries: Vec<Value> = serde_json::from_str(manifest.trim_start_matches('\u{feff}'))
+        .map_err(|cause| Error::Format(format!("it is not a JSON list: {cause}")))?;
     let listing = |entry: &Value| {
         let metadata = &entry["metadata"];
         Some(Listing {
@@ -82,12 +89,8 @@ fn listings(source: impl Read) -> Result<Vec<Listing>> {
                 .collect(),
         })
     };
-    let numbered = entries.iter().enumerate();
-    numbered
-        .map(|(index, entry)| {
-            listing(entry).with_context(|| format!("entry {index} needs model, model_path and opset_version"))
-        })
-        .collect()
+    let lacking = |index| Error::Format(format!("entry {index} needs model, model_path and opset_version"));
+    entries.iter().enumerate().map(|(index, entry)| listing(entry).ok_or_else(|| lacking(index))).collect()
 }
 
 /// The model of this name, at `opset` or else at its newest.
@@ -100,8 +103,8 @@ fn choose(listings: Vec<Listing>, name: &str, opset: Option<i64>) -> Result<List
         .max_by_key(|listing| listing.opset)
     {
         Some(listing) => Ok(listing),
-        None if opsets.is_empty() => bail!("the manifest has no model named {name:?}"),
-        None => bail!("the manifest has {name:?} only at the opsets {opsets:?}"),
+        None if opsets.is_empty() => bail!(Argument, "the manifest has no model named {name:?}"),
+        None => bail!(Argument, "the manifest has {name:?} only at the opsets {opsets:?}"),
     }
 }
 
@@ -112,10 +115,14 @@ impl Zoo {
         let manifest = manifest.map(String::from).or_else(|| env::var("ONNX_HUB_MANIFEST").ok());
         let files = files.or(manifest.is_none().then_some(FILES));
         let manifest = address(manifest.as_deref().unwrap_or(MANIFEST))?;
-        let home = env::var_os("ONNX_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache/onnx")));
-        let folder = home.context("there is no home folder to keep downloads in: set ONNX_HOME")?.join("tensor");
-        let files = files.map_or_else(|| Ok(manifest.join(".")?), address)?;
-        Ok(Self { manifest, files, folder, is_offline: false })
+        let folder = home("ONNX_HOME", ".cache/onnx")?.join("tensor");
+        let files = match files {
+            Some(files) => address(files)?,
+            None => {
+                manifest.join(".").map_err(|cause| Error::Argument(format!("{manifest} is in no folder: {cause}")))?
+            }
+        };
+        Ok(Self { manifest, files, folder, is_offline: false, on_stale: |_| {} })
     }
 
     /// Whether to use only what is cached.
@@ -123,42 +130,49 @@ impl Zoo {
         Self { is_offline, ..self }
     }
 
+    /// Sets what is told the reason when the manifest cannot be fetched, and its cached copy is used instead.
+    pub fn on_stale(self, on_stale: fn(&Error)) -> Self {
+        Self { on_stale, ..self }
+    }
+
     /// The manifest's path, if it is a file on this machine.
     pub fn local_manifest(&self) -> Option<PathBuf> {
         self.manifest.to_file_path().ok().filter(|_| self.manifest.scheme() == "file")
     }
 
-    fn cached_manifest(&self) -> Result<PathBuf> {
-        Ok(self.folder.join(format!("{}.json", sha256(self.manifest.as_str().as_bytes())?)))
+    fn cached_manifest(&self) -> PathBuf {
+        let name = hexadecimal(digest::digest(&SHA256, self.manifest.as_str().as_bytes()));
+        self.folder.join(format!("{name}.json"))
     }
 
     fn cached_listings(&self) -> Result<Vec<Listing>> {
-        listings(File::open(self.cached_manifest()?)?)
+        let path = self.cached_manifest();
+        listings(&fs::read_to_string(&path).map_err(|cause| Error::io(path, cause))?)
     }
 
     /// The models of the manifest: as it is now or, if it cannot be had, as it was last.
     pub fn list(&self) -> Result<Vec<Listing>> {
         let fetch = || {
-            ensure!(!self.is_offline, "it is not cached, and the network is not to be used");
-            let path = self.cached_manifest()?;
+            ensure!(!self.is_offline, Argument, "it is not cached, and the network is not to be used");
+            let path = self.cached_manifest();
             let mut download = Download::new(&self.manifest, None, MAX_MANIFEST_BYTES, &path)?;
-            let listings = listings(download.contents()?)?;
+            let listings = listings(&download.read(|file| io::read_to_string(file))?)?;
             download.keep().map(|()| listings)
         };
         fetch().or_else(|error| match self.cached_listings() {
             Ok(listings) if self.is_offline => Ok(listings),
             Ok(listings) => {
-                crate::terminal::report(format_args!("warning: using the cached manifest: {error:#}"));
+                (self.on_stale)(&error);
                 Ok(listings)
             }
-            Err(_) => Err(error.context(format!("cannot read the manifest {}", self.manifest))),
+            Err(_) => Err(error.at(format!("cannot read the manifest {}", self.manifest))),
         })
     }
 
     /// Where a model is kept, and whether it is there with the right contents.
     fn place(&self, listing: &Listing) -> Result<(PathBuf, bool)> {
         let is_digest = listing.sha256.len() == 64 && listing.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
-        ensure!(is_digest, "the manifest gives no SHA-256 for {:?}", listing.name);
+        ensure!(is_digest, Format, "the manifest gives no SHA-256 for {:?}", listing.name);
         let path = self.folder.join(format!("{}.onnx", listing.sha256));
         let is_sound = File::open(&path).and_then(sha256).is_ok_and(|found| found == listing.sha256);
         Ok((path, is_sound))
@@ -172,17 +186,21 @@ impl Zoo {
         let listing = choose(self.list()?, name, opset)?;
         let (path, is_sound) = self.place(&listing)?;
         let fetch = || {
-            ensure!(!self.is_offline, "no sound copy is cached, and the network is not to be used");
-            let (mut url, parts) = (self.files.clone(), listing.path.split('/'));
-            ensure!(parts.clone().all(|part| part != ".."), "its path leads out of the zoo");
-            url.path_segments_mut().ok().context("the zoo's address has no path")?.pop_if_empty().extend(parts);
+            ensure!(!self.is_offline, Argument, "no sound copy is cached, and the network is not to be used");
+            ensure!(listing.path.split('/').all(|part| part != ".."), Format, "its path leads out of the zoo");
+            let url = under(&self.files, listing.path.split('/'))?;
             let mut download = Download::new(&url, None, listing.bytes.unwrap_or(u64::MAX), &path)?;
-            let found = sha256(download.contents()?)?;
-            ensure!(found == listing.sha256, "its SHA-256 is {found}, but the manifest says {}", listing.sha256);
+            let found = download.read(|file| sha256(file))?;
+            ensure!(
+                found == listing.sha256,
+                Format,
+                "its SHA-256 is {found}, but the manifest says {}",
+                listing.sha256
+            );
             download.keep()
         };
         if !is_sound {
-            fetch().with_context(|| format!("cannot fetch {:?}", listing.path))?;
+            fetch().map_err(|error| error.at(format!("cannot fetch {:?}", listing.path)))?;
         }
         Ok(path)
     }

@@ -1,15 +1,16 @@
 //! Fetches files from the Hugging Face Hub, or from the mirror in `HF_ENDPOINT`, into a cache under `HF_HOME`.
 
 use std::path::{Component, Path, PathBuf};
-use std::{env, fs};
+use std::{env, fmt, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use tensor_core::{__bail as bail, __ensure as ensure};
 use tensor_onnx::ModelFile;
 use url::Url;
 
-use super::download::Download;
+use crate::download::{Download, home, under};
+use crate::{Error, Result};
 
-/// One revision of a model repository.
+/// One revision of a model repository on the Hugging Face Hub.
 pub struct Repository {
     name: String,
     revision: String,
@@ -20,7 +21,7 @@ pub struct Repository {
 /// Splits `owner/repo/file` into the repository and the file's path within it.
 pub fn split(address: &str) -> Result<(&str, &str)> {
     let Some((slash, _)) = address.match_indices('/').nth(1) else {
-        bail!("hf:{address} is not of the form hf:owner/repo/file");
+        bail!(Argument, "hf:{address} is not of the form hf:owner/repo/file");
     };
     check_parts(address)?;
     Ok((&address[..slash], &address[slash + 1..]))
@@ -29,7 +30,7 @@ pub fn split(address: &str) -> Result<(&str, &str)> {
 /// Makes sure that a name cannot lead out of the cache.
 fn check_parts(name: &str) -> Result<()> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':']);
-    ensure!(name.split('/').all(is_plain), "{name:?} is not a valid name on the Hub");
+    ensure!(name.split('/').all(is_plain), Argument, "{name:?} is not a valid name on the Hub");
     Ok(())
 }
 
@@ -41,7 +42,7 @@ fn beside(file: &str, location: &str) -> Result<String> {
         match component {
             Component::CurDir => {}
             Component::Normal(part) => parts.extend(part.to_str()),
-            _ => bail!("the external data {location:?} lies outside the model's folder"),
+            _ => bail!(Format, "the external data {location:?} lies outside the model's folder"),
         }
     }
     Ok(parts.join("/"))
@@ -51,9 +52,7 @@ impl Repository {
     /// `name` is `owner/repo`. The default token is `HF_TOKEN`, or else the one that `hf auth login` stored.
     pub fn new(name: &str, revision: &str, token: Option<&str>) -> Result<Self> {
         [name, revision].into_iter().try_for_each(check_parts)?;
-        let home =
-            env::var_os("HF_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache/huggingface")));
-        let home = home.context("there is no home folder to keep downloads in: set HF_HOME")?;
+        let home = home("HF_HOME", ".cache/huggingface")?;
         let token = token.map(String::from).or_else(|| env::var("HF_TOKEN").ok());
         let token =
             token.or_else(|| fs::read_to_string(home.join("token")).ok()).filter(|token| !token.trim().is_empty());
@@ -67,7 +66,7 @@ impl Repository {
         let path = self.folder.join(file);
         if !path.is_file() {
             self.download(file, &path)
-                .with_context(|| format!("cannot fetch {file} of {} at {}", self.name, self.revision))?;
+                .map_err(|error| error.at(format!("cannot fetch {file} of {} at {}", self.name, self.revision)))?;
         }
         Ok(path)
     }
@@ -82,10 +81,18 @@ impl Repository {
     }
 
     fn download(&self, file: &str, path: &Path) -> Result<()> {
-        let mut url = Url::parse(&env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into()))?;
-        let segments = self.name.split('/').chain(["resolve", &self.revision]).chain(file.split('/'));
-        url.path_segments_mut().ok().context("HF_ENDPOINT is not a web address")?.pop_if_empty().extend(segments);
+        let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
+        let invalid = |cause| Error::Argument(format!("HF_ENDPOINT, {endpoint:?}, is not a web address: {cause}"));
+        let parts = self.name.split('/').chain(["resolve", &self.revision]).chain(file.split('/'));
+        let url = under(&Url::parse(&endpoint).map_err(invalid)?, parts)?;
         Download::new(&url, self.token.as_deref(), u64::MAX, path)?.keep()
+    }
+}
+
+/// It leaves out the token.
+impl fmt::Debug for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Repository({} at {})", self.name, self.revision)
     }
 }
 

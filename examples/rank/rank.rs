@@ -4,10 +4,12 @@
 //! cargo run --release --example rank -- "How do I bake bread?" "Knead the dough." "The train is late."
 //! ```
 
+use std::process::ExitCode;
+use std::{env, fs};
+
 use anyhow::{Error, Result};
-use clap::Parser;
-use tensor_cli::hub::Repository;
 use tensor_core::prelude::*;
+use tensor_hub::Repository;
 use tensor_onnx::Model;
 use tokenizers::{Encoding, PaddingParams, Tokenizer, TruncationParams};
 
@@ -19,13 +21,8 @@ const MAX_TOKENS: usize = 256;
 /// Bounds the memory that a long list takes.
 const BATCH: usize = 32;
 
-/// Rank sentences by their similarity to a query. The first run downloads a model of 90 MB
-#[derive(Parser)]
-struct Args {
-    query: String,
-    #[arg(required = true)]
-    sentences: Vec<String>,
-}
+const USAGE: &str = "usage: rank QUERY SENTENCE...
+Ranks sentences by their similarity to a query. The first run downloads a model of 90 MB.";
 
 struct Embedder {
     tokenizer: Tokenizer,
@@ -41,7 +38,7 @@ impl Embedder {
 
     fn download() -> Result<Self> {
         let files = Repository::new(REPOSITORY, "main", None)?;
-        let tokenizer = Tokenizer::from_file(files.file("tokenizer.json")?).map_err(Error::msg)?;
+        let tokenizer = fs::read_to_string(files.file("tokenizer.json")?)?.parse::<Tokenizer>().map_err(Error::msg)?;
         Self::new(tokenizer, Model::load(files.model("onnx/model.onnx")?, &tensor_cpu::device())?)
     }
 
@@ -72,16 +69,20 @@ impl Embedder {
     }
 }
 
-fn main() -> Result<()> {
-    let args = Args::parse();
-    let sentences: Vec<&str> = args.sentences.iter().map(String::as_str).collect();
+fn main() -> Result<ExitCode> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let Some((query, sentences @ [_, ..])) = arguments.split_first() else {
+        eprintln!("{USAGE}");
+        return Ok(ExitCode::from(2));
+    };
+    let sentences: Vec<&str> = sentences.iter().map(String::as_str).collect();
     let mut ranked: Vec<(f32, &str)> =
-        Embedder::download()?.scores(&args.query, &sentences)?.into_iter().zip(sentences).collect();
+        Embedder::download()?.scores(query, &sentences)?.into_iter().zip(sentences).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     for (score, sentence) in ranked {
         println!("{score:6.3}  {sentence}");
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

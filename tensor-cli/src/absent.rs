@@ -1,0 +1,72 @@
+//! Stand-ins for the modules of features that are off. What needs a feature fails with an error that names it.
+#![cfg_attr(all(feature = "gpu", feature = "hub"), expect(dead_code, reason = "nothing is absent"))]
+
+use anyhow::{Result, bail};
+
+/// Any subcommand, with any arguments.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(external_subcommand)]
+    Any(#[allow(dead_code, reason = "the command fails whatever they are")] Vec<String>),
+}
+
+fn needs<T>(feature: &str, what: &str) -> Result<T> {
+    bail!("{what} needs the `{feature}` feature of tensor-cli, which this program was built without")
+}
+
+/// For both `gpu` and `commands::shaders`.
+#[cfg(not(feature = "gpu"))]
+pub mod gpu {
+    use std::io::Write;
+
+    use anyhow::Result;
+    use tensor_core::Device;
+
+    pub use super::Command;
+    use super::needs;
+    use crate::backend::{Counts, GpuArgs};
+
+    pub fn open(_: &GpuArgs, _helper: &Device) -> Result<Device> {
+        needs("gpu", "--backend gpu")
+    }
+
+    pub fn list(_: &mut dyn Write) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn counts(_: &Device) -> Option<Counts> {
+        None
+    }
+
+    pub fn host_ops(_: &Device) -> Option<u64> {
+        None
+    }
+
+    pub fn main(_: Command, _: &mut dyn Write) -> Result<()> {
+        needs("gpu", "`tensor shaders`")
+    }
+}
+
+/// For `commands::hub`.
+#[cfg(not(feature = "hub"))]
+pub mod hub {
+    use std::io::Write;
+    use std::path::PathBuf;
+
+    use anyhow::Result;
+
+    pub use super::Command;
+    use super::needs;
+
+    pub fn from_hub(address: &str, _revision: &str, _token: Option<&str>) -> Result<PathBuf> {
+        needs("hub", &format!("hf:{address}"))
+    }
+
+    pub fn from_zoo(name: &str) -> Result<PathBuf> {
+        needs("hub", &format!("zoo:{name}"))
+    }
+
+    pub fn main(_: Command, _: &mut dyn Write) -> Result<()> {
+        needs("hub", "`tensor hub`")
+    }
+}

@@ -1,0 +1,12 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod download;
+mod repository;
+mod zoo;
+
+#[doc(no_inline)]
+pub use tensor_core::{Error, Result};
+
+pub use repository::{Repository, split};
+pub use zoo::{Listing, Zoo};
