@@ -4,10 +4,10 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::python::python;
-use crate::workspace::{self, cargo, run};
+use crate::workspace::{self, cargo, output, run};
 use crate::{api, arm, differential, docs, gpu, sparse, toolkit, web};
 
 /// Enough random graphs to meet every kind of step several times, in about twenty seconds.
@@ -28,7 +28,8 @@ const FIRST: &[Step] = &[
 
 /// What mostly compiles. The first step has Cargo's folder for debug builds to itself.
 const BUILDS: &[Step] = &[
-    ("clippy, rustdoc and build", || {
+    ("pure Rust, clippy, rustdoc and build", || {
+        without_c_compiler()?;
         run(&mut cargo("clippy --quiet --locked --workspace --all-targets --all-features -- -D warnings"))?;
         run(cargo("doc --quiet --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
         run(&mut cargo("test --quiet --workspace --all-features --no-run"))?;
@@ -53,6 +54,19 @@ const TESTS: &[Step] = &[
     ("sparse files and graph", sparse::check),
     ("example", || run(&mut cargo("test --quiet --workspace --all-features --example rank -- --ignored"))),
 ];
+
+/// Checks that every library but `tensor-hub` builds with no C compiler.
+///
+/// It comes before the other builds and shares their folder, so that they reuse its work and it does not reuse theirs.
+fn without_c_compiler() -> Result<()> {
+    let libraries = api::LIBRARIES.into_iter().filter(|&name| name != "tensor-hub");
+    let selection = Vec::from_iter(libraries.flat_map(|name| ["--package", name]));
+    // An earlier run may have left a build script's result, which a new CC does not always renew. This reads no result.
+    let tree = output(cargo("tree --locked --all-features --edges normal,build --prefix none").args(&selection))?;
+    let driver = tree.lines().find(|line| ["cc ", "cmake ", "bindgen "].iter().any(|name| line.starts_with(name)));
+    ensure!(driver.is_none(), "a library depends on {}, which drives a C compiler", driver.unwrap_or_default());
+    run(cargo("check --quiet --locked --all-features").args(&selection).envs([("CC", "false"), ("CXX", "false")]))
+}
 
 /// Runs the steps in order on two threads. None starts once one has failed.
 fn side_by_side(steps: &[Step]) -> Result<()> {
