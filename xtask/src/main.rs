@@ -12,6 +12,7 @@ mod docs;
 mod example;
 mod fuzz;
 mod gpu;
+mod messages;
 mod python;
 mod release;
 mod sparse;
@@ -54,13 +55,15 @@ enum Task {
     Docs(docs::Args),
     /// Generate the toolkit's table of operator schemas
     Schemas(docs::Args),
+    /// Generate the Rust types of ONNX's protobuf messages
+    Messages(docs::Args),
     /// Judge the toolkit's commands against the onnx package and ONNX Runtime
     JudgeToolkit(toolkit::Args),
     /// Run the kit, the conformance suite, MiniLM and training on the example backend
     TestExampleBackend,
     /// Generate the listings of the public API
     Api(api::Args),
-    /// Check each feature, the packages, installing from git and the oldest Rust
+    /// Check the generated messages, each feature, the packages, installing from git and the oldest Rust
     ReleaseCheck(release::Args),
 }
 
@@ -80,6 +83,7 @@ fn main() -> anyhow::Result<()> {
         Task::Cora => sparse::cora(),
         Task::Docs(args) => docs::main(args),
         Task::Schemas(args) => toolkit::schemas(args),
+        Task::Messages(args) => messages::main(args),
         Task::JudgeToolkit(args) => toolkit::judge(args),
         Task::TestExampleBackend => example::test(true),
         Task::Api(args) => api::main(args),

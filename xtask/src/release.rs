@@ -10,6 +10,7 @@ use crate::api::{self, LIBRARIES};
 use crate::gpu::install_driver;
 use crate::system::oldest_cargo;
 use crate::workspace::{built, cargo, command, output, root, run};
+use crate::{docs, messages};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -18,6 +19,8 @@ const MODEL: &str = "examples/affine.onnx";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Step {
+    /// Check that ONNX's messages are as their generator writes them
+    Messages,
     /// Lint each crate with no features and with each alone, and test the command with none
     Features,
     /// Package and verify every crate
@@ -115,6 +118,7 @@ pub fn main(args: Args) -> Result<()> {
         let scratch = env::temp_dir().join(format!("tensor-release-{}", process::id()));
         fs::create_dir(&scratch)?;
         match step {
+            Step::Messages => messages::main(docs::Args { check: true }),
             Step::Features => features(),
             Step::Package => run(&mut cargo("package --workspace --locked")),
             Step::Projects => projects(&scratch),

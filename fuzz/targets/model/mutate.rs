@@ -2,6 +2,10 @@
 
 use fastrand::Rng;
 use tensor_core::prelude::*;
+use tensor_onnx::proto::attribute_proto::AttributeType;
+use tensor_onnx::proto::tensor_shape_proto::Dimension;
+use tensor_onnx::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use tensor_onnx::proto::type_proto::Value as TypeKind;
 use tensor_onnx::proto::*;
 
 const EDGES: [i64; 12] = [
@@ -84,13 +88,13 @@ fn tensor(random: &mut Rng, stored: &mut TensorProto) -> Option<()> {
 fn attribute(random: &mut Rng, attribute: &mut AttributeProto) -> Option<()> {
     let (whole, real) = (integer(random), float(random));
     match attribute.r#type() {
-        attribute_type::INT => attribute.i = Some(whole),
-        attribute_type::FLOAT => attribute.f = Some(real),
-        attribute_type::INTS => list(random, &mut attribute.ints, whole),
-        attribute_type::FLOATS => list(random, &mut attribute.floats, real),
-        attribute_type::STRINGS => list(random, &mut attribute.strings, "a".into()),
-        attribute_type::TENSOR => tensor(random, attribute.t.as_mut()?)?,
-        attribute_type::GRAPH => graph(random, attribute.g.as_mut()?)?,
+        AttributeType::Int => attribute.i = Some(whole),
+        AttributeType::Float => attribute.f = Some(real),
+        AttributeType::Ints => list(random, &mut attribute.ints, whole),
+        AttributeType::Floats => list(random, &mut attribute.floats, real),
+        AttributeType::Strings => list(random, &mut attribute.strings, "a".into()),
+        AttributeType::Tensor => tensor(random, attribute.t.as_mut()?)?,
+        AttributeType::Graph => graph(random, attribute.g.as_mut()?)?,
         _ => return None,
     }
     Some(())
@@ -123,8 +127,8 @@ fn graph(random: &mut Rng, graph: &mut GraphProto) -> Option<()> {
         }
         5 => {
             let values = [&mut graph.input, &mut graph.output].into_iter().nth(random.usize(..2))?;
-            let Some(TypeKind::Tensor(ty)) = &mut pick(random, values)?.r#type.as_mut()?.value else { return None };
-            let value = random.bool().then(|| DimensionValue::Value(integer(random)));
+            let Some(TypeKind::TensorType(ty)) = &mut pick(random, values)?.r#type.as_mut()?.value else { return None };
+            let value = random.bool().then(|| DimensionValue::DimValue(integer(random)));
             list(random, &mut ty.shape.get_or_insert_default().dim, Dimension { value, denotation: None });
             Some(())
         }

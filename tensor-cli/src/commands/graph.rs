@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use tensor_onnx::proto::{AttributeProto, GraphProto, NodeProto, TensorProto, attribute_type};
+use tensor_onnx::proto::attribute_proto::AttributeType;
+use tensor_onnx::proto::{AttributeProto, GraphProto, NodeProto, TensorProto};
 use tensor_onnx::{ValueInfo, toolkit};
 
 use crate::drawing::{Block, Role, draw};
@@ -60,11 +61,11 @@ fn attribute_value(attribute: &AttributeProto) -> String {
     match (attribute.r#type(), &attribute.t, &attribute.g) {
         (_, Some(tensor), _) => describe(tensor),
         (_, _, Some(graph)) => format!("{} nodes", graph.node.len()),
-        (attribute_type::INT, ..) => attribute.i().to_string(),
-        (attribute_type::FLOAT, ..) => format!("{:?}", attribute.f()),
-        (attribute_type::STRING, ..) => String::from_utf8_lossy(attribute.s()).into(),
-        (attribute_type::INTS, ..) => format!("{:?}", attribute.ints),
-        (attribute_type::FLOATS, ..) => format!("{:?}", attribute.floats),
+        (AttributeType::Int, ..) => attribute.i().to_string(),
+        (AttributeType::Float, ..) => format!("{:?}", attribute.f()),
+        (AttributeType::String, ..) => String::from_utf8_lossy(attribute.s()).into(),
+        (AttributeType::Ints, ..) => format!("{:?}", attribute.ints),
+        (AttributeType::Floats, ..) => format!("{:?}", attribute.floats),
         _ => "…".into(),
     }
 }

@@ -22,6 +22,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tensor_core::Tensor;
+use tensor_onnx::proto::tensor_shape_proto::Dimension;
+use tensor_onnx::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use tensor_onnx::proto::type_proto::Value as TypeKind;
 use tensor_onnx::proto::*;
 
 /// A folder to run commands in.
@@ -86,9 +89,10 @@ impl Outcome {
 /// A model of one node that gives `y`, with `f32` inputs whose sizes are numbers or names.
 fn model(op: &str, inputs: &[(&str, &str)], initializer: Vec<TensorProto>) -> Vec<u8> {
     let declare = |&(name, shape): &(&str, &str)| {
-        let size = |text: &str| text.parse().map_or_else(|_| DimensionValue::Param(text.into()), DimensionValue::Value);
+        let size =
+            |text: &str| text.parse().map_or_else(|_| DimensionValue::DimParam(text.into()), DimensionValue::DimValue);
         let dim = shape.split(' ').map(|text| Dimension { value: Some(size(text)), denotation: None }).collect();
-        let ty = TypeKind::Tensor(TensorType { elem_type: Some(1), shape: Some(TensorShapeProto { dim }) });
+        let ty = TypeKind::TensorType(type_proto::Tensor { elem_type: Some(1), shape: Some(TensorShapeProto { dim }) });
         ValueInfoProto {
             name: Some(name.into()),
             r#type: Some(TypeProto { value: Some(ty), denotation: None }),

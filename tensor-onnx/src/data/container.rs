@@ -5,7 +5,8 @@ use tensor_core::{MapKey, Value};
 use super::Weights;
 use super::dtype::code_of;
 use crate::error::{bail, ensure};
-use crate::proto::{MapProto, OptionalProto, SequenceProto, SparseTensorProto, TensorProto, element_kind};
+use crate::proto::sequence_proto::DataType;
+use crate::proto::{MapProto, OptionalProto, SequenceProto, SparseTensorProto, TensorProto};
 use crate::{Error, Result};
 
 fn dense(proto: &TensorProto) -> Result<Value> {
@@ -35,32 +36,32 @@ impl SequenceProto {
     pub fn from_items<'a>(name: &str, items: impl IntoIterator<Item = &'a Value>) -> Result<Self> {
         let mut proto = Self { name: Some(name.into()), ..Self::default() };
         for item in items {
-            let kind = proto.push(item)?;
+            let kind = proto.push(item)?.into();
             let is_uniform = *proto.elem_type.get_or_insert(kind) == kind;
             ensure!(is_uniform, DType, "a sequence cannot mix {} with other kinds of value", item.ty());
         }
-        proto.elem_type.get_or_insert(element_kind::TENSOR);
+        proto.elem_type.get_or_insert(DataType::Tensor.into());
         Ok(proto)
     }
 
     /// Appends an item, and gives its kind.
-    fn push(&mut self, item: &Value) -> Result<i32> {
+    fn push(&mut self, item: &Value) -> Result<DataType> {
         Ok(match item {
             Value::Sequence(items) => {
                 self.sequence_values.push(Self::from_items("", items)?);
-                element_kind::SEQUENCE
+                DataType::Sequence
             }
             Value::Map(entries) => {
                 self.map_values.push(MapProto::from_entries("", entries)?);
-                element_kind::MAP
+                DataType::Map
             }
             Value::Optional(inner) => {
                 self.optional_values.push(OptionalProto::from_option("", inner.as_deref())?);
-                element_kind::OPTIONAL
+                DataType::Optional
             }
             other => {
                 self.tensor_values.push(TensorProto::from_tensor("", other.as_tensor()?)?);
-                element_kind::TENSOR
+                DataType::Tensor
             }
         })
     }
@@ -111,10 +112,11 @@ impl OptionalProto {
     /// The message for a value, or for none.
     pub fn from_option(name: &str, value: Option<&Value>) -> Result<Self> {
         let mut list = SequenceProto::default();
-        let kind = value.map_or(Ok(element_kind::UNDEFINED), |value| list.push(value))?;
+        // An optional has the same codes for its kinds as a sequence.
+        let kind = value.map_or(Ok(DataType::Undefined), |value| list.push(value))?;
         Ok(Self {
             name: Some(name.into()),
-            elem_type: Some(kind),
+            elem_type: Some(kind.into()),
             tensor_value: list.tensor_values.pop(),
             sparse_tensor_value: None,
             sequence_value: list.sequence_values.pop(),

@@ -10,11 +10,12 @@ use tensor_core::storage::StoredBytes;
 use super::outline::{self, Field, RAW_DATA, Unread};
 use super::tensor::stored_size;
 use crate::error::{bail, ensure};
+use crate::proto::tensor_proto::DataLocation;
 use crate::proto::{ModelProto, TensorProto};
 use crate::{Error, Result};
 
-/// `TensorProto.DataLocation.EXTERNAL`.
-pub(crate) const EXTERNAL: i32 = 1;
+/// The `data_location` of a tensor whose data is in another file.
+pub(crate) const EXTERNAL: i32 = DataLocation::External as i32;
 
 /// The most external files that a model keeps open. Some have one for each tensor, and macOS lets a process open 256.
 const MAX_OPEN_FILES: usize = 64;

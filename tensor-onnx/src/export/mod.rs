@@ -16,9 +16,10 @@ use writer::Writer;
 
 use crate::data::code_of;
 use crate::error::{bail, ensure};
-use crate::proto::{
-    self, DimensionValue, GraphProto, ModelProto, OperatorSetIdProto, TypeKind, TypeProto, ValueInfoProto,
-};
+use crate::proto::tensor_shape_proto::Dimension;
+use crate::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use crate::proto::type_proto::{self, Value as TypeKind};
+use crate::proto::{self, GraphProto, ModelProto, OperatorSetIdProto, TypeProto, ValueInfoProto};
 use crate::{ModelFile, Result};
 
 /// The first opset with Gelu, and the IR version that goes with it.
@@ -75,14 +76,14 @@ fn describe(name: &str, expr: &Expr) -> Result<ValueInfoProto> {
     let ty = expr.tensor_type()?;
     let dimension = |size: &tensor_core::Dim| {
         let value = match size.form() {
-            DimForm::Known(size) => Some(DimensionValue::Value(size)),
-            DimForm::Symbol => Some(DimensionValue::Param(size.to_string())),
+            DimForm::Known(size) => Some(DimensionValue::DimValue(size)),
+            DimForm::Symbol => Some(DimensionValue::DimParam(size.to_string())),
             _ => None,
         };
-        proto::Dimension { value, denotation: None }
+        Dimension { value, denotation: None }
     };
     let shape = proto::TensorShapeProto { dim: ty.shape.iter().map(dimension).collect() };
-    let kind = TypeKind::Tensor(proto::TensorType { elem_type: Some(code_of(ty.dtype)?), shape: Some(shape) });
+    let kind = TypeKind::TensorType(type_proto::Tensor { elem_type: Some(code_of(ty.dtype)?), shape: Some(shape) });
     Ok(ValueInfoProto {
         name: Some(name.into()),
         r#type: Some(TypeProto { value: Some(kind), denotation: None }),

@@ -9,7 +9,8 @@ use tensor_core::{Dim, ExprId, Graph};
 use crate::Result;
 use crate::data::code_of;
 use crate::error::ensure;
-use crate::proto::{AttributeProto, NodeProto, TensorProto, attribute_type};
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::{AttributeProto, NodeProto, TensorProto};
 
 pub(super) struct Writer<'a> {
     pub nodes: Vec<NodeProto>,
@@ -142,11 +143,15 @@ impl<'a> Writer<'a> {
 }
 
 pub(super) fn attribute((name, value): (&str, Attr)) -> AttributeProto {
-    let typed = |code| AttributeProto { name: Some(name.into()), r#type: Some(code), ..AttributeProto::default() };
+    let typed = |kind: AttributeType| AttributeProto {
+        name: Some(name.into()),
+        r#type: Some(kind.into()),
+        ..AttributeProto::default()
+    };
     match value {
-        Attr::Int(value) => AttributeProto { i: Some(value), ..typed(attribute_type::INT) },
-        Attr::Ints(ints) => AttributeProto { ints, ..typed(attribute_type::INTS) },
-        Attr::Float(value) => AttributeProto { f: Some(value as f32), ..typed(attribute_type::FLOAT) },
-        Attr::Text(text) => AttributeProto { s: Some(text.to_owned().into()), ..typed(attribute_type::STRING) },
+        Attr::Int(value) => AttributeProto { i: Some(value), ..typed(AttributeType::Int) },
+        Attr::Ints(ints) => AttributeProto { ints, ..typed(AttributeType::Ints) },
+        Attr::Float(value) => AttributeProto { f: Some(value as f32), ..typed(AttributeType::Float) },
+        Attr::Text(text) => AttributeProto { s: Some(text.to_owned().into()), ..typed(AttributeType::String) },
     }
 }

@@ -5,7 +5,9 @@ use std::fmt;
 use tensor_core::{DType, Value};
 
 use crate::data::dtype_of;
-use crate::proto::{DimensionValue, TensorShapeProto, TypeKind, TypeProto, ValueInfoProto};
+use crate::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use crate::proto::type_proto::Value as TypeKind;
+use crate::proto::{TensorShapeProto, TypeProto, ValueInfoProto};
 
 /// The name and declared type of an input or output.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,12 +85,12 @@ impl From<&TypeProto> for ValueType {
             shape: shape.as_ref().map(|shape| shape.dim.iter().map(|dim| size(dim.value.as_ref())).collect()),
         };
         match &proto.value {
-            Some(TypeKind::Tensor(ty)) => tensor(ty.elem_type(), &ty.shape),
-            Some(TypeKind::SparseTensor(ty)) => tensor(ty.elem_type(), &ty.shape),
-            Some(TypeKind::Sequence(ty)) => Self::Sequence(inner(&ty.elem_type)),
-            Some(TypeKind::Map(ty)) => Self::Map(dtype_of(ty.key_type().into()).ok(), inner(&ty.value_type)),
-            Some(TypeKind::Optional(ty)) => Self::Optional(inner(&ty.elem_type)),
-            Some(TypeKind::Opaque(_)) | None => Self::Unknown,
+            Some(TypeKind::TensorType(ty)) => tensor(ty.elem_type(), &ty.shape),
+            Some(TypeKind::SparseTensorType(ty)) => tensor(ty.elem_type(), &ty.shape),
+            Some(TypeKind::SequenceType(ty)) => Self::Sequence(inner(&ty.elem_type)),
+            Some(TypeKind::MapType(ty)) => Self::Map(dtype_of(ty.key_type().into()).ok(), inner(&ty.value_type)),
+            Some(TypeKind::OptionalType(ty)) => Self::Optional(inner(&ty.elem_type)),
+            Some(TypeKind::OpaqueType(_)) | None => Self::Unknown,
         }
     }
 }
@@ -96,8 +98,8 @@ impl From<&TypeProto> for ValueType {
 /// Exporters also write an open size as -1, "" or "?".
 fn size(value: Option<&DimensionValue>) -> Size {
     match value {
-        Some(DimensionValue::Value(size)) => usize::try_from(*size).map_or(Size::Unknown, Size::Fixed),
-        Some(DimensionValue::Param(name)) if !matches!(name.as_str(), "" | "?") => Size::Named(name.clone()),
+        Some(DimensionValue::DimValue(size)) => usize::try_from(*size).map_or(Size::Unknown, Size::Fixed),
+        Some(DimensionValue::DimParam(name)) if !matches!(name.as_str(), "" | "?") => Size::Named(name.clone()),
         _ => Size::Unknown,
     }
 }

@@ -9,7 +9,8 @@ use super::{Attribute, GraphDef, Implementation, NodeDef, Opsets, ValueInfo, Val
 use crate::data::Weights;
 use crate::error::{bail, ensure};
 use crate::ops::{self, Operator};
-use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, attribute_type};
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto};
 use crate::{ModelFile, Result};
 
 /// The most of a call's name that goes into the name of each node that it expands to.
@@ -183,7 +184,7 @@ impl Preparer<'_> {
         }
         // Which field is set decides, since early models give no type, and proto3 writers leave out zeros.
         let kind = proto.r#type();
-        let is = |wanted: i32, is_set: bool| kind == wanted || (kind == attribute_type::UNDEFINED && is_set);
+        let is = |wanted: AttributeType, is_set: bool| kind == wanted || (kind == AttributeType::Undefined && is_set);
         Ok(Some(if let Some(tensor) = &proto.t {
             Attribute::Tensor(self.weights.constant(tensor)?)
         } else if let Some(sparse) = &proto.sparse_tensor {
@@ -192,11 +193,11 @@ impl Preparer<'_> {
             Attribute::Graph(Arc::new(self.graph(graph, frame)?))
         } else if let Some(ty) = &proto.tp {
             Attribute::Type(ValueType::from(&**ty))
-        } else if is(attribute_type::FLOAT, proto.f.is_some()) {
+        } else if is(AttributeType::Float, proto.f.is_some()) {
             Attribute::Float(proto.f())
-        } else if is(attribute_type::INT, proto.i.is_some()) {
+        } else if is(AttributeType::Int, proto.i.is_some()) {
             Attribute::Int(proto.i())
-        } else if is(attribute_type::STRING, proto.s.is_some()) {
+        } else if is(AttributeType::String, proto.s.is_some()) {
             Attribute::String(proto.s.clone().unwrap_or_default())
         } else if !proto.floats.is_empty() {
             Attribute::Floats(proto.floats.as_slice().into())

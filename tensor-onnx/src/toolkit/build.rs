@@ -5,6 +5,10 @@ use tensor_core::{DType, Tensor};
 use super::schema::ir_version_of_opset;
 use crate::data::code_of;
 use crate::ir::canonical;
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::tensor_shape_proto::Dimension;
+use crate::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use crate::proto::type_proto::Value as TypeKind;
 use crate::proto::*;
 use crate::{Result, Size, ValueType};
 
@@ -112,22 +116,22 @@ macro_rules! attributes {
     ($($value:ident: $rust:ty => $kind:ident, $field:ident = $stored:expr;)*) => {$(
         impl From<$rust> for AttributeProto {
             fn from($value: $rust) -> Self {
-                Self { r#type: Some(attribute_type::$kind), $field: $stored, ..Self::default() }
+                Self { r#type: Some(AttributeType::$kind.into()), $field: $stored, ..Self::default() }
             }
         }
     )*};
 }
 
 attributes! {
-    value: i64 => INT, i = Some(value);
-    value: f32 => FLOAT, f = Some(value);
-    value: &str => STRING, s = Some(value.to_owned().into());
-    value: TensorProto => TENSOR, t = Some(Box::new(value));
-    value: GraphProto => GRAPH, g = Some(Box::new(value));
-    value: TypeProto => TYPE_PROTO, tp = Some(Box::new(value));
-    values: Vec<i64> => INTS, ints = values;
-    values: Vec<f32> => FLOATS, floats = values;
-    values: Vec<&str> => STRINGS, strings = values.into_iter().map(|text| text.to_owned().into()).collect();
+    value: i64 => Int, i = Some(value);
+    value: f32 => Float, f = Some(value);
+    value: &str => String, s = Some(value.to_owned().into());
+    value: TensorProto => Tensor, t = Some(Box::new(value));
+    value: GraphProto => Graph, g = Some(Box::new(value));
+    value: TypeProto => TypeProto, tp = Some(Box::new(value));
+    values: Vec<i64> => Ints, ints = values;
+    values: Vec<f32> => Floats, floats = values;
+    values: Vec<&str> => Strings, strings = values.into_iter().map(|text| text.to_owned().into()).collect();
 }
 
 impl ValueInfoProto {
@@ -162,8 +166,8 @@ impl From<&ValueType> for TypeProto {
         let inner = |ty: &ValueType| (*ty != ValueType::Unknown).then(|| Box::new(ty.into()));
         let dimension = |size: &Size| Dimension {
             value: match size {
-                Size::Fixed(size) => Some(DimensionValue::Value(*size as i64)),
-                Size::Named(name) => Some(DimensionValue::Param(name.clone())),
+                Size::Fixed(size) => Some(DimensionValue::DimValue(*size as i64)),
+                Size::Named(name) => Some(DimensionValue::DimParam(name.clone())),
                 Size::Unknown => None,
             },
             denotation: None,
@@ -171,11 +175,17 @@ impl From<&ValueType> for TypeProto {
         let value = match ty {
             ValueType::Tensor { dtype, shape } => {
                 let shape = shape.as_ref().map(|shape| TensorShapeProto { dim: shape.iter().map(dimension).collect() });
-                Some(TypeKind::Tensor(TensorType { elem_type: code(dtype), shape }))
+                Some(TypeKind::TensorType(type_proto::Tensor { elem_type: code(dtype), shape }))
             }
-            ValueType::Sequence(item) => Some(TypeKind::Sequence(SequenceType { elem_type: inner(item) })),
-            ValueType::Optional(item) => Some(TypeKind::Optional(OptionalType { elem_type: inner(item) })),
-            ValueType::Map(key, item) => Some(TypeKind::Map(MapType { key_type: code(key), value_type: inner(item) })),
+            ValueType::Sequence(item) => {
+                Some(TypeKind::SequenceType(Box::new(type_proto::Sequence { elem_type: inner(item) })))
+            }
+            ValueType::Optional(item) => {
+                Some(TypeKind::OptionalType(Box::new(type_proto::Optional { elem_type: inner(item) })))
+            }
+            ValueType::Map(key, item) => {
+                Some(TypeKind::MapType(Box::new(type_proto::Map { key_type: code(key), value_type: inner(item) })))
+            }
             ValueType::Unknown => None,
         };
         Self { value, denotation: None }

@@ -17,7 +17,8 @@ use tensor_core::DType;
 use crate::ValueType;
 use crate::data::{dtype_named, name_of};
 use crate::ir::canonical;
-use crate::proto::{AttributeProto, NodeProto, attribute_type};
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::{AttributeProto, NodeProto};
 
 #[derive(Default)]
 struct Table {
@@ -51,7 +52,7 @@ pub(super) struct Parameter {
 
 pub(super) struct AttributeSchema {
     pub name: &'static str,
-    pub kind: i32,
+    pub kind: AttributeType,
     default: &'static str,
 }
 
@@ -83,7 +84,7 @@ fn read(text: &'static str) -> Option<Table> {
                 };
                 let attribute = |text| {
                     let [name, kind, default] = fields(text, ':')?;
-                    Some(AttributeSchema { name, kind: kind.parse().ok()?, default })
+                    Some(AttributeSchema { name, kind: kind.parse::<i32>().ok()?.try_into().ok()?, default })
                 };
                 let [min_inputs, min_outputs] = fields(least, ' ')?;
                 table.schemas.entry((domain, name)).or_default().push(Schema {
@@ -135,47 +136,36 @@ pub(super) fn ir_version_of_type(dtype: DType) -> i64 {
     }
 }
 
-/// The names of the attribute types, in order from 1.
-pub(super) const ATTRIBUTE_TYPES: [&str; 14] = [
-    "float",
-    "int",
-    "string",
-    "tensor",
-    "graph",
-    "floats",
-    "ints",
-    "strings",
-    "tensors",
-    "graphs",
-    "sparse_tensor",
-    "sparse_tensors",
-    "type_proto",
-    "type_protos",
-];
+/// The word for a type in the textual syntax and in errors, such as `sparse_tensor`.
+pub(super) fn attribute_type_name(kind: AttributeType) -> String {
+    kind.as_str_name().to_ascii_lowercase()
+}
 
-pub(super) fn attribute_type_name(kind: i32) -> &'static str {
-    (1..).zip(ATTRIBUTE_TYPES).find(|(code, _)| *code == kind).map_or("undefined", |(_, name)| name)
+/// The type that has this word.
+pub(super) fn attribute_type_named(word: &str) -> Option<AttributeType> {
+    let kind = AttributeType::from_str_name(&word.to_ascii_uppercase())?;
+    (kind != AttributeType::Undefined && attribute_type_name(kind) == word).then_some(kind)
 }
 
 /// The types of the fields that hold something.
-pub(super) fn filled_fields(a: &AttributeProto) -> Vec<i32> {
-    let filled = [
-        a.f.is_some(),
-        a.i.is_some(),
-        a.s.is_some(),
-        a.t.is_some(),
-        a.g.is_some(),
-        !a.floats.is_empty(),
-        !a.ints.is_empty(),
-        !a.strings.is_empty(),
-        !a.tensors.is_empty(),
-        !a.graphs.is_empty(),
-        a.sparse_tensor.is_some(),
-        !a.sparse_tensors.is_empty(),
-        a.tp.is_some(),
-        !a.type_protos.is_empty(),
+pub(super) fn filled_fields(a: &AttributeProto) -> Vec<AttributeType> {
+    let fields = [
+        (AttributeType::Float, a.f.is_some()),
+        (AttributeType::Int, a.i.is_some()),
+        (AttributeType::String, a.s.is_some()),
+        (AttributeType::Tensor, a.t.is_some()),
+        (AttributeType::Graph, a.g.is_some()),
+        (AttributeType::Floats, !a.floats.is_empty()),
+        (AttributeType::Ints, !a.ints.is_empty()),
+        (AttributeType::Strings, !a.strings.is_empty()),
+        (AttributeType::Tensors, !a.tensors.is_empty()),
+        (AttributeType::Graphs, !a.graphs.is_empty()),
+        (AttributeType::SparseTensor, a.sparse_tensor.is_some()),
+        (AttributeType::SparseTensors, !a.sparse_tensors.is_empty()),
+        (AttributeType::TypeProto, a.tp.is_some()),
+        (AttributeType::TypeProtos, !a.type_protos.is_empty()),
     ];
-    (1..).zip(filled).filter_map(|(kind, is_filled)| is_filled.then_some(kind)).collect()
+    fields.into_iter().filter_map(|(kind, is_filled)| is_filled.then_some(kind)).collect()
 }
 
 /// A type as a pattern and its innermost element, if all of that is known.
@@ -235,8 +225,8 @@ impl AttributeSchema {
     pub fn default(&self) -> Option<AttributeProto> {
         let text = self.default.strip_prefix('=')?;
         Some(match self.kind {
-            attribute_type::INT => AttributeProto::new(self.name, text.parse::<i64>().ok()?),
-            attribute_type::FLOAT => AttributeProto::new(self.name, text.parse::<f32>().ok()?),
+            AttributeType::Int => AttributeProto::new(self.name, text.parse::<i64>().ok()?),
+            AttributeType::Float => AttributeProto::new(self.name, text.parse::<f32>().ok()?),
             _ => AttributeProto::new(self.name, text),
         })
     }

@@ -7,7 +7,8 @@ use super::infer::types::{map_shape, merge};
 use super::infer::{Kind, Scope, Trust, analyse};
 use super::walk::{main_graph, main_graph_mut, subgraphs_mut};
 use crate::error::ensure;
-use crate::proto::{GraphProto, TypeKind, TypeProto, ValueInfoProto};
+use crate::proto::type_proto::Value as TypeKind;
+use crate::proto::{GraphProto, TypeProto, ValueInfoProto};
 use crate::{Error, ModelFile, Result, Size, ValueInfo, ValueType};
 
 /// Declares the type and shape of every value that a node gives, in subgraphs too.
@@ -67,7 +68,7 @@ fn redeclare(value: &mut ValueInfoProto, ty: &ValueType) {
         return;
     }
     let (old, mut new) = (value.r#type.take().unwrap_or_default(), TypeProto::from(ty));
-    if let (Some(TypeKind::Tensor(old)), Some(TypeKind::Tensor(new))) = (old.value, &mut new.value) {
+    if let (Some(TypeKind::TensorType(old)), Some(TypeKind::TensorType(new))) = (old.value, &mut new.value) {
         let pairs = old
             .shape
             .into_iter()

@@ -2,6 +2,10 @@
 
 use tensor_core::prelude::*;
 use tensor_core::{Element, TensorType};
+use tensor_onnx::proto::attribute_proto::AttributeType;
+use tensor_onnx::proto::tensor_shape_proto::Dimension;
+use tensor_onnx::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use tensor_onnx::proto::type_proto::Value as TypeKind;
 use tensor_onnx::proto::*;
 use tensor_onnx::{Model, ModelFile, Options, Result};
 
@@ -56,22 +60,22 @@ macro_rules! attrs {
     ($([$($generics:tt)*] $rust:ty, $kind:ident, $field:ident: $convert:expr;)*) => {$(
         impl<$($generics)*> Attr for $rust {
             fn proto(self) -> AttributeProto {
-                AttributeProto { r#type: Some(attribute_type::$kind), $field: $convert(self), ..Default::default() }
+                AttributeProto { r#type: Some(AttributeType::$kind.into()), $field: $convert(self), ..Default::default() }
             }
         }
     )*};
 }
 attrs! {
-    [] i64, INT, i: Some;
-    [] f32, FLOAT, f: Some;
-    [] &str, STRING, s: |text: &str| Some(text.to_owned().into());
-    [] DType, INT, i: |dtype| Some(type_code(dtype).into());
-    [] Tensor, TENSOR, t: |tensor| Some(Box::new(TensorProto::from_tensor("", &tensor).unwrap()));
-    [] SparseTensorProto, SPARSE_TENSOR, sparse_tensor: |sparse| Some(Box::new(sparse));
-    [] Graph, GRAPH, g: |graph: Graph| Some(Box::new(graph.0));
-    [const N: usize] [i64; N], INTS, ints: Vec::from;
-    [const N: usize] [f32; N], FLOATS, floats: Vec::from;
-    [const N: usize] [&str; N], STRINGS, strings: |all: [&str; N]| all.map(|text| text.to_owned().into()).into();
+    [] i64, Int, i: Some;
+    [] f32, Float, f: Some;
+    [] &str, String, s: |text: &str| Some(text.to_owned().into());
+    [] DType, Int, i: |dtype| Some(type_code(dtype).into());
+    [] Tensor, Tensor, t: |tensor| Some(Box::new(TensorProto::from_tensor("", &tensor).unwrap()));
+    [] SparseTensorProto, SparseTensor, sparse_tensor: |sparse| Some(Box::new(sparse));
+    [] Graph, Graph, g: |graph: Graph| Some(Box::new(graph.0));
+    [const N: usize] [i64; N], Ints, ints: Vec::from;
+    [const N: usize] [f32; N], Floats, floats: Vec::from;
+    [const N: usize] [&str; N], Strings, strings: |all: [&str; N]| all.map(|text| text.to_owned().into()).into();
 }
 
 impl Attr for AttributeProto {
@@ -112,13 +116,14 @@ pub struct Graph(pub GraphProto);
 
 /// The type of a tensor. `shape` lists numbers and names, as in `"batch 3"`, or is `".."` for any rank.
 pub fn tensor_type(dtype: DType, shape: &str) -> TypeProto {
-    let size = |text: &str| text.parse().map_or_else(|_| DimensionValue::Param(text.into()), DimensionValue::Value);
+    let size =
+        |text: &str| text.parse().map_or_else(|_| DimensionValue::DimParam(text.into()), DimensionValue::DimValue);
     let dim = shape.split_whitespace().map(|text| Dimension { value: Some(size(text)), denotation: None }).collect();
-    let ty = tensor_onnx::proto::TensorType {
+    let ty = type_proto::Tensor {
         elem_type: Some(type_code(dtype)),
         shape: (shape != "..").then_some(TensorShapeProto { dim }),
     };
-    TypeProto { value: Some(TypeKind::Tensor(ty)), denotation: None }
+    TypeProto { value: Some(TypeKind::TensorType(ty)), denotation: None }
 }
 
 fn untyped(list: &str) -> impl Iterator<Item = ValueInfoProto> {

@@ -135,7 +135,8 @@ fn sequences_are_split_edited_and_joined() {
 
 #[test]
 fn an_optional_input_may_be_plain_or_left_out() {
-    use tensor_onnx::proto::{OptionalType, TypeKind, TypeProto};
+    use tensor_onnx::proto::TypeProto;
+    use tensor_onnx::proto::type_proto::{self, Value as TypeKind};
     let graph = Graph::new("maybe", "y").constant("fallback", counting(&[1])).op("OptionalHasElement", "maybe", "has");
     let mut graph = graph.node(branch(
         "has",
@@ -144,8 +145,10 @@ fn an_optional_input_may_be_plain_or_left_out() {
         Graph::new("", "fallback"),
     ));
     let elem_type = Some(Box::new(tensor_type(DType::F32, "n")));
-    graph.0.input[0].r#type =
-        Some(TypeProto { value: Some(TypeKind::Optional(OptionalType { elem_type })), denotation: None });
+    graph.0.input[0].r#type = Some(TypeProto {
+        value: Some(TypeKind::OptionalType(Box::new(type_proto::Optional { elem_type }))),
+        denotation: None,
+    });
     let model = graph.model(18).unwrap();
     assert_close(&run(&model, &[("maybe", &counting(&[3]))]).unwrap()[0], &counting(&[3]));
     assert_close(&run(&model, &[]).unwrap()[0], &counting(&[1]));

@@ -2,7 +2,8 @@
 
 use super::{Checker, require};
 use crate::data::{dtype_of, external_location};
-use crate::proto::{SparseTensorProto, TensorProto, TypeKind, TypeProto, ValueInfoProto};
+use crate::proto::type_proto::Value as TypeKind;
+use crate::proto::{SparseTensorProto, TensorProto, TypeProto, ValueInfoProto};
 use crate::toolkit::schema::ir_version_of_type;
 
 impl Checker<'_> {
@@ -35,14 +36,14 @@ impl Checker<'_> {
         };
         let contents = |inner: &Option<Box<TypeProto>>| inner.is_none().then_some("type for its contents");
         let (code, inner, missing) = match ty.and_then(|ty| ty.value.as_ref()) {
-            Some(TypeKind::Tensor(ty)) => (ty.elem_type(), None, tensor(ty.elem_type(), ty.shape.is_some())),
-            Some(TypeKind::SparseTensor(ty)) => (ty.elem_type(), None, tensor(ty.elem_type(), ty.shape.is_some())),
-            Some(TypeKind::Sequence(ty)) => (0, ty.elem_type.as_deref(), contents(&ty.elem_type)),
-            Some(TypeKind::Optional(ty)) => (0, ty.elem_type.as_deref(), contents(&ty.elem_type)),
-            Some(TypeKind::Map(ty)) => {
+            Some(TypeKind::TensorType(ty)) => (ty.elem_type(), None, tensor(ty.elem_type(), ty.shape.is_some())),
+            Some(TypeKind::SparseTensorType(ty)) => (ty.elem_type(), None, tensor(ty.elem_type(), ty.shape.is_some())),
+            Some(TypeKind::SequenceType(ty)) => (0, ty.elem_type.as_deref(), contents(&ty.elem_type)),
+            Some(TypeKind::OptionalType(ty)) => (0, ty.elem_type.as_deref(), contents(&ty.elem_type)),
+            Some(TypeKind::MapType(ty)) => {
                 (ty.key_type(), ty.value_type.as_deref(), tensor(ty.key_type(), true).or(contents(&ty.value_type)))
             }
-            Some(TypeKind::Opaque(ty)) => (0, None, ty.name().is_empty().then_some("name for its opaque type")),
+            Some(TypeKind::OpaqueType(ty)) => (0, None, ty.name().is_empty().then_some("name for its opaque type")),
             None => (0, None, Some("type")),
         };
         if let Some(part) = missing.filter(|_| complete) {

@@ -2,7 +2,8 @@
 
 use super::{Checker, Defined, Site, repeated, require};
 use crate::ir::canonical;
-use crate::proto::{AttributeProto, NodeProto, attribute_type};
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::{AttributeProto, NodeProto};
 use crate::toolkit::schema::{self, Parameters, Schema, attribute_type_name, filled_fields};
 use crate::toolkit::walk::{attribute, standard_op};
 
@@ -94,8 +95,8 @@ impl Checker<'_> {
         }
         match attribute.ref_attr_name() {
             "" => {
-                use attribute_type::{GRAPH, SPARSE_TENSOR, TENSOR, TYPE_PROTO};
-                let is_message = matches!(kind, TENSOR | GRAPH | SPARSE_TENSOR | TYPE_PROTO);
+                use AttributeType::{Graph, SparseTensor, Tensor, TypeProto};
+                let is_message = matches!(kind, Tensor | Graph | SparseTensor | TypeProto);
                 require!(self, place, !is_message || !filled.is_empty(), "the attribute {name:?} has no value");
             }
             target => {

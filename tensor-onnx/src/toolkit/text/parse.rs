@@ -4,9 +4,12 @@ use super::cursor::Cursor;
 use super::{Field, element_code, is_float_word, starts_type};
 use crate::Result;
 use crate::data::{EXTERNAL, dtype_of};
-use crate::proto::attribute_type::*;
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::tensor_shape_proto::Dimension;
+use crate::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use crate::proto::type_proto::Value as TypeKind;
 use crate::proto::*;
-use crate::toolkit::schema::{ATTRIBUTE_TYPES, attribute_type_name};
+use crate::toolkit::schema::{attribute_type_name, attribute_type_named};
 
 /// How deeply graphs and types may nest. A graph takes three of the 100 levels that protobuf readers allow.
 const MAX_DEPTH: usize = 30;
@@ -214,8 +217,7 @@ impl Parser<'_> {
     fn attribute_named(&mut self, name: String) -> Result<AttributeProto> {
         let mut stated = None;
         if self.cursor.eat(":") {
-            stated =
-                (1..).zip(ATTRIBUTE_TYPES).find(|(_, word)| *word == self.cursor.peek_word()).map(|(kind, _)| kind);
+            stated = attribute_type_named(self.cursor.peek_word());
             stated.ok_or_else(|| self.cursor.expected("an attribute type"))?;
             self.cursor.word();
         }
@@ -225,11 +227,15 @@ impl Parser<'_> {
             // In a message, an empty name means that there is no reference.
             let referent = Some(self.cursor.name()?).filter(|referent| !referent.is_empty());
             let referent = referent.ok_or_else(|| start.error("a reference needs the name of an attribute"))?;
-            AttributeProto { ref_attr_name: Some(referent), r#type: stated, ..AttributeProto::default() }
+            AttributeProto {
+                ref_attr_name: Some(referent),
+                r#type: stated.map(Into::into),
+                ..AttributeProto::default()
+            }
         } else if self.cursor.eat("[") {
             self.attribute_list(stated, start)?
         } else {
-            self.attribute_value(stated == Some(FLOAT))?
+            self.attribute_value(stated == Some(AttributeType::Float))?
         };
         if let Some(stated) = stated.filter(|&stated| stated != value.r#type()) {
             let [stated, found] = [stated, value.r#type()].map(attribute_type_name);
@@ -240,11 +246,19 @@ impl Parser<'_> {
         Ok(AttributeProto { name: Some(name), ..value })
     }
 
-    fn attribute_list(&mut self, stated: Option<i32>, mut start: Cursor) -> Result<AttributeProto> {
+    fn attribute_list(&mut self, stated: Option<AttributeType>, mut start: Cursor) -> Result<AttributeProto> {
         let mut list = AttributeProto::default();
         let items = self.until("]", |this| {
-            let item = this.attribute_value(stated == Some(FLOATS) || !list.floats.is_empty())?;
-            let kind = if item.tp.is_some() { TYPE_PROTOS } else { item.r#type() + FLOATS - FLOAT };
+            let item = this.attribute_value(stated == Some(AttributeType::Floats) || !list.floats.is_empty())?;
+            let kind = match item.r#type() {
+                AttributeType::Float => AttributeType::Floats,
+                AttributeType::Int => AttributeType::Ints,
+                AttributeType::String => AttributeType::Strings,
+                AttributeType::Tensor => AttributeType::Tensors,
+                AttributeType::Graph => AttributeType::Graphs,
+                // The syntax has no sparse tensors, so only a type is left.
+                _ => AttributeType::TypeProtos,
+            };
             list.floats.extend(item.f);
             list.ints.extend(item.i);
             list.strings.extend(item.s);
@@ -256,10 +270,9 @@ impl Parser<'_> {
         if items.iter().any(|&kind| kind != items[0]) {
             return Err(start.error("the items of this list are of different types"));
         }
-        let is_list = |kind: &i32| attribute_type_name(*kind).ends_with('s');
+        let is_list = |kind: &AttributeType| attribute_type_name(*kind).ends_with('s');
         let kind = items.first().copied().or(stated.filter(is_list));
-        list.r#type =
-            Some(kind.ok_or_else(|| start.error("an empty list needs a list type, as in `axes: ints = []`"))?);
+        list.set_type(kind.ok_or_else(|| start.error("an empty list needs a list type, as in `axes: ints = []`"))?);
         Ok(list)
     }
 
@@ -314,9 +327,9 @@ impl Parser<'_> {
         }
         let dim = self.until("]", |this| {
             let value = match this.cursor.optional_name()? {
-                Some(name) => Some(DimensionValue::Param(name)),
+                Some(name) => Some(DimensionValue::DimParam(name)),
                 None if this.cursor.eat("?") => None,
-                None => Some(DimensionValue::Value(this.cursor.number()?)),
+                None => Some(DimensionValue::DimValue(this.cursor.number()?)),
             };
             Ok(Dimension { value, denotation: None })
         })?;
@@ -326,8 +339,8 @@ impl Parser<'_> {
     fn ty(&mut self) -> Result<TypeProto> {
         let word = self.cursor.peek_word();
         if !starts_type(word) || element_code(word).is_some() {
-            let ty = TensorType { elem_type: self.element_type()?, shape: self.shape()? };
-            return Ok(TypeProto { value: Some(TypeKind::Tensor(ty)), denotation: None });
+            let ty = type_proto::Tensor { elem_type: self.element_type()?, shape: self.shape()? };
+            return Ok(TypeProto { value: Some(TypeKind::TensorType(ty)), denotation: None });
         }
         self.cursor.word();
         self.cursor.expect("(")?;
@@ -338,18 +351,21 @@ impl Parser<'_> {
             (this.cursor.peek() != Some(b')')).then(|| this.dotted().map(|parts| parts.join("."))).transpose()
         };
         let kind = match word {
-            "seq" => TypeKind::Sequence(SequenceType { elem_type: inner(self)? }),
-            "optional" => TypeKind::Optional(OptionalType { elem_type: inner(self)? }),
+            "seq" => TypeKind::SequenceType(Box::new(type_proto::Sequence { elem_type: inner(self)? })),
+            "optional" => TypeKind::OptionalType(Box::new(type_proto::Optional { elem_type: inner(self)? })),
             "map" => {
                 let key_type = self.element_type()?;
                 self.cursor.expect(",")?;
-                TypeKind::Map(MapType { key_type, value_type: inner(self)? })
+                TypeKind::MapType(Box::new(type_proto::Map { key_type, value_type: inner(self)? }))
             }
-            "opaque" => TypeKind::Opaque(match (part(self)?, self.cursor.eat(",")) {
-                (domain, true) => OpaqueType { domain, name: part(self)? },
-                (name, false) => OpaqueType { domain: None, name },
+            "opaque" => TypeKind::OpaqueType(match (part(self)?, self.cursor.eat(",")) {
+                (domain, true) => type_proto::Opaque { domain, name: part(self)? },
+                (name, false) => type_proto::Opaque { domain: None, name },
             }),
-            _ => TypeKind::SparseTensor(SparseTensorType { elem_type: self.element_type()?, shape: self.shape()? }),
+            _ => TypeKind::SparseTensorType(type_proto::SparseTensor {
+                elem_type: self.element_type()?,
+                shape: self.shape()?,
+            }),
         };
         self.cursor.expect(")")?;
         Ok(TypeProto { value: Some(kind), denotation: None })
@@ -358,9 +374,9 @@ impl Parser<'_> {
     /// The elements of a tensor whose type was read from `start`.
     fn tensor(&mut self, name: &str, ty: Option<&TypeProto>, mut start: Cursor) -> Result<TensorProto> {
         let fixed = || {
-            let Some(TypeKind::Tensor(ty)) = &ty?.value else { return None };
+            let Some(TypeKind::TensorType(ty)) = &ty?.value else { return None };
             let size =
-                |dim: &Dimension| if let Some(DimensionValue::Value(size)) = dim.value { Some(size) } else { None };
+                |dim: &Dimension| if let Some(DimensionValue::DimValue(size)) = dim.value { Some(size) } else { None };
             Some((
                 ty.elem_type(),
                 dtype_of(ty.elem_type().into()).ok()?,

@@ -8,7 +8,9 @@ use tensor_core::DType;
 use super::cursor::is_word_byte;
 use super::{Field, is_float_word, starts_type};
 use crate::data::{dtype_of, external_location, name_of};
-use crate::proto::attribute_type::*;
+use crate::proto::attribute_proto::AttributeType;
+use crate::proto::tensor_shape_proto::dimension::Value as DimensionValue;
+use crate::proto::type_proto::Value as TypeKind;
 use crate::proto::*;
 use crate::toolkit::schema::{attribute_type_name, filled_fields};
 use crate::toolkit::walk::subgraphs;
@@ -207,26 +209,27 @@ impl<W: Write> Printer<W> {
     }
 
     fn attribute(&mut self, a: &AttributeProto) -> io::Result<()> {
-        let kind = a.r#type.filter(|&kind| kind != UNDEFINED).or_else(|| filled_fields(a).first().copied());
+        let states_no_type = a.r#type.is_none_or(|code| code == AttributeType::Undefined as i32);
+        let kind = if states_no_type { filled_fields(a).first().copied() } else { Some(a.r#type()) };
         self.name(a.name())?;
         kind.map_or(Ok(()), |kind| write!(self.out, ": {}", attribute_type_name(kind)))?;
         self.put(" = ")?;
         let brackets = ["[", "]"];
-        match (kind.unwrap_or(UNDEFINED), &a.t, &a.g, &a.tp) {
+        match (kind.unwrap_or(AttributeType::Undefined), &a.t, &a.g, &a.tp) {
             _ if !a.ref_attr_name().is_empty() => self.list(["@", ""], [a.ref_attr_name()], Self::name),
-            (FLOAT, ..) => self.float(a.f()),
-            (INT, ..) => self.put(a.i()),
-            (STRING, ..) => self.quoted(a.s()),
-            (TENSOR, Some(tensor), ..) => self.tensor(tensor, false),
-            (GRAPH, _, Some(graph), _) => self.graph(graph),
-            (TYPE_PROTO, .., Some(ty)) => self.ty(ty),
-            (FLOATS, ..) => self.list(brackets, a.floats.iter().copied(), Self::float),
-            (INTS, ..) => self.list(brackets, &a.ints, Self::put),
-            (STRINGS, ..) => self.list(brackets, &a.strings, Self::quoted),
-            (TENSORS, ..) => self.list(brackets, &a.tensors, |this, tensor| this.tensor(tensor, false)),
-            (GRAPHS, ..) => self.list(brackets, &a.graphs, Self::graph),
-            (TYPE_PROTOS, ..) => self.list(brackets, &a.type_protos, Self::ty),
-            (SPARSE_TENSORS, ..) if a.sparse_tensors.is_empty() => self.put("[]"),
+            (AttributeType::Float, ..) => self.float(a.f()),
+            (AttributeType::Int, ..) => self.put(a.i()),
+            (AttributeType::String, ..) => self.quoted(a.s()),
+            (AttributeType::Tensor, Some(tensor), ..) => self.tensor(tensor, false),
+            (AttributeType::Graph, _, Some(graph), _) => self.graph(graph),
+            (AttributeType::TypeProto, .., Some(ty)) => self.ty(ty),
+            (AttributeType::Floats, ..) => self.list(brackets, a.floats.iter().copied(), Self::float),
+            (AttributeType::Ints, ..) => self.list(brackets, &a.ints, Self::put),
+            (AttributeType::Strings, ..) => self.list(brackets, &a.strings, Self::quoted),
+            (AttributeType::Tensors, ..) => self.list(brackets, &a.tensors, |this, tensor| this.tensor(tensor, false)),
+            (AttributeType::Graphs, ..) => self.list(brackets, &a.graphs, Self::graph),
+            (AttributeType::TypeProtos, ..) => self.list(brackets, &a.type_protos, Self::ty),
+            (AttributeType::SparseTensors, ..) if a.sparse_tensors.is_empty() => self.put("[]"),
             (kind, ..) => {
                 Err(unprintable(format_args!("the attribute {:?}, of type {}", a.name(), attribute_type_name(kind))))
             }
@@ -250,8 +253,8 @@ impl<W: Write> Printer<W> {
             None => self.put("[]"),
             Some(shape) if shape.dim.is_empty() => Ok(()),
             Some(shape) => self.list(["[", "]"], &shape.dim, |this, dim| match &dim.value {
-                Some(DimensionValue::Value(size)) => this.put(size),
-                Some(DimensionValue::Param(name)) => this.name(name),
+                Some(DimensionValue::DimValue(size)) => this.put(size),
+                Some(DimensionValue::DimParam(name)) => this.name(name),
                 None => this.put('?'),
             }),
         }
@@ -259,17 +262,17 @@ impl<W: Write> Printer<W> {
 
     fn ty(&mut self, ty: &TypeProto) -> io::Result<()> {
         match &ty.value {
-            Some(TypeKind::Tensor(ty)) => self.tensor_type(ty.elem_type(), &ty.shape),
-            Some(TypeKind::SparseTensor(ty)) => {
+            Some(TypeKind::TensorType(ty)) => self.tensor_type(ty.elem_type(), &ty.shape),
+            Some(TypeKind::SparseTensorType(ty)) => {
                 self.list(["sparse_tensor(", ")"], [ty], |this, ty| this.tensor_type(ty.elem_type(), &ty.shape))
             }
-            Some(TypeKind::Sequence(ty)) => self.list(["seq(", ")"], ty.elem_type.as_deref(), Self::ty),
-            Some(TypeKind::Optional(ty)) => self.list(["optional(", ")"], ty.elem_type.as_deref(), Self::ty),
-            Some(TypeKind::Map(ty)) => {
+            Some(TypeKind::SequenceType(ty)) => self.list(["seq(", ")"], ty.elem_type.as_deref(), Self::ty),
+            Some(TypeKind::OptionalType(ty)) => self.list(["optional(", ")"], ty.elem_type.as_deref(), Self::ty),
+            Some(TypeKind::MapType(ty)) => {
                 self.list(["map(", ", "], [ty.key_type()], Self::element_type)?;
                 self.list(["", ")"], ty.value_type.as_deref(), Self::ty)
             }
-            Some(TypeKind::Opaque(ty)) => {
+            Some(TypeKind::OpaqueType(ty)) => {
                 let parts = [ty.domain(), ty.name()].into_iter().skip_while(|part| part.is_empty());
                 self.list(["opaque(", ")"], parts, Self::dotted)
             }
