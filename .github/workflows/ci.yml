@@ -21,7 +21,8 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     # The checks install Debian's packages, and Ubuntu's Chromium is only a snap.
-    container: rust:1-bookworm
+    # The listings in api/ come from rustdoc's JSON, whose format changes with the version of Rust.
+    container: rust:1.95-bookworm
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4

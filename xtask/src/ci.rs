@@ -31,7 +31,7 @@ const BUILDS: &[Step] = &[
     ("pure Rust, clippy, rustdoc and build", || {
         without_c_compiler()?;
         run(&mut cargo("clippy --quiet --locked --workspace --all-targets --all-features -- -D warnings"))?;
-        run(cargo("doc --quiet --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+        api::document()?;
         run(&mut cargo("test --quiet --workspace --all-features --no-run"))?;
         workspace::keep_tested_binary();
         Ok(())

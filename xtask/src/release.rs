@@ -6,7 +6,7 @@ use std::{env, fs, process};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::api::{self, LIBRARIES};
+use crate::api::LIBRARIES;
 use crate::gpu::install_driver;
 use crate::system::oldest_cargo;
 use crate::workspace::{built, cargo, command, output, root, run};
@@ -29,7 +29,7 @@ pub enum Step {
     Projects,
     /// Install the command from the last commit by its git URL, and run a model with it
     Install,
-    /// Check the workspace and its API listings with the oldest supported Rust
+    /// Check and document the workspace, with all features, on the oldest supported Rust
     Oldest,
 }
 
@@ -107,8 +107,7 @@ fn install(scratch: &Path) -> Result<()> {
 fn oldest() -> Result<()> {
     let folder = built("oldest");
     run(oldest_cargo("check --quiet --locked --workspace --all-features --target-dir")?.arg(&folder))?;
-    run(oldest_cargo("doc --quiet --workspace --all-features --no-deps --target-dir")?.arg(&folder))?;
-    api::libraries(&folder.join("doc"), true)
+    run(oldest_cargo("doc --quiet --workspace --all-features --no-deps --target-dir")?.arg(&folder))
 }
 
 pub fn main(args: Args) -> Result<()> {
