@@ -23,10 +23,14 @@ mod random;
 mod sequence;
 pub mod storage;
 mod tensor;
+mod trace;
 mod value;
 
 #[doc(no_inline)]
 pub use half::{bf16, f16};
+#[cfg(feature = "tracing")]
+#[doc(hidden)]
+pub use tracing as __tracing;
 
 pub use backend::Device;
 pub use compiler::Compiler;

@@ -28,6 +28,7 @@ impl ModelFile {
     ///
     /// The files may then be deleted, or replaced by a rename. A read that finds one changed in place is an error.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        tensor_core::__span!(INFO, "open", path = %path.as_ref().display());
         let file = Self::open_alone(path.as_ref())?;
         // Opened now, the data is of the same version as the model. A missing file matters only once it is needed.
         file.external_files().iter().for_each(|location| drop(file.weights.open(location)));

@@ -128,6 +128,7 @@ impl ConstantOperand<'_> {
         if let Some(packed) = entries().get(&key).and_then(|(any, _)| any.upgrade()?.downcast().ok()) {
             return Ok(packed);
         }
+        crate::trace::span!(DEBUG, "pack", constant = %self.expr.ty(), form = std::any::type_name::<T>());
         let charge = limits::charge(bytes)?;
         let packed = Arc::new(pack(&self.load()?)?);
         entries().insert(key, (Arc::downgrade(&packed) as Weak<dyn Any + Send + Sync>, charge));

@@ -53,6 +53,7 @@ impl Compiler {
 
     /// As [`Compiler::compile`], for a graph whose first `passed` outputs only pass to its next run, as in a loop.
     pub(crate) fn compile_passing(&self, graph: &Graph, passed: usize) -> Result<Plan> {
+        crate::trace::span!(INFO, "compile", device = self.device.name(), optimise = self.optimise);
         let plan = Plan::build(&self.transform(graph)?, self, passed);
         self.constants.forget_unused();
         // What held the weights on their way to being packed is of no use to a run.

@@ -103,7 +103,7 @@ impl Plan {
             None => Workspace { frame: Frame::new(self), memory: Memory::new(self.compiler.device()), limits },
         };
         let context = &mut Context { memory: &mut workspace.memory, outputs_last: true, profile };
-        let outputs = workspace.frame.call(self, inputs, context).await?;
+        let outputs = crate::trace::in_span!(workspace.frame.call(self, inputs, context), INFO, "run").await?;
         workspace.memory.settle();
         workspaces().push(workspace);
         Ok(outputs)
@@ -213,6 +213,10 @@ impl Frame {
         let op = instance.as_ref().unwrap_or(&step.op);
         if plan.falls_back(step) {
             plan.compiler.device().backend().fell_back(op);
+            // A device in host memory is given the op once more, as an eager call, which then reports it.
+            if !plan.compiler.device().uses_host_memory() {
+                crate::trace::fell_back!(op, plan.compiler.device());
+            }
         }
         let outputs = match &step.action {
             Action::Measure(probes) => {

@@ -71,6 +71,7 @@ fn compute(op: &Op, inputs: &[&Tensor], checked: &[(DType, Shape)], device: &Dev
         return Ok(outputs);
     }
     device.backend().fell_back(op);
+    crate::trace::fell_back!(op, device);
     let helper = device.backend().helper();
     ensure!(helper.uses_host_memory(), Device, "the helper of {device:?} does not compute in host memory");
     let inputs = inputs.iter().map(|input| input.to(&helper)).collect::<Result<SmallVec<[Tensor; 4]>>>()?;
