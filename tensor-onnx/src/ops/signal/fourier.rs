@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use num_traits::AsPrimitive;
 use rustfft::num_complex::Complex;
 use rustfft::{FftDirection, FftPlanner};
 use tensor_core::prelude::*;
@@ -50,8 +51,8 @@ impl Transform {
         let (dtype, shape) = (series.element_type()?.accumulator(), self.shape(&series.dims()?, &window.dim(0)?)?);
         ensure!(dtype.is_float(), DType, "expected floats, but got {}", series.ty());
         let compute = move |[series, window]: [Tensor; 2]| match dtype {
-            DType::F64 => self.on_host(&series, &window, |value: f64| value),
-            _ => self.on_host(&series, &window, |value: f64| value as f32),
+            DType::F64 => self.on_host::<f64>(&series, &window),
+            _ => self.on_host::<f32>(&series, &window),
         };
         let ty = Type::from(TensorType::new(dtype, &shape)).loosened();
         let inputs = [&series.cast(dtype)?, &window.cast(dtype)?];
@@ -60,7 +61,10 @@ impl Transform {
     }
 
     /// One frame at a time in `f64`, so that nothing but the result grows with the signal.
-    fn on_host<T: Element + Into<f64>>(self, series: &Tensor, window: &Tensor, round: fn(f64) -> T) -> Result<Tensor> {
+    fn on_host<T: Element + Into<f64>>(self, series: &Tensor, window: &Tensor) -> Result<Tensor>
+    where
+        f64: AsPrimitive<T>,
+    {
         let shape = self.shape(&series.dims()?, &window.dim(0)?)?;
         let shape: Vec<usize> = shape.iter().map(Dim::size).collect::<Result<_>>()?;
         let (frames, bins) = (shape[shape.len() - 3], shape[shape.len() - 2]);
@@ -72,7 +76,7 @@ impl Transform {
         // Beside the result, the transform holds a frame, its scratch and its tables.
         let working_bytes = (len as u64).saturating_mul(3 * size_of::<Complex<f64>>() as u64);
         limits::check_room((count as u64).saturating_mul(size_of::<T>() as u64).saturating_add(working_bytes))?;
-        let mut spectra = Vec::new();
+        let mut spectra = Vec::<T>::new();
         spectra.try_reserve_exact(count).map_err(|_| Error::Limit(format!("no memory for spectra of {shape:?}")))?;
 
         let (series, window) = (series.contiguous()?, window.contiguous()?);
@@ -91,7 +95,7 @@ impl Transform {
                 *place = Complex::new(sample[0].into(), imaginary).scale(weight.into());
             }
             fft.process_with_scratch(&mut frame, &mut scratch);
-            spectra.extend(frame[..bins].iter().flat_map(|bin| [round(bin.re / divisor), round(bin.im / divisor)]));
+            spectra.extend(frame[..bins].iter().flat_map(|bin| [bin.re, bin.im].map(|part| (part / divisor).as_())));
         }
         Tensor::from_vec(spectra, &shape)
     }

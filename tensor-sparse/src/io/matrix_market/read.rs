@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
+use num_traits::Num;
 use tensor_core::{Element, Error, Limits, Result, Tensor, limits};
 
 use super::{Layout, MatrixMarket, Symmetry};
@@ -46,9 +47,8 @@ fn excerpt(text: &str) -> String {
 }
 
 /// The type of a file's values.
-trait Field: Element + PartialEq {
+trait Field: Element + Num {
     const KIND: &str;
-    const ONE: Self;
 
     fn parse(word: &str) -> Option<Self>;
     fn negated(self) -> Option<Self>;
@@ -56,7 +56,6 @@ trait Field: Element + PartialEq {
 
 impl Field for f64 {
     const KIND: &str = "a real number";
-    const ONE: Self = 1.0;
 
     fn parse(word: &str) -> Option<Self> {
         // Fortran writes the exponent of a double with a D.
@@ -72,7 +71,6 @@ macro_rules! integer_fields {
     ($($type:ty: $kind:literal),*) => {$(
         impl Field for $type {
             const KIND: &str = $kind;
-            const ONE: Self = 1;
 
             fn parse(word: &str) -> Option<Self> {
                 word.parse().ok()
@@ -211,14 +209,14 @@ impl<R: BufRead> Lines<R> {
                 }
                 Layout::Pattern => {
                     let [row, column] = words(line, "a row and a column")?;
-                    (position(row, column)?, V::ONE)
+                    (position(row, column)?, V::one())
                 }
                 Layout::Array => {
                     let ([word], [row, column]) = (words(line, "one value")?, next);
                     next =
                         if row + 1 < height { [row + 1, column] } else { [symmetry.first_row(column + 1), column + 1] };
                     match value(word)? {
-                        zero if zero == V::default() => continue,
+                        zero if V::is_zero(&zero) => continue,
                         value => ([row, column], value),
                     }
                 }
@@ -234,7 +232,7 @@ impl<R: BufRead> Lines<R> {
             };
             push(row, column, value);
             if row == column {
-                let fits = symmetry != Symmetry::SkewSymmetric || value == V::default();
+                let fits = symmetry != Symmetry::SkewSymmetric || value.is_zero();
                 ensure!(fits, Format, "the diagonal of a skew-symmetric matrix must be zero");
             } else if symmetry != Symmetry::General {
                 // Mirroring a file that lists both triangles would silently double it.
