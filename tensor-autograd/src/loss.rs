@@ -1,6 +1,6 @@
 //! Loss functions. Each gives the mean; [`Loss`] has the options. Of 16-bit floats, a loss is `f32`.
 
-use tensor_core::ops::{require, with_classes};
+use tensor_core::internal::{require, with_classes};
 use tensor_core::{Error, Result};
 
 use crate::Function;

@@ -154,7 +154,7 @@ fn main() -> Result<()> {
         .save(&args.output)?;
     if let Some(path) = &args.log {
         let log = serde_json::json!({ "batches": seen, "losses": losses, "held_out": held_out });
-        tensor_core::io::write_file(path, &serde_json::to_vec(&log)?)?;
+        tensor_core::internal::write_file(path, &serde_json::to_vec(&log)?)?;
     }
     Ok(())
 }

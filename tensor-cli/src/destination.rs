@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tensor_core::io::{Draft, check_spares};
+use tensor_core::internal::{Draft, check_spares};
 use tensor_onnx::ModelFile;
 
 #[derive(clap::Args)]

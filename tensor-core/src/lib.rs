@@ -11,6 +11,8 @@ mod error;
 pub mod grad;
 mod graph;
 mod host;
+#[doc(hidden)]
+pub mod internal;
 pub mod io;
 mod key;
 #[cfg(feature = "kit")]
@@ -28,24 +30,15 @@ mod value;
 
 #[doc(no_inline)]
 pub use half::{bf16, f16};
-#[cfg(feature = "tracing")]
-#[doc(hidden)]
-pub use tracing as __tracing;
 
 pub use backend::Device;
 pub use compiler::Compiler;
-#[doc(hidden)]
-pub use dim::DimForm;
 pub use dim::{Dim, Dims};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
-#[doc(hidden)]
-pub use graph::Weight;
 pub use graph::{Constant, Expr, ExprId, Graph, TrainableGraph, Uses};
 pub use limits::Limits;
 pub use plan::{Plan, StepProfile};
-#[doc(hidden)]
-pub use random::Draw;
 pub use random::Generator;
 pub use sequence::Sequence;
 pub use tensor::{Layout, Tensor, TensorMut};

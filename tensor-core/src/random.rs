@@ -11,7 +11,6 @@ use crate::tensor::layout::element_count;
 use crate::{DType, Result, Scalar, Tensor};
 
 /// A way to draw a random tensor whose shape or distribution another tensor gives.
-#[doc(hidden)]
 pub type Draw = dyn Fn(&mut Generator, &Tensor) -> Result<Tensor> + Send + Sync;
 
 /// A source of random tensors, on the host. A seed gives the same values on every platform and in every release.

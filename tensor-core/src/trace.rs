@@ -10,7 +10,7 @@ mod macros {
     #[macro_export]
     macro_rules! __span {
         ($level:ident, $($rest:tt)+) => {
-            let _span = $crate::__tracing::span!($crate::__tracing::Level::$level, $($rest)+).entered();
+            let _span = $crate::internal::tracing::span!($crate::internal::tracing::Level::$level, $($rest)+).entered();
         };
     }
 

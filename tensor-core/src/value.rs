@@ -151,8 +151,7 @@ impl Type {
     }
 
     /// A type that fits whatever fits either, with a new unknown size wherever they do not agree on a number.
-    #[doc(hidden)]
-    pub fn join(&self, other: &Self) -> Self {
+    pub(crate) fn join(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Tensor(a), Self::Tensor(b)) if a.dtype == b.dtype && a.shape.len() == b.shape.len() => {
                 let size =
@@ -177,8 +176,7 @@ impl Type {
     }
 
     /// Whether a tensor type fits `value` in element type, rank and known sizes. Other types fit anything.
-    #[doc(hidden)]
-    pub fn admits(&self, value: &Value) -> bool {
+    pub(crate) fn admits(&self, value: &Value) -> bool {
         match (self, value) {
             (Self::Tensor(ty), Value::Tensor(tensor)) => {
                 let fits = |(dim, &size): (&Dim, &usize)| dim.known().is_none_or(|known| known == size as i64);

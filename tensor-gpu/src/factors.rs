@@ -3,8 +3,9 @@
 //! Core keeps a map apart if its reader would repeat it for many elements. On a GPU, repeating one multiplication costs
 //! less than a dispatch.
 
-use tensor_core::backend::Operand;
-use tensor_core::op::{Binary, Fused, Instr, Op, Parts, Program, Reg};
+use tensor_core::backend::{Operand, Parts};
+use tensor_core::internal::InstrExt;
+use tensor_core::op::{Binary, Fused, Instr, Op, Program, Reg};
 use tensor_core::prelude::*;
 use tensor_core::{Graph, Result, Uses};
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tensor_core::__ensure as ensure;
+use tensor_core::internal::ensure;
 use url::Url;
 
 use crate::{Error, Result};
@@ -98,7 +98,7 @@ impl<'a> Download<'a> {
     }
 
     pub fn keep(mut self) -> Result<()> {
-        tensor_core::io::write_file_with(self.path, |out| {
+        tensor_core::internal::write_file_with(self.path, |out| {
             self.file.rewind()?;
             io::copy(&mut self.file, out).map(drop)
         })

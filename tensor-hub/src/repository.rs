@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, fmt, fs};
 
-use tensor_core::{__bail as bail, __ensure as ensure};
+use tensor_core::internal::{bail, ensure};
 use tensor_onnx::ModelFile;
 use url::Url;
 

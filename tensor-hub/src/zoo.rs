@@ -7,7 +7,7 @@ use std::path::{self, PathBuf};
 
 use ring::digest::{self, SHA256};
 use serde_json::Value;
-use tensor_core::{__bail as bail, __ensure as ensure};
+use tensor_core::internal::{bail, ensure};
 use url::Url;
 
 use crate::download::{Download, home, under};

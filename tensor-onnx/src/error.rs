@@ -1,3 +1,3 @@
 //! Shorthand for returning core's errors.
 
-pub(crate) use tensor_core::{__bail as bail, __ensure as ensure};
+pub(crate) use tensor_core::internal::{bail, ensure};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use tensor_core::storage::{SharedBytes, StoredBytes};
+use tensor_core::internal::{SharedBytes, StoredBytes};
 
 use crate::data::{Weights, data_paths, external_location};
 use crate::proto::{AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto};
@@ -28,7 +28,7 @@ impl ModelFile {
     ///
     /// The files may then be deleted, or replaced by a rename. A read that finds one changed in place is an error.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        tensor_core::__span!(INFO, "open", path = %path.as_ref().display());
+        tensor_core::internal::span!(INFO, "open", path = %path.as_ref().display());
         let file = Self::open_alone(path.as_ref())?;
         // Opened now, the data is of the same version as the model. A missing file matters only once it is needed.
         file.external_files().iter().for_each(|location| drop(file.weights.open(location)));
@@ -170,7 +170,7 @@ fn unreadable(head: &[u8], cause: &str) -> Error {
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "this is a safetensors file, which holds only weights",
         _ => cause,
     };
-    tensor_core::io::wrong_file(head).unwrap_or(Error::Format(cause.into())).at("not an ONNX model")
+    tensor_core::internal::wrong_file(head).unwrap_or(Error::Format(cause.into())).at("not an ONNX model")
 }
 
 /// Every tensor that a model stores, in any of its graphs, functions or attributes.

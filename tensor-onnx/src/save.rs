@@ -6,9 +6,8 @@ use std::fs;
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use tensor_core::io::{Draft, Renamed, check_spares, follow_links, is_same_file};
+use tensor_core::internal::{Draft, Renamed, StoredBytes, check_spares, follow_links, is_same_file};
 use tensor_core::prelude::*;
-use tensor_core::storage::StoredBytes;
 use tensor_core::{Scalar, TensorType};
 
 use crate::data::{EXTERNAL, data_paths, resolve};

@@ -28,7 +28,7 @@ mod reductions;
 mod shape;
 mod tensor;
 
-use tensor_core::__ensure as ensure;
+use tensor_core::internal::ensure;
 
 pub use convert::Compressed;
 pub use elementwise::Operand;

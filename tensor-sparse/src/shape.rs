@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tensor_core::internal::CsrExt;
 use tensor_core::ops::{Axis, AxisList};
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};

@@ -1,8 +1,8 @@
 //! Dense layers and lookup tables.
 
 use tensor_core::Result;
+use tensor_core::internal::with_classes;
 use tensor_core::op::Op;
-use tensor_core::ops::with_classes;
 
 use super::{biased, default_bound, uniform};
 use crate::prelude::*;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 use tensor_core::grad::{Rule, Value};
+use tensor_core::internal::OpExt;
 use tensor_core::op::Op;
 use tensor_core::ops::Outputs;
 use tensor_core::prelude::*;

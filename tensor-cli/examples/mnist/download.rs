@@ -20,7 +20,7 @@ pub fn load(folder: &Path, name: &str, url: &str) -> Result<Tensor> {
         ureq::get(&address).call()?.into_reader().read_to_end(&mut bytes)?;
         read(flate2::read::GzDecoder::new(bytes.as_slice())).with_context(|| format!("cannot read {address}"))?;
         std::fs::create_dir_all(folder)?;
-        tensor_core::io::write_file(&packed, &bytes)?;
+        tensor_core::internal::write_file(&packed, &bytes)?;
     }
     read(flate2::read::GzDecoder::new(std::fs::File::open(&packed)?))
         .with_context(|| format!("cannot read {}", packed.display()))

@@ -30,5 +30,5 @@ pub fn plot(path: &Path, losses: &[f32]) -> Result<()> {
         chart.draw_series(LineSeries::new(losses.windows(window).enumerate().map(mean), BLUE.stroke_width(2)))?;
         area.present()?;
     }
-    Ok(tensor_core::io::write_file(path, svg.as_bytes())?)
+    Ok(tensor_core::internal::write_file(path, svg.as_bytes())?)
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
-use tensor_core::io::{check_spares, is_same_file, write_file_with};
+use tensor_core::internal::{check_spares, is_same_file, write_file_with};
 use tensor_hub::{Repository, Zoo};
 use tensor_onnx::ModelFile;
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tensor_core::io::{check_spares, write_file};
+use tensor_core::internal::{check_spares, write_file};
 use tensor_core::{MapKey, Value};
 use tensor_onnx::{Model, ModelFile, cases};
 

@@ -53,7 +53,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     }
     if let Some(path) = &args.report {
         let read = case_files(&args.cases, CASE_DEPTH).into_iter().chain(args.expected_failures.clone());
-        tensor_core::io::check_spares(path, &Vec::from_iter(read))?;
+        tensor_core::internal::check_spares(path, &Vec::from_iter(read))?;
     }
     let (device, mut report) = (args.backend.device()?, Report::default());
     let (mut host_ops, mut on_host) = (0, 0);
@@ -69,7 +69,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     }
     if let Some(path) = &args.report {
         let results = report.outcomes.iter().map(|outcome| (outcome.name.clone(), outcome.fault.is_none().into()));
-        tensor_core::io::write_file(path, &serde_json::to_vec(&serde_json::Map::from_iter(results))?)?;
+        tensor_core::internal::write_file(path, &serde_json::to_vec(&serde_json::Map::from_iter(results))?)?;
     }
     if gpu::host_ops(&device).is_some() {
         writeln!(out, "{on_host} cases used the host")?;

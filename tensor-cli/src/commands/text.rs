@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tensor_core::io::check_spares;
+use tensor_core::internal::check_spares;
 use tensor_onnx::proto::Message;
 use tensor_onnx::{ModelFile, toolkit};
 

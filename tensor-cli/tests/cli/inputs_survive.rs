@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Command, Stdio};
 
+use tensor_core::internal::write_file;
 use tensor_core::prelude::*;
 use tensor_core::{Generator, io};
 use tensor_onnx::proto::{Message, ModelProto, TensorProto};
@@ -112,10 +113,10 @@ fn a_read_only_file_is_not_replaced() {
 fn a_link_that_leads_nowhere_yet_is_written_through() {
     let folder = Folder::new();
     symlink("target", folder.path("link")).unwrap();
-    io::write_file(folder.path("link"), b"new").unwrap();
+    write_file(folder.path("link"), b"new").unwrap();
     assert_eq!(fs::read(folder.path("target")).unwrap(), b"new");
     symlink("loop", folder.path("loop")).unwrap();
-    assert!(io::write_file(folder.path("loop"), b"new").is_err() && folder.path("loop").is_symlink());
+    assert!(write_file(folder.path("loop"), b"new").is_err() && folder.path("loop").is_symlink());
 }
 
 #[test]

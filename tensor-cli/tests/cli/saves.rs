@@ -11,6 +11,7 @@ use std::{env, fs};
 
 use tensor_autograd::optim::{Adam, Optimizer};
 use tensor_autograd::{checkpoint, nn};
+use tensor_core::internal::write_file;
 use tensor_core::prelude::*;
 use tensor_core::{Generator, Result, io};
 use tensor_onnx::ModelFile;
@@ -140,6 +141,6 @@ fn a_private_file_stays_private() {
     let folder = Folder::new();
     folder.write("secret", "old");
     fs::set_permissions(folder.path("secret"), fs::Permissions::from_mode(0o600)).unwrap();
-    io::write_file(folder.path("secret"), b"new").unwrap();
+    write_file(folder.path("secret"), b"new").unwrap();
     assert_eq!(folder.path("secret").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

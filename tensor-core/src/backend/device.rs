@@ -76,8 +76,7 @@ impl Device {
     }
 
     /// See [`Backend::parallel_for`].
-    #[doc(hidden)]
-    pub fn parallel_for(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+    pub(crate) fn parallel_for(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
         self.backend().parallel_for(count, task);
     }
 

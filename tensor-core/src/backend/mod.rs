@@ -19,9 +19,12 @@ pub use kernel::Kernel;
 pub(crate) use operand::ConstantCache;
 pub use operand::{ConstantOperand, Operand};
 
+pub use crate::composite::recurrent::RecurrentInputs;
 use crate::error::bail;
 pub use crate::host::Host;
+pub use crate::limits::scope::Charge;
 use crate::op::Op;
+pub use crate::op::fused::{Parts, chain_layers};
 pub use crate::storage::Buffer;
 use crate::{Graph, Result};
 

@@ -65,8 +65,7 @@ impl Compiler {
 
     /// The graph with composites recognised and maps fused, but nothing decomposed: the form in which to run it op by
     /// op with [`Graph::apply`], as training does.
-    #[doc(hidden)]
-    pub fn condense(&self, graph: &Graph) -> Result<Graph> {
+    pub(crate) fn condense(&self, graph: &Graph) -> Result<Graph> {
         recognise::run(&simplify::run(graph)?, self.device.backend())?.fused()
     }
 

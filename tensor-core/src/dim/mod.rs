@@ -47,8 +47,7 @@ impl Dim {
     }
 
     /// As [`Dim::symbol`], for an axis that the caller promises is never empty, which lets more be simplified.
-    #[doc(hidden)]
-    pub fn positive_symbol(name: &str) -> Self {
+    pub(crate) fn positive_symbol(name: &str) -> Self {
         Atom::new(Kind::Symbol(Symbol { key: Key::unique(), name: Some(name.into()), source: None }), (1, MAX_SIZE))
     }
 
@@ -93,9 +92,8 @@ impl Dim {
     }
 
     /// Inclusive bounds on the value.
-    #[doc(hidden)]
     #[inline]
-    pub fn range(&self) -> (i64, i64) {
+    pub(crate) fn range(&self) -> (i64, i64) {
         match &self.0 {
             Repr::Known(value) => (*value, *value),
             Repr::Poly(poly) => poly.range,
@@ -157,21 +155,18 @@ impl Dim {
     }
 
     /// 1 if this is less than `other`, else 0.
-    #[doc(hidden)]
-    pub fn is_less(&self, other: impl Into<Self>) -> Self {
+    pub(crate) fn is_less(&self, other: impl Into<Self>) -> Self {
         (other.into() - self).clamp(0, 1)
     }
 
     /// 1 if this equals `other`, else 0.
-    #[doc(hidden)]
-    pub fn is_equal(&self, other: impl Into<Self>) -> Self {
+    pub(crate) fn is_equal(&self, other: impl Into<Self>) -> Self {
         let other = other.into();
         Self::from(1) - self.is_less(&other) - other.is_less(self)
     }
 
     /// `yes` if this is 1, and `no` if it is 0.
-    #[doc(hidden)]
-    pub fn select(&self, yes: impl Into<Self>, no: impl Into<Self>) -> Self {
+    pub(crate) fn select(&self, yes: impl Into<Self>, no: impl Into<Self>) -> Self {
         self * yes.into() + (Self::from(1) - self) * no.into()
     }
 
@@ -193,8 +188,7 @@ impl Dim {
     }
 
     /// Whether this depends on a symbol that one of `others` also depends on.
-    #[doc(hidden)]
-    pub fn shares_symbol(&self, others: &[Self]) -> bool {
+    pub(crate) fn shares_symbol(&self, others: &[Self]) -> bool {
         let mine = symbols([self]);
         symbols(others).iter().any(|symbol| mine.iter().any(|own| own.key == symbol.key))
     }

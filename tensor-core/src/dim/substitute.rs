@@ -77,8 +77,7 @@ pub enum DimForm {
 
 impl Dim {
     /// Takes the expression apart by one level.
-    #[doc(hidden)]
-    pub fn form(&self) -> DimForm {
+    pub(crate) fn form(&self) -> DimForm {
         let poly = match &self.0 {
             Repr::Known(value) => return DimForm::Known(*value),
             Repr::Poly(poly) => poly,

@@ -31,21 +31,18 @@ enum Source {
 
 impl Constant {
     /// Elements as [`Tensor::from_shared`] takes them. They are not touched until they are needed.
-    #[doc(hidden)]
-    pub fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes.into(), dtype, shape)
     }
 
     /// As [`Constant::from_shared`], for bytes that may lie in a file.
-    #[doc(hidden)]
-    pub fn from_stored(bytes: StoredBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn from_stored(bytes: StoredBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
         bytes.check_holds(dtype, shape)?;
         Ok(Self::new(TensorType::new(dtype, shape), Source::Bytes(bytes)))
     }
 
     /// As [`Constant::from_stored`]. A plan that picks rows of it reads each from the file when it is first picked.
-    #[doc(hidden)]
-    pub fn from_stored_rows(bytes: StoredBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn from_stored_rows(bytes: StoredBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
         if bytes.in_memory().is_some() {
             return Self::from_stored(bytes, dtype, shape);
         }
@@ -54,8 +51,7 @@ impl Constant {
     }
 
     /// A tensor that `load` makes anew each time it is needed.
-    #[doc(hidden)]
-    pub fn from_loader(
+    pub(crate) fn from_loader(
         dtype: DType,
         shape: &[usize],
         load: impl Fn() -> Result<Tensor> + Send + Sync + 'static,

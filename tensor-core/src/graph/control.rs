@@ -24,8 +24,7 @@ impl Expr {
     }
 
     /// Applies an op that is compiled at run time. The types are as for [`Expr::custom`].
-    #[doc(hidden)]
-    pub fn deferred(op: impl DeferredOp + 'static, inputs: &[Self], types: Vec<Type>) -> Result<Vec<Self>> {
+    pub(crate) fn deferred(op: impl DeferredOp + 'static, inputs: &[Self], types: Vec<Type>) -> Result<Vec<Self>> {
         Self::opaque(Op::Deferred(Shared::new(Arc::new(op))), inputs, types)
     }
 

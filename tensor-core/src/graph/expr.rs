@@ -106,8 +106,7 @@ impl Expr {
     }
 
     /// The shape as an `i64` vector.
-    #[doc(hidden)]
-    pub fn shape_tensor(&self) -> Result<Self> {
+    pub(crate) fn shape_tensor(&self) -> Result<Self> {
         Self::from_dims(self.dims()?.iter().map(|size| size.max(0)))
     }
 

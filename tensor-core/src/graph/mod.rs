@@ -18,7 +18,7 @@ pub(crate) use apply::apply_control;
 pub use constant::Constant;
 pub use expr::{Expr, ExprId};
 use node::Node;
-pub use trainable::{TrainableGraph, Weight};
+pub use trainable::{TrainableGraph, TrainableParts, Weight};
 
 use crate::Result;
 use crate::dim::{Probe, Symbol};

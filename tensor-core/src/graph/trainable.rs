@@ -5,16 +5,31 @@ use crate::{Graph, Tensor};
 /// A model on its way from `tensor_onnx::Model::trainable` to `tensor_autograd::nn::GraphModule`: a graph whose weights
 /// are inputs rather than constants.
 #[derive(Clone, Debug)]
-pub struct TrainableGraph {
+pub struct TrainableGraph(TrainableParts);
+
+#[doc(hidden)]
+impl From<TrainableParts> for TrainableGraph {
+    fn from(parts: TrainableParts) -> Self {
+        Self(parts)
+    }
+}
+
+#[doc(hidden)]
+impl From<TrainableGraph> for TrainableParts {
+    fn from(graph: TrainableGraph) -> Self {
+        graph.0
+    }
+}
+
+/// What a [`TrainableGraph`] holds.
+#[derive(Clone, Debug)]
+pub struct TrainableParts {
     /// It takes the data first, and then one input for each weight. After the model's outputs, it gives the next
     /// value of each weight that is a running statistic.
-    #[doc(hidden)]
     pub graph: Graph,
     /// The same without dropout, batch statistics or those last outputs, if that makes a difference.
-    #[doc(hidden)]
     pub evaluation: Option<Graph>,
     /// The weights, in the order of their inputs.
-    #[doc(hidden)]
     pub weights: Vec<Weight>,
 }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::Draft;
+use super::draft::Draft;
 use crate::{Error, Result};
 
 /// Opens a file and parses it, within the default limits.

@@ -25,7 +25,6 @@ pub fn load_image(path: impl AsRef<Path>) -> Result<Tensor> {
 
 /// The picture in a file as it is stored, and how to turn it upright. The caller will hold `pixel_bytes` for each pixel,
 /// or what the file does if that is more; a picture too large for that is an [`Error::Limit`].
-#[doc(hidden)]
 pub fn decode_image(bytes: &[u8], pixel_bytes: u64) -> Result<(DynamicImage, Orientation)> {
     let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format().map_err(malformed)?;
     // The decoders of the other formats above notice for themselves, but JPEG's fills what is missing with grey.

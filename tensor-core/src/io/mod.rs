@@ -7,11 +7,11 @@
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod archive;
 #[cfg(feature = "files")]
-mod draft;
+pub(crate) mod draft;
 #[cfg(feature = "files")]
-mod file;
+pub(crate) mod file;
 #[cfg(feature = "image")]
-mod image;
+pub(crate) mod image;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 #[cfg(feature = "npy")]
@@ -23,15 +23,6 @@ mod safetensors;
 
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 pub use self::archive::Archive;
-#[cfg(feature = "files")]
-#[doc(hidden)]
-pub use self::draft::{Draft, Renamed};
-#[cfg(feature = "files")]
-#[doc(hidden)]
-pub use self::file::{check_spares, follow_links, is_same_file, write_file, write_file_with, wrong_file};
-#[cfg(feature = "image")]
-#[doc(hidden)]
-pub use self::image::decode_image;
 #[cfg(feature = "image")]
 pub use self::image::{from_image, load_image, save_image, to_image};
 #[cfg(feature = "npy")]

@@ -11,7 +11,7 @@ use super::file::{self, malformed};
 use super::npy_header::{Header, MAGIC};
 use crate::error::{bail, ensure};
 use crate::prelude::*;
-use crate::storage::{StoredBytes, StoredReader};
+use crate::storage::stored::{StoredBytes, StoredReader};
 use crate::tensor::construct::byte_count;
 use crate::{Result, TensorType};
 

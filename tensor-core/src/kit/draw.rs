@@ -9,9 +9,9 @@ use crate::prelude::*;
 use crate::{Result, Scalar};
 
 /// The source of the kit's cases, and of those in the tests of this workspace's backends.
-#[doc(hidden)]
 pub struct Draw(ChaCha8Rng);
 
+#[allow(missing_docs, reason = "each method draws what it is named for")]
 impl Draw {
     pub fn new(seed: impl Hash) -> Self {
         let mut hasher = siphasher::sip::SipHasher13::new();

@@ -9,14 +9,13 @@
 //! ```
 
 mod composites;
-mod draw;
+pub(crate) mod draw;
 mod primitives;
 mod series;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-#[doc(hidden)]
-pub use self::draw::Draw;
+use self::draw::Draw;
 use crate::op::Op;
 use crate::prelude::*;
 use crate::{Compiler, Error, Graph, Result, Scalar, TensorType};

@@ -4,16 +4,16 @@
 //! read a file or apply eager ops. The functions of this module are for code that does such work itself, such as an
 //! operator of your own.
 
+pub(crate) mod functions;
 mod ops;
-mod scope;
+pub(crate) mod scope;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 pub(crate) use ops::check_op;
-pub use scope::Charge;
-pub(crate) use scope::{InForce, charge, recharge};
+pub(crate) use scope::{Charge, InForce, charge, recharge};
 use scope::{Scope, bounds};
 
 use crate::error::ensure;
@@ -126,26 +126,6 @@ pub fn check_room(bytes: u64) -> Result<()> {
     if bytes as u64 >= DOUBTFUL && std::hint::black_box(&mut trial).try_reserve_exact(bytes).is_err() {
         return Err(Error::OutOfMemory { bytes });
     }
-    Ok(())
-}
-
-/// Fails if subgraphs or function calls may not nest `depth` deep.
-#[doc(hidden)]
-pub fn check_nesting(depth: usize) -> Result<()> {
-    let most = bounds().nesting;
-    ensure!(
-        depth <= most,
-        Limit,
-        "functions or subgraphs nest over the limit of {most} deep, or a function calls itself"
-    );
-    Ok(())
-}
-
-/// Fails if function calls may not expand to so many nodes.
-#[doc(hidden)]
-pub fn check_expansion(nodes: usize) -> Result<()> {
-    let most = bounds().expansion;
-    ensure!(nodes <= most, Limit, "functions expand to over the limit of {most} nodes");
     Ok(())
 }
 

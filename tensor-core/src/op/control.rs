@@ -90,7 +90,7 @@ pub trait CustomOp: Send + Sync {
 }
 
 /// An operation whose graph depends on the ranks or values of its inputs.
-/// Add it to a graph with [`Expr::deferred`](crate::Expr::deferred).
+/// Add it to a graph with `Expr::deferred`.
 pub trait DeferredOp: Send + Sync {
     /// A short name, for profiles and errors.
     fn name(&self) -> &str;

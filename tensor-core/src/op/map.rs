@@ -176,9 +176,8 @@ impl Instr {
     }
 
     /// The instruction with each register that it reads passed through `rename`.
-    #[doc(hidden)]
     #[inline]
-    pub fn renamed(self, mut rename: impl FnMut(Reg) -> Reg) -> Self {
+    pub(crate) fn renamed(self, mut rename: impl FnMut(Reg) -> Reg) -> Self {
         match self {
             Self::Input(_) | Self::Previous(_) | Self::Const(..) => self,
             Self::Unary(op, a) => Self::Unary(op, rename(a)),

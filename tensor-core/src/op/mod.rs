@@ -7,13 +7,13 @@
 //! The parameters of an op, [`Instr`] among them, are closed: a kernel that takes an op must understand all of it. New
 //! behaviour comes as a new [`Op`], which a backend may decline, or as a new [`Unary`] or [`Binary`], which `eval` defines.
 
-mod control;
-mod fused;
+pub(crate) mod control;
+pub(crate) mod fused;
 pub(crate) mod infer;
 mod map;
 mod scalar;
 pub(crate) mod shapes;
-mod sparse;
+pub(crate) mod sparse;
 mod window;
 
 use std::hash::{Hash, Hasher};
@@ -21,18 +21,17 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-#[doc(hidden)]
-pub use control::DeferredOp;
+pub(crate) use control::DeferredOp;
 pub use control::{CustomOp, Loop, Shared};
-pub use fused::{Fused, Parts, Precision, Stage, chain_layers};
+pub(crate) use fused::chain_layers;
+pub use fused::{Fused, Precision, Stage};
 pub use map::{Binary, Instr, Program, Reg, Unary};
-#[doc(hidden)]
-pub use sparse::Sides;
+pub(crate) use sparse::Sides;
 pub use sparse::{Csr, SparseOp};
 pub use window::{Conv, Pool, PoolAxis, PoolKind, Sweep};
 
 pub use crate::composite::pad::Pad;
-pub use crate::composite::recurrent::{Cell, Recurrent, RecurrentInputs};
+pub use crate::composite::recurrent::{Cell, Recurrent};
 pub use crate::composite::top_k::TopK;
 use crate::composite::{core_op, host_op};
 use crate::{Constant, DType, Dim, Dims, Error, Graph};
@@ -159,7 +158,8 @@ pub enum Op {
         /// The axis to resize.
         axis: usize,
     },
-    /// [`RecurrentInputs`] give the hidden state after each step, `[steps, batch, size]`, and then each last state.
+    /// [`RecurrentInputs`](crate::backend::RecurrentInputs) give the hidden state after each step,
+    /// `[steps, batch, size]`, and then each last state.
     Recurrent(Arc<Recurrent>),
     /// `(x, scale, zero)`, broadcast, give `round(x / scale) + zero`, saturated to the integer type of `zero`.
     Quantize,
@@ -396,8 +396,7 @@ impl Op {
     }
 
     /// Calls `visit` on each integer parameter that may be symbolic. At run time a kernel sees them all known.
-    #[doc(hidden)]
-    pub fn visit_dims(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+    pub(crate) fn visit_dims(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
         match self {
             Self::Values { values: dims, .. } | Self::View(View::Reshape(dims) | View::Broadcast(dims)) => {
                 dims.iter_mut().for_each(visit);

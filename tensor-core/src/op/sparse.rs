@@ -127,8 +127,7 @@ impl Csr {
     }
 
     /// The `i32` row of each entry.
-    #[doc(hidden)]
-    pub fn entry_rows(&self) -> Result<Tensor> {
+    pub(crate) fn entry_rows(&self) -> Result<Tensor> {
         let mut tensor = Tensor::zeros(&[self.len()], DType::I32)?;
         let cells = tensor.as_mut_slice::<i32>()?;
         self.rows().zip(0..).for_each(|(entries, row)| cells[entries].fill(row));
@@ -144,8 +143,7 @@ impl Csr {
     }
 
     /// The transposed positions, which are worked out once, and `values` put in their order along its first axis.
-    #[doc(hidden)]
-    pub fn transpose<T: Ops>(&self, values: &T) -> Result<(Self, T)> {
+    pub(crate) fn transpose<T: Ops>(&self, values: &T) -> Result<(Self, T)> {
         let host = Device::default();
         let transposed = self.prepared(&host, || self.sort_by_column())?;
         let device = values.as_eager().map_or(&host, Tensor::device);

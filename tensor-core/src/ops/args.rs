@@ -105,7 +105,7 @@ pub trait Arg<T> {
         Self: 'a;
 }
 
-#[doc(hidden)]
+/// An operand as a method receives it. No path leads here from outside, so no other crate can implement [`Arg`].
 pub enum Argument<'a, T> {
     Borrowed(&'a T),
     Owned(T),

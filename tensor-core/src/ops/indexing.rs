@@ -1,6 +1,7 @@
 //! Picking and placing elements by index, and putting them in order.
 
-use super::{Axis, Elementwise, Ops, Views, with_classes};
+use super::checks::with_classes;
+use super::{Axis, Elementwise, Ops, Views};
 use crate::op::shapes::exactly;
 use crate::op::{Op, Reduction, TopK};
 use crate::{DType, Dim, Result};

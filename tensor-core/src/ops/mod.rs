@@ -13,23 +13,19 @@ mod joining;
 mod layers;
 mod operators;
 mod reductions;
-mod resampling;
+pub(crate) mod resampling;
 mod views;
 
 use smallvec::SmallVec;
 
 pub(crate) use args::Argument;
 pub use args::{Arg, Axis, AxisList};
-#[doc(hidden)]
-pub use checks::{require, with_classes};
 pub use elementwise::Elementwise;
 pub use fusing::Fusing;
 pub use indexing::Indexing;
 pub use joining::{Joining, PadMode};
 pub use layers::Layers;
 pub use reductions::Reductions;
-#[doc(hidden)]
-pub use resampling::{Filter, Taps};
 pub use resampling::{Resampling, Resize};
 pub use views::Views;
 

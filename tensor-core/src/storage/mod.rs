@@ -3,17 +3,15 @@
 mod allocator;
 mod block;
 mod open_file;
-mod shared;
-mod stored;
+pub(crate) mod shared;
+pub(crate) mod stored;
 
 use std::any::Any;
 
 pub use allocator::{Allocator, Pool, allocator, set_allocator};
 pub use block::Block;
-#[doc(hidden)]
-pub use shared::SharedBytes;
-#[doc(hidden)]
-pub use stored::{StoredBytes, StoredReader};
+pub(crate) use shared::SharedBytes;
+pub(crate) use stored::StoredBytes;
 
 use crate::limits::{self, Charge};
 use crate::{Element, Result};

@@ -93,8 +93,7 @@ impl Tensor {
     }
 
     /// A row-major tensor whose bytes `read` writes, all of them, in the form that [`Tensor::from_bytes`] takes.
-    #[doc(hidden)]
-    pub fn read_by(dtype: DType, shape: &[usize], read: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+    pub(crate) fn read_by(dtype: DType, shape: &[usize], read: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         ensure!(dtype != DType::String, DType, "a string tensor cannot be made from bytes");
         let mut outcome = Ok(());
         let tensor = Self::filled_by(dtype, shape, |target| {
@@ -109,8 +108,7 @@ impl Tensor {
     }
 
     /// As [`Tensor::from_bytes`], but points into `bytes` if they are aligned for the type.
-    #[doc(hidden)]
-    pub fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self> {
         check_bytes(bytes.as_ref().len(), dtype, shape)?;
         if bytes.suits(dtype) {
             return Ok(Self::over(Buffer::shared(bytes), dtype, shape));

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use tensor_core::Dim;
+use tensor_core::internal::DimExt;
 use tensor_core::prelude::*;
 
 use crate::{compile, input, run, seeded};

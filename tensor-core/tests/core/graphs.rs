@@ -1,5 +1,6 @@
 //! Graphs with symbolic and data-dependent sizes, and lazy expressions.
 
+use tensor_core::internal::ExprExt;
 use tensor_core::op::CustomOp;
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Result, TensorType, Value};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tensor_core::backend::{Backend, Kernel, Operand};
+use tensor_core::internal::{ConstantExt, SharedBytes};
 use tensor_core::op::{Conv, Op, Pool};
 use tensor_core::prelude::*;
 use tensor_core::{Compiler, Graph, Result};
@@ -178,8 +179,9 @@ fn quantised_pairs_become_integer_kernels() {
 
 #[test]
 fn a_misaligned_table_is_gathered_where_it_lies() -> Result<()> {
-    let bytes = tensor_core::storage::SharedBytes::new([vec![0], wave(&[20, 2]).to_bytes()?].concat());
-    let table = Expr::from(tensor_core::Constant::from_shared(bytes.slice(1..161).unwrap(), DType::F32, &[20, 2])?);
+    let bytes = SharedBytes::new([vec![0], wave(&[20, 2]).to_bytes()?].concat());
+    let table =
+        Expr::from(tensor_core::Constant::from_stored(bytes.slice(1..161).unwrap().into(), DType::F32, &[20, 2])?);
     let ids = input(DType::I64, &["n"]);
     let plan = crate::compile(&Device::host(), &[&ids], &[&table.index_select(0, &ids)?]);
     assert_close(Ok(run(&plan, [Tensor::vector([1i64])])?.remove(0)), &[1, 2], &[1.7f32.sin(), 2.4f32.sin()]);

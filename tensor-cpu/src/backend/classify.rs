@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use tensor_core::DType;
-use tensor_core::backend::Operand;
-use tensor_core::op::{Axes, Conv, Fused, Instr, Op, Parts, Program, Recurrent, Reduction, chain_layers};
+use tensor_core::backend::{Operand, Parts, chain_layers};
+use tensor_core::op::{Axes, Conv, Fused, Instr, Op, Program, Recurrent, Reduction};
 
 use crate::conv::FEW_CHANNELS;
 use crate::layout::is_float;

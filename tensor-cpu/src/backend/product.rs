@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tensor_core::backend::{ConstantOperand, Operand};
-use tensor_core::op::{Axes, Conv, Instr, Op, Parts, Precision};
+use tensor_core::backend::{ConstantOperand, Operand, Parts};
+use tensor_core::op::{Axes, Conv, Instr, Op, Precision};
 use tensor_core::{DType, Result, Tensor};
 
 use super::classify::leaky_slope;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tensor_core::backend::Operand;
-use tensor_core::op::{Axes, Op, Parts};
+use tensor_core::backend::{Operand, Parts};
+use tensor_core::op::{Axes, Op};
 use tensor_core::{DType, Result};
 
 use super::launch::Routine;

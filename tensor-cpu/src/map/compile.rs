@@ -1,6 +1,7 @@
 //! Turns a scalar program into steps over tiles, and gives each value a slot of scratch memory.
 
 use smallvec::SmallVec;
+use tensor_core::internal::InstrExt;
 use tensor_core::op::{Binary, Instr, Reg};
 use tensor_core::{DType, Scalar};
 

@@ -6,7 +6,8 @@ mod gates;
 use std::ops::Range;
 
 use tensor_core::Result;
-use tensor_core::op::{Cell, Instr, Recurrent, RecurrentInputs, Unary};
+use tensor_core::backend::RecurrentInputs;
+use tensor_core::op::{Cell, Instr, Recurrent, Unary};
 
 use crate::gemm::{Packed, Place, Product, Right, batched, locate_rows};
 use crate::layout::View;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use tensor_core::limits::Charge;
+use tensor_core::backend::Charge;
 use tensor_core::storage::{self, Allocator, allocator};
 use tensor_core::{Error, Result};
 

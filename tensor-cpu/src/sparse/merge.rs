@@ -1,6 +1,6 @@
 //! Sums and differences of two interleaved lists of rows.
 
-use tensor_core::op::Sides;
+use tensor_core::internal::Sides;
 
 use super::Rows;
 use super::lanes::Number;

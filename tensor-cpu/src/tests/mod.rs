@@ -19,7 +19,7 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use tensor_core::kit::Draw as Random;
+use tensor_core::internal::KitRandom as Random;
 use tensor_core::prelude::*;
 use tensor_core::{Compiler, Graph, Result, Scalar, TensorType};
 

@@ -1,6 +1,7 @@
 //! The sparse ops, on matrices with empty rows and with rows that are cut into pieces.
 
-use tensor_core::op::{Csr, Op, Sides, SparseOp};
+use tensor_core::internal::Sides;
+use tensor_core::op::{Csr, Op, SparseOp};
 
 use super::*;
 

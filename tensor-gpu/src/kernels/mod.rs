@@ -12,8 +12,8 @@ pub(crate) mod sparse;
 mod team;
 
 use smallvec::SmallVec;
-use tensor_core::backend::Operand;
-use tensor_core::op::{Axes, Op, Parts, Program, Scoring};
+use tensor_core::backend::{Operand, Parts};
+use tensor_core::op::{Axes, Op, Program, Scoring};
 use tensor_core::{DType, Error, Result, Tensor};
 
 use self::attention::attend;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use tensor_core::internal::CsrExt;
 use tensor_core::op::{Binary, Csr, Instr, Program, SparseOp};
 use tensor_core::{DType, Device, Result, Scalar, Tensor};
 

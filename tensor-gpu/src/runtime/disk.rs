@@ -85,7 +85,8 @@ impl Disk {
         if let Some(path) =
             self.path(key).filter(|_| self.folder.iter().all(|folder| fs::create_dir_all(folder).is_ok()))
         {
-            let _ = tensor_core::io::write_file(path, &[&digest((key, contents)).to_le_bytes(), contents].concat());
+            let _ =
+                tensor_core::internal::write_file(path, &[&digest((key, contents)).to_le_bytes(), contents].concat());
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tensor_core::Value;
-use tensor_core::storage::StoredBytes;
+use tensor_core::internal::StoredBytes;
 
 use crate::error::bail;
 use crate::proto::{Bytes, MapProto, Message, OptionalProto, SequenceProto, TensorProto};

@@ -8,8 +8,8 @@ use std::io::{BufReader, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use prost::encoding::{WireType, encode_key, encode_varint};
+use tensor_core::internal::{StoredBytes, StoredReader};
 use tensor_core::limits;
-use tensor_core::storage::{StoredBytes, StoredReader};
 
 use crate::error::{bail, ensure};
 use crate::proto::{Bytes, Message, ModelProto, StringStringEntryProto, TensorProto};

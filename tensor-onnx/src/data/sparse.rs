@@ -1,6 +1,7 @@
 //! Sparse stored tensors, which become dense when loaded.
 
 use tensor_core::Constant;
+use tensor_core::internal::ConstantExt;
 use tensor_core::prelude::*;
 
 use super::tensor::shape_of;

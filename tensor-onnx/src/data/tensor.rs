@@ -1,6 +1,6 @@
 //! Dense tensors to and from `TensorProto`.
 
-use tensor_core::storage::{SharedBytes, StoredBytes};
+use tensor_core::internal::{ConstantExt, SharedBytes, StoredBytes, TensorExt};
 use tensor_core::{Constant, DType, Tensor, TensorType, limits};
 
 use super::Weights;

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tensor_core::io::follow_links;
-use tensor_core::storage::StoredBytes;
+use tensor_core::internal::{StoredBytes, follow_links};
 
 use super::outline::{self, Field, RAW_DATA, Unread};
 use super::tensor::stored_size;
@@ -104,7 +103,7 @@ impl Weights {
         };
         match file.part(offset, length) {
             Some(bytes) => Ok(Some(bytes)),
-            None => match tensor_core::io::wrong_file(&file.head()) {
+            None => match tensor_core::internal::wrong_file(&file.head()) {
                 Some(error) => Err(error.at(format!("the weights file {location:?}"))),
                 None => bail!(
                     Format,

@@ -1,7 +1,8 @@
 //! Symbolic sizes as arithmetic on `Shape` nodes.
 
+use tensor_core::Dim;
+use tensor_core::internal::{DimExt, DimForm};
 use tensor_core::prelude::*;
-use tensor_core::{Dim, DimForm};
 
 use super::writer::{Attr, Writer};
 use crate::Result;

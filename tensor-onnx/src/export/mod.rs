@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tensor_core::backend::{Backend, Kernel, Operand};
+use tensor_core::internal::{DimExt, DimForm};
 use tensor_core::op::Op;
 use tensor_core::prelude::*;
-use tensor_core::{Compiler, DimForm, Graph};
+use tensor_core::{Compiler, Graph};
 use writer::Writer;
 
 use crate::data::code_of;

@@ -2,6 +2,7 @@
 
 use tensor_core::Dim;
 use tensor_core::backend::Operand;
+use tensor_core::internal::DimExt;
 use tensor_core::op::{Conv, Op, Pool, PoolKind, Reduction, Sweep, View};
 use tensor_core::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tensor_core::limits;
+use tensor_core::internal;
 
 use super::canonical;
 use crate::Result;
@@ -22,7 +22,7 @@ pub(super) fn functions(model: &ModelProto) -> Functions<'_> {
 /// Fails, in time linear in the file's size, if the main graph's calls expand past the limit.
 pub(crate) fn check_expansion(model: &ModelProto) -> Result<()> {
     let Some(graph) = model.graph.as_ref().filter(|_| !model.functions.is_empty()) else { return Ok(()) };
-    limits::check_expansion(Counter { functions: functions(model), sizes: HashMap::new() }.calls(&graph.node, 0)?)
+    internal::check_expansion(Counter { functions: functions(model), sizes: HashMap::new() }.calls(&graph.node, 0)?)
 }
 
 fn subgraphs(attributes: &[AttributeProto]) -> impl Iterator<Item = &GraphProto> {
@@ -49,7 +49,7 @@ struct Counter<'a> {
 impl Counter<'_> {
     /// What the calls among `nodes` expand to.
     fn calls(&mut self, nodes: &[NodeProto], depth: usize) -> Result<usize> {
-        limits::check_nesting(depth)?;
+        internal::check_nesting(depth)?;
         let mut total = 0usize;
         for node in nodes {
             if let Some(&function) = self.functions.get(&(canonical(node.domain()), node.op_type(), node.overload())) {

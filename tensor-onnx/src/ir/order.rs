@@ -77,7 +77,7 @@ impl GraphDef {
                 .collect();
         // A graph that a call passes to a function, or that a Gradient node is given, nests deeper than it is written.
         let depth = nodes.iter().flat_map(|node| node.graphs()).map(|graph| graph.depth + 1).max().unwrap_or(0);
-        tensor_core::limits::check_nesting(depth)?;
+        tensor_core::internal::check_nesting(depth)?;
         Ok(Self { nodes: sorted(nodes, &producers)?, inputs, outputs, initializers, captures, depth })
     }
 }

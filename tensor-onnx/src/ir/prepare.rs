@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tensor_core::internal::check_nesting;
 use tensor_core::limits;
 
 use super::{Attribute, GraphDef, Implementation, NodeDef, Opsets, ValueInfo, ValueType, canonical, imported_opsets};
@@ -85,7 +86,7 @@ impl Preparer<'_> {
     }
 
     fn nodes(&mut self, protos: &[NodeProto], frame: &Frame) -> Result<Vec<Arc<NodeDef>>> {
-        limits::check_nesting(frame.depth)?;
+        check_nesting(frame.depth)?;
         let inner = Frame { depth: frame.depth + 1, ..*frame };
         let mut nodes = Vec::with_capacity(protos.len());
         for proto in protos {

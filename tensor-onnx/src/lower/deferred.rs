@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tensor_core::op::DeferredOp;
+use tensor_core::internal::{DeferredOp, ExprExt};
 use tensor_core::{Compiler, DType, Dim, Expr, Graph, Plan, Tensor, TensorType, Type, Value};
 
 use super::{PlanCache, Scope};

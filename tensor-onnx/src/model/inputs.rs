@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tensor_core::internal::DimExt;
 use tensor_core::{DType, Dim, Expr, TensorType, Type, Value};
 
 use crate::error::{bail, ensure};

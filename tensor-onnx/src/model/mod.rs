@@ -61,7 +61,7 @@ impl Model {
 
     /// Compiles a parsed model. If it uses unsupported operators, one error names them all.
     pub fn new(file: &ModelFile, device: &Device, options: &Options) -> Result<Self> {
-        tensor_core::__span!(INFO, "load", device = device.name());
+        tensor_core::internal::span!(INFO, "load", device = device.name());
         options.limits.enforce(|| Self::compile(file, device, options))
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use tensor_core::{Dim, Expr, TrainableGraph, Weight};
+use tensor_core::internal::{TrainableParts, Weight};
+use tensor_core::{Dim, Expr, TrainableGraph};
 use wildmatch::WildMatch;
 
 use super::Model;
@@ -72,6 +73,6 @@ impl Model {
         let graph = self.limits.enforce(|| self.lower(inputs.clone(), &with_statistics, false))?;
         let evaluation = self.limits.enforce(|| self.lower(inputs, outputs, true))?;
         let is_same = graph.outputs().iter().map(Expr::id).eq(evaluation.outputs().iter().map(Expr::id));
-        Ok(TrainableGraph { graph, evaluation: (!is_same).then_some(evaluation), weights })
+        Ok(TrainableParts { graph, evaluation: (!is_same).then_some(evaluation), weights }.into())
     }
 }

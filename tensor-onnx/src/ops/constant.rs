@@ -1,5 +1,6 @@
 //! Tensors made from attributes, shapes and a few scalars.
 
+use tensor_core::internal::ExprExt;
 use tensor_core::prelude::*;
 use tensor_core::{Constant, Dim};
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use tensor_core::internal::TypeExt;
 use tensor_core::op::Loop;
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Graph, TensorType, Type};

@@ -1,5 +1,6 @@
 //! Running sums and products.
 
+use tensor_core::internal::DimExt;
 use tensor_core::op::{Binary, Loop, Op};
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Graph, Scalar, TensorType};

@@ -1,8 +1,9 @@
 //! Changes of shape and of the order of axes.
 
+use tensor_core::internal::{DimExt, DimForm};
 use tensor_core::ops::AxisList;
 use tensor_core::prelude::*;
-use tensor_core::{Dim, DimForm, Dims};
+use tensor_core::{Dim, Dims};
 
 use super::{Entry, op};
 use crate::error::{bail, ensure};

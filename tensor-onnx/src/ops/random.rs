@@ -4,9 +4,10 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 
+use tensor_core::internal::Draw;
 use tensor_core::op::CustomOp;
 use tensor_core::prelude::*;
-use tensor_core::{Dim, Draw, Generator, TensorType, Value};
+use tensor_core::{Dim, Generator, TensorType, Value};
 
 use super::{Entry, multi, op};
 use crate::error::ensure;

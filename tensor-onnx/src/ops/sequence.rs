@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tensor_core::internal::TypeExt;
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Sequence, TensorType, Type, Value, limits};
 

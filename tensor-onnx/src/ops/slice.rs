@@ -1,5 +1,6 @@
 //! Cutting, joining and padding along axes.
 
+use tensor_core::internal::DimExt;
 use tensor_core::ops::{AxisList, PadMode};
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Dims};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tensor_core::limits;
+use tensor_core::{internal, limits};
 
 use super::fault::place_of;
 use super::names::{Names, prefix_nodes, rename_in_nodes};
@@ -88,7 +88,7 @@ struct Inliner<'a> {
 
 impl<'a> Inliner<'a> {
     fn expand(&mut self, nodes: &mut Vec<NodeProto>, depth: usize) -> Result<()> {
-        limits::check_nesting(depth)?;
+        internal::check_nesting(depth)?;
         limits::check()?;
         for mut node in std::mem::take(nodes) {
             let Some(function) = self.functions.called_by(&node) else {
@@ -146,7 +146,7 @@ impl<'a> Inliner<'a> {
         // After the renaming, since a graph that the call passes in has the caller's names.
         bind_attributes(&mut body, call, function);
         self.expanded += walk::all_nodes(&body).len();
-        limits::check_expansion(self.expanded)?;
+        internal::check_expansion(self.expanded)?;
         body.append(&mut copies);
         Ok(body)
     }

@@ -5,7 +5,8 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tensor_core::op::{Csr, Sides};
+use tensor_core::internal::Sides;
+use tensor_core::op::Csr;
 use tensor_core::{DType, Device, Result, Tensor};
 
 use super::work::{Array, in_parallel, part_count, partition_point, take};

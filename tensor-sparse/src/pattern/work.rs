@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
-use tensor_core::storage::{Buffer, SharedBytes};
+use tensor_core::internal::{DeviceExt, SharedBytes, TensorExt};
+use tensor_core::storage::Buffer;
 use tensor_core::{DType, Device, Error, Result, Tensor};
 
 /// Fewer entries than this take less time than waking a thread does.

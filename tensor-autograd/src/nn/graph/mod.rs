@@ -6,6 +6,7 @@ mod quantised;
 
 use std::collections::BTreeMap;
 
+use tensor_core::internal::{CompilerExt, TrainableParts};
 use tensor_core::op::Op;
 use tensor_core::{Compiler, Dim, Error, Graph, Result, TrainableGraph};
 
@@ -47,6 +48,7 @@ visits! {
 impl GraphModule {
     /// Prepares `source` to run on `device`.
     pub fn new(source: TrainableGraph, device: &Device) -> Result<Self> {
+        let source = TrainableParts::from(source);
         let (mut order, mut weights, mut statistics) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
         for weight in source.weights {
             let dtype = weight.value.dtype();

@@ -1,6 +1,7 @@
 //! A map's program, rewritten for values that are carried in `f32`.
 
 use tensor_core::Result;
+use tensor_core::internal::InstrExt;
 use tensor_core::op::{Binary, Instr, Op, Program, Reg, Unary};
 
 use super::carried::{Carried, is_half};

@@ -4,6 +4,7 @@
 //! A branch picks another [`Cache`] form for the runs in which it does not.
 
 use tensor_core::Dim;
+use tensor_core::internal::DimExt;
 use tensor_core::prelude::*;
 
 use super::heads::{Attend, appended, head_count, lags, split_heads};

@@ -1,6 +1,7 @@
 //! ONNX Runtime's `Attention` and `MultiHeadAttention`.
 
 use tensor_core::Dim;
+use tensor_core::internal::DimExt;
 use tensor_core::prelude::*;
 
 use super::heads::{Attend, appended, head_count, merge_heads, split_heads};

@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use num_traits::AsPrimitive;
 use rustfft::num_complex::Complex;
 use rustfft::{FftDirection, FftPlanner};
+use tensor_core::internal::DimExt;
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Element, TensorType, Type, limits};
 

@@ -1,7 +1,8 @@
 //! Decoding image files.
 
+use tensor_core::internal::decode_image;
 use tensor_core::prelude::*;
-use tensor_core::{Dim, TensorType, io};
+use tensor_core::{Dim, TensorType};
 
 use crate::ops::{Entry, op};
 use crate::{Error, Node, Result};
@@ -18,7 +19,7 @@ fn image_decoder(node: &Node) -> Result<Expr> {
     let pixels = node.host([node.input(0)?], ty, move |[bytes]| {
         hayro_jpeg2000::integration::register_decoding_hook();
         let bytes = bytes.to_vec()?;
-        let image = match io::decode_image(&bytes, 3) {
+        let image = match decode_image(&bytes, 3) {
             Ok(_) if is_cut_off_jpeg2000(&bytes) => Default::default(),
             Ok((image, _)) => image.into_rgb8(),
             Err(error @ Error::Limit(_)) => return Err(error),

@@ -2,7 +2,8 @@
 //! neighbours agree with theirs. Only a position midway between two elements is found exactly.
 
 use tensor_core::Dim;
-use tensor_core::ops::{AxisList, Filter, Taps};
+use tensor_core::internal::{DimExt, Filter, Taps};
+use tensor_core::ops::AxisList;
 use tensor_core::prelude::*;
 
 use crate::error::{bail, ensure};

@@ -1,7 +1,7 @@
 //! Reading an image at arbitrary positions.
 
 use tensor_core::Dim;
-use tensor_core::ops::Filter;
+use tensor_core::internal::Filter;
 use tensor_core::prelude::*;
 
 use crate::error::ensure;

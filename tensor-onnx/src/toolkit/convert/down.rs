@@ -1,6 +1,7 @@
 //! The steps down at which an operator changed in a way that its schemas do not show, or first appeared.
 
 use tensor_core::Dim;
+use tensor_core::internal::DimExt;
 use tensor_core::prelude::*;
 
 use super::edit::Edit;

@@ -12,7 +12,7 @@ pub(super) mod types;
 use std::collections::{HashMap, HashSet};
 
 use symbols::Symbols;
-use tensor_core::{Expr, Limits, limits};
+use tensor_core::{Expr, Limits, internal, limits};
 
 use super::fault::{Fault, place_of};
 use super::inline::{Functions, bind_attributes};
@@ -295,7 +295,7 @@ impl<'a> Analyser<'a> {
         }
 
         let (mut outputs, inner) = match self.functions.called_by(node) {
-            _ if !self.may_go_on(limits::check_nesting(site.depth - 1).and(limits::check()), site.place) => {
+            _ if !self.may_go_on(internal::check_nesting(site.depth - 1).and(limits::check()), site.place) => {
                 Outcome::default()
             }
             Some(function) => (self.call(function, node, &inputs, site), Vec::new()),
@@ -401,7 +401,7 @@ impl<'a> Analyser<'a> {
         super::names::rename_in_nodes(&mut body, &mut |name| omitted.contains(name).then(String::new));
         bind_attributes(&mut body, node, function);
         self.expanded += walk::all_nodes(&body).len();
-        if !self.may_go_on(limits::check_expansion(self.expanded), site.place) {
+        if !self.may_go_on(internal::check_expansion(self.expanded), site.place) {
             return Vec::new();
         }
         let mut opsets = site.opsets.clone();

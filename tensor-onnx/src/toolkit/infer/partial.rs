@@ -2,6 +2,7 @@
 //! the contents of a container, and the rank that a node gives whatever values a run supplies.
 
 use tensor_core::DType;
+use tensor_core::internal::DimExt;
 
 use super::Fact;
 use super::control::{position, with_axis, without_axis};

@@ -141,7 +141,7 @@ impl<R: BufRead> Lines<R> {
         const BANNER: &str = "\"%%MatrixMarket matrix FORMAT FIELD SYMMETRY\"";
         let line = self.next(false)?.unwrap_or("").trim_start_matches('\u{feff}').to_owned();
         ensure!(!line.contains('\r'), Format, "the lines end in a lone carriage return, not in LF or CRLF");
-        if let Some(error) = tensor_core::io::wrong_file(line.as_bytes()).filter(|_| !line.is_empty()) {
+        if let Some(error) = tensor_core::internal::wrong_file(line.as_bytes()).filter(|_| !line.is_empty()) {
             return Err(error);
         }
         let [banner, object, format, field, symmetry] = words(&line, BANNER)?.map(str::to_ascii_lowercase);

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use tensor_core::io::write_file;
+use tensor_core::internal::write_file;
 use tensor_core::op::Unary;
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result, Scalar};
