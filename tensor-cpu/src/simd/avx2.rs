@@ -26,6 +26,8 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     fn enter<R>(body: impl FnOnce() -> R) -> R {
+        /// # Safety
+        /// The processor has these features.
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,f16c")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {

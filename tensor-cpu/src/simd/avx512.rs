@@ -25,6 +25,8 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn enter<R>(body: impl FnOnce() -> R) -> R {
+        /// # Safety
+        /// The processor has these features.
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {

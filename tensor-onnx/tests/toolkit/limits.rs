@@ -12,14 +12,17 @@ use tensor_onnx::{Model, ModelFile, Options, Outputs, Result, toolkit};
 use crate::{assert_fails, floats, model};
 
 const TERA: i64 = 1 << 40;
-const NONE: [(&str, Tensor); 0] = [];
+
+fn no_inputs() -> [(&'static str, Tensor); 0] {
+    []
+}
 
 fn load(file: &ModelFile, limits: Limits) -> Result<Model> {
     Model::new(file, &tensor_cpu::device(), &Options::default().limits(limits))
 }
 
 fn run(file: &ModelFile, limits: Limits) -> Result<Outputs> {
-    load(file, limits)?.run(NONE)
+    load(file, limits)?.run(no_inputs())
 }
 
 /// A loop that never ends by itself. Its body makes `next` from `v`, and may scan `item`.
@@ -148,8 +151,8 @@ fn an_endless_loop_stops_at_its_deadline() {
     for body in ["next = Neg (v)", "next = Identity (v)"] {
         let model = load(&endless(ONE, body, false), Limits::default()).unwrap();
         let limits = Limits::default().time(time);
-        let blocking = limits.enforce(|| model.run(NONE));
-        for result in [blocking, pollster::block_on(limits.enforce_async(model.run_async(NONE)))] {
+        let blocking = limits.enforce(|| model.run(no_inputs()));
+        for result in [blocking, pollster::block_on(limits.enforce_async(model.run_async(no_inputs())))] {
             assert!(matches!(result.unwrap_err().root(), Error::TimedOut(given) if *given == time));
         }
     }

@@ -19,11 +19,15 @@ macro_rules! lanes {
 
             #[inline(always)]
             fn enter<R>(body: impl FnOnce() -> R) -> R {
+                /// # Safety
+                /// The processor has these features.
                 #[inline(never)]
                 #[target_feature(enable = $features)]
                 fn without<R>(body: impl FnOnce() -> R) -> R {
                     body()
                 }
+                /// # Safety
+                /// The processor has these features.
                 #[inline(never)]
                 #[target_feature(enable = $features, enable = $vnni_features)]
                 fn with<R>(body: impl FnOnce() -> R) -> R {
