@@ -8,6 +8,7 @@ use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, ImageReader, P
 
 use super::file::{self, malformed};
 use crate::error::{bail, ensure};
+use crate::ops::Views;
 use crate::{DType, Element, Error, Result, Tensor};
 
 /// The most that a file may decode to. A few kilobytes can describe gigabytes of pixels.
@@ -17,10 +18,26 @@ const MAX_BYTES: u64 = 512 << 20;
 /// file's own channels and depth: `u8`, `u16` or `f32`. A file that ends before its picture does is an error.
 pub fn load_image(path: impl AsRef<Path>) -> Result<Tensor> {
     file::load(path.as_ref(), |bytes| {
-        let (mut image, orientation) = decode_image(bytes.as_ref(), 1)?;
-        image.apply_orientation(orientation);
-        from_image(&image)
+        let (image, orientation) = decode_image(bytes.as_ref(), 1)?;
+        let stored = from_image(&image)?;
+        drop(image);
+        upright(stored, orientation)
     })
+}
+
+fn upright(stored: Tensor, orientation: Orientation) -> Result<Tensor> {
+    let (is_transposed, flipped): (bool, &[usize]) = match orientation {
+        Orientation::NoTransforms => return Ok(stored),
+        Orientation::FlipVertical => (false, &[0]),
+        Orientation::FlipHorizontal => (false, &[1]),
+        Orientation::Rotate180 => (false, &[0, 1]),
+        Orientation::Rotate90FlipH => (true, &[]),
+        Orientation::Rotate270 => (true, &[0]),
+        Orientation::Rotate90 => (true, &[1]),
+        Orientation::Rotate270FlipH => (true, &[0, 1]),
+    };
+    let turned = if is_transposed { stored.transpose(0, 1)? } else { stored };
+    flipped.iter().try_fold(turned, |pixels, &axis| pixels.flip(axis))?.contiguous()
 }
 
 /// The picture in a file as it is stored, and how to turn it upright. The caller will hold `pixel_bytes` for each pixel,

@@ -189,13 +189,27 @@ mod images {
 
     #[test]
     fn exif_orientation_is_applied() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let mut encoder = image::codecs::png::PngEncoder::new(&file);
-        // One TIFF entry: tag 0x112 is 6, "turn a quarter clockwise".
-        encoder.set_exif_metadata(b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec()).unwrap();
-        encoder.write_image(&[1, 2, 3, 4, 5, 6], 3, 2, image::ExtendedColorType::L8).unwrap();
-        let x = io::load_image(&file).unwrap();
-        assert_eq!((x.shape(), x.to_vec::<u8>().unwrap()), (&[3, 2, 1][..], vec![4, 1, 5, 2, 6, 3]));
+        let upright = [
+            [1, 2, 3, 4, 5, 6],
+            [3, 2, 1, 6, 5, 4],
+            [6, 5, 4, 3, 2, 1],
+            [4, 5, 6, 1, 2, 3],
+            [1, 4, 2, 5, 3, 6],
+            [4, 1, 5, 2, 6, 3],
+            [6, 3, 5, 2, 4, 1],
+            [3, 6, 2, 5, 1, 4],
+        ];
+        for (orientation, pixels) in (1..).zip(upright) {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let mut encoder = image::codecs::png::PngEncoder::new(&file);
+            // One TIFF entry, of tag 0x112.
+            let exif = [&b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"[..], &[orientation], &[0; 7]].concat();
+            encoder.set_exif_metadata(exif).unwrap();
+            encoder.write_image(&[1, 2, 3, 4, 5, 6], 3, 2, image::ExtendedColorType::L8).unwrap();
+            let x = io::load_image(&file).unwrap();
+            assert_eq!(x.shape(), if orientation <= 4 { [2, 3, 1] } else { [3, 2, 1] });
+            assert_eq!(x.to_vec::<u8>().unwrap(), pixels, "orientation {orientation}");
+        }
     }
 }
 

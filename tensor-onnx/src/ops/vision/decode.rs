@@ -21,13 +21,15 @@ fn image_decoder(node: &Node) -> Result<Expr> {
         let bytes = bytes.to_vec()?;
         let image = match decode_image(&bytes, 3) {
             Ok(_) if is_cut_off_jpeg2000(&bytes) => Default::default(),
-            Ok((image, _)) => image.into_rgb8(),
+            Ok((image, _)) if image.color().bytes_per_pixel() == image.color().channel_count() => image,
+            Ok((deep, _)) => deep.into_rgb8().into(),
             Err(error @ Error::Limit(_)) => return Err(error),
             // The specification asks for an empty image if the bytes cannot be decoded.
             Err(_) => Default::default(),
         };
         let shape = [image.height() as usize, image.width() as usize, channels];
-        let pixels = if channels == 1 { image.chunks(3).map(grey).collect() } else { image.into_raw() };
+        let colours = image.as_bytes().chunks_exact(image.color().channel_count().into()).map(rgb);
+        let pixels = if channels == 1 { colours.map(grey).collect() } else { Vec::from_iter(colours).into_flattened() };
         Tensor::from_vec(pixels, &shape)
     })?;
     if is_reversed { pixels.flip(2) } else { Ok(pixels) }
@@ -42,7 +44,15 @@ fn is_cut_off_jpeg2000(bytes: &[u8]) -> bool {
     SIGNATURES.iter().any(|signature| bytes.starts_with(signature)) && last(END) <= last(TILE)
 }
 
-fn grey(rgb: &[u8]) -> u8 {
+/// The colour of a pixel that is grey or RGB, either with or without alpha.
+fn rgb(pixel: &[u8]) -> [u8; 3] {
+    match *pixel {
+        [red, green, blue, ..] => [red, green, blue],
+        _ => [pixel[0]; 3],
+    }
+}
+
+fn grey(rgb: [u8; 3]) -> u8 {
     let weighted: u32 = rgb.iter().zip(LUMA).map(|(&channel, share)| u32::from(channel) * share).sum();
     ((weighted + (1 << 15)) >> 16) as u8
 }
