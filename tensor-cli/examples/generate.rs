@@ -13,10 +13,9 @@ use std::time::Instant;
 
 use anyhow::{Error, Result, ensure};
 use clap::Parser;
-use tensor_core::Value;
 use tensor_core::prelude::*;
 use tensor_hub::Repository;
-use tensor_onnx::{Model, ValueInfo};
+use tensor_onnx::{Model, Session, State};
 use tokenizers::Tokenizer;
 
 const REPOSITORY: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -34,19 +33,30 @@ struct Args {
     model: Option<PathBuf>,
 }
 
-/// The token after `new`, which follow `past` cached ones. Handed over by value, the cache grows in place.
-fn step(model: &Model, new: &[u32], past: usize, cache: &mut Vec<Value>) -> Result<u32> {
-    let (total, mut old) = (past + new.len(), std::mem::take(cache).into_iter());
-    let input = |input: &ValueInfo| match input.name.as_str() {
-        "input_ids" => Ok(Tensor::from_scalars(new.iter().copied(), DType::I64, &[1, new.len()])?.into()),
-        "attention_mask" => Ok(Tensor::ones(&[1, total], DType::I64)?.into()),
-        "position_ids" => Ok(Tensor::from_scalars(past..total, DType::I64, &[1, new.len()])?.into()),
-        _ => old.next().map_or_else(|| cache::empty(input).map(Value::from), Ok),
-    };
-    let inputs: Vec<Value> = model.inputs().iter().map(input).collect::<Result<_>>()?;
-    *cache = model.run(model.inputs().iter().map(|input| &input.name).zip(inputs))?.into_values();
-    let logits = cache.remove(0).into_tensor()?;
-    Ok(logits.select(1, -1)?.argmax(-1, false)?.item::<i64>()?.try_into()?)
+/// A session that feeds each output after the logits back into the input of the cache at the same place.
+fn session(model: &Model) -> Result<Session<&Model>> {
+    let pasts = model.inputs().iter().filter(|input| input.name.starts_with("past"));
+    let presents = model.outputs().iter().skip(1);
+    let caches = pasts.zip(presents).map(|(past, present)| State::new(&past.name, &present.name).appends_along(2));
+    Ok(Session::new(model, caches, 1)?)
+}
+
+/// The token after the session's own and the `new` ones.
+fn step(model: &Model, session: &mut Session<&Model>, new: &[u32]) -> Result<u32> {
+    let (past, shape) = (session.lengths()[0], [1, new.len()]);
+    let mut inputs = Vec::new();
+    for input in model.inputs() {
+        let value = match input.name.as_str() {
+            "input_ids" => Tensor::from_scalars(new.iter().copied(), DType::I64, &shape)?,
+            "attention_mask" => session.mask(new.len())?,
+            "position_ids" => Tensor::from_scalars(past..past + new.len(), DType::I64, &shape)?,
+            _ if past == 0 => cache::empty(input)?,
+            _ => continue,
+        };
+        inputs.push((&input.name, value));
+    }
+    let outputs = session.run(inputs)?;
+    Ok(outputs.tensor("logits")?.select(1, -1)?.argmax(-1, false)?.item::<i64>()?.try_into()?)
 }
 
 fn main() -> Result<()> {
@@ -63,14 +73,14 @@ fn main() -> Result<()> {
     let prompt = tokenizer.encode(args.prompt.as_str(), false).map_err(Error::msg)?.get_ids().to_vec();
     ensure!(!prompt.is_empty(), "the prompt is empty");
 
-    let (mut cache, mut text, mut count) = (Vec::new(), tokenizer.decode_stream(true), 0);
-    let mut token = step(&model, &prompt, 0, &mut cache)?;
+    let (mut session, mut text, mut count) = (session(&model)?, tokenizer.decode_stream(true), 0);
+    let mut token = step(&model, &mut session, &prompt)?;
     let start = Instant::now();
     print!("{}", args.prompt);
     while count < args.tokens && !END_TOKENS.iter().any(|end| tokenizer.token_to_id(end) == Some(token)) {
         print!("{}", text.step(token).map_err(Error::msg)?.unwrap_or_default());
         std::io::stdout().flush()?;
-        token = step(&model, &[token], prompt.len() + count, &mut cache)?;
+        token = step(&model, &mut session, &[token])?;
         count += 1;
     }
     println!();

@@ -190,7 +190,7 @@ pub(super) fn multiply(a: &Dim, b: &Dim) -> Dim {
     let (a, b) = (a.terms_within(limit), b.terms_within(limit));
     let product = |x: &Term, y: &Term| {
         let mut factors: SmallVec<_> = x.factors.iter().chain(&y.factors).cloned().collect();
-        factors.sort_by_key(|atom: &Arc<Atom>| atom.key);
+        factors.sort_unstable_by_key(|atom: &Arc<Atom>| atom.key);
         Term { coefficient: x.coefficient.saturating_mul(y.coefficient), factors }
     };
     normalise(a.iter().flat_map(|x| b.iter().map(|y| product(x, y))).collect())
@@ -252,7 +252,7 @@ pub(super) fn broadcast(a: &Dim, b: &Dim) -> Dim {
         }
     };
     let mut sizes: Vec<Dim> = all.iter().filter(|size| !is_implied(size)).cloned().collect();
-    sizes.sort_by_key(Dim::key);
+    sizes.sort_unstable_by_key(Dim::key);
     sizes.dedup();
     if sizes.len() == 1 { sizes.remove(0) } else { Atom::new(Kind::Broadcast(sizes), (0, MAX_SIZE)) }
 }

@@ -12,7 +12,7 @@ pub(super) fn view<T: Ops>(view: &View, shape: &[Dim], grad: &T) -> Result<T> {
         View::Reshape(new) => grad.reshape_axes(0..new.len(), shape),
         View::Permute(axes) => {
             let mut back: Axes = (0..axes.len()).collect();
-            back.sort_unstable_by_key(|&place| axes[place]);
+            axes.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
             grad.permute(back)
         }
         View::Broadcast(_) => unbroadcast(grad, shape),

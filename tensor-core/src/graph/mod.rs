@@ -47,6 +47,9 @@ impl Uses {
     }
 }
 
+/// Gives what replaces a node's outputs, or `None` to keep them.
+type NodeRule<'a> = dyn FnMut(&Node, &[Expr], &Uses) -> Result<Option<Outputs<Expr>>> + 'a;
+
 impl Graph {
     /// The graph with these inputs and outputs, in this order.
     pub fn new(inputs: Vec<Expr>, outputs: Vec<Expr>) -> Result<Self> {
@@ -78,7 +81,7 @@ impl Graph {
     /// expression with the same value. Others that read the parts of a pattern keep them, so a replacement is
     /// always safe; [`Uses`] tells whether it is also free.
     pub fn rewrite(&self, mut rule: impl FnMut(&Expr, &Uses) -> Result<Option<Expr>>) -> Result<Self> {
-        self.rewrite_nodes(|_, outputs, uses| match outputs {
+        self.rewrite_nodes(&mut |_, outputs, uses| match outputs {
             [only] => {
                 let Some(new) = rule(only, uses)? else { return Ok(None) };
                 // Kernels are chosen by these types, and may rely on them.
@@ -91,10 +94,7 @@ impl Graph {
     }
 
     /// As [`Graph::rewrite`], for ops with any number of outputs. The rule also sees the node as it was.
-    pub(crate) fn rewrite_nodes(
-        &self,
-        mut rule: impl FnMut(&Node, &[Expr], &Uses) -> Result<Option<Outputs<Expr>>>,
-    ) -> Result<Self> {
+    pub(crate) fn rewrite_nodes(&self, rule: &mut NodeRule<'_>) -> Result<Self> {
         let nodes = self.nodes();
         let mut old_uses: FxHashMap<Key, usize> = FxHashMap::default();
         for read in nodes.iter().flat_map(|node| self.needs(node)).chain(self.outputs.iter().cloned()) {

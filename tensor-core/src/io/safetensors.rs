@@ -103,7 +103,7 @@ pub(super) fn list(file: &StoredBytes) -> Result<Contents> {
     for (name, entry) in header {
         described.push((Description::parse(entry).map_err(|error| error.at(format!("{name:?}")))?, name));
     }
-    described.sort_by_key(|(description, _)| description.offsets);
+    described.sort_unstable_by_key(|(description, _)| description.offsets);
 
     // The tensors must fill the file exactly, so that a small file cannot ask for its bytes many times over.
     let (mut contents, mut filled) = (Contents { metadata: metadata.unwrap_or_default(), ..Contents::default() }, 0);

@@ -95,6 +95,10 @@ impl Draw {
         dtype: DType,
         mut value: impl FnMut(&mut Self) -> Scalar,
     ) -> Result<Tensor> {
+        self.lay_out(shape, dtype, &mut value)
+    }
+
+    fn lay_out(&mut self, shape: &[usize], dtype: DType, value: &mut dyn FnMut(&mut Self) -> Scalar) -> Result<Tensor> {
         let (kind, mut order): (usize, Vec<usize>) = (self.below(6), (0..shape.len()).collect());
         match kind {
             0 | 1 => {}
@@ -111,7 +115,7 @@ impl Draw {
         let stored: Vec<usize> = stored.collect();
         let values: Vec<Scalar> = (0..stored.iter().product()).map(|_| value(self)).collect();
         let mut back: Vec<usize> = (0..shape.len()).collect();
-        back.sort_by_key(|&place| order[place]);
+        order.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
         let mut tensor = Tensor::from_scalars(values, dtype, &stored)?.permute(&back[..])?;
         for (axis, change) in changes.into_iter().enumerate() {
             tensor = match change {

@@ -90,16 +90,7 @@ pub trait Elementwise: Ops {
     /// NumPy's `where`, with this as the condition. If both choices are numbers the result is `f32`, `i64` or
     /// bool, after the first.
     fn where_(&self, yes: impl Arg<Self>, no: impl Arg<Self>) -> Result<Self> {
-        let (yes, no) = (yes.argument()?, no.argument()?);
-        let dtype = match (yes.tensor().or(no.tensor()), &yes) {
-            (Some(tensor), _) => tensor.element_type()?,
-            (None, Argument::Scalar(Scalar::Float(_))) => DType::F32,
-            (None, Argument::Scalar(Scalar::Bool(_))) => DType::Bool,
-            (None, _) => DType::I64,
-        };
-        let mut inputs: Inputs<Self> = smallvec![self];
-        let (yes, no) = (yes.instr(dtype, &mut inputs)?, no.instr(dtype, &mut inputs)?);
-        Self::apply(Op::Map([Instr::Input(0), yes, no, Instr::Select(0, 1, 2)].into()), &inputs)
+        choose(self, yes.argument()?, no.argument()?)
     }
 
     unary_methods! {
@@ -307,3 +298,16 @@ pub trait Elementwise: Ops {
 }
 
 impl<T: Ops> Elementwise for T {}
+
+/// [`Elementwise::where_`], compiled once for all the ways to give its arguments.
+fn choose<'a, T: Ops>(condition: &'a T, yes: Argument<'a, T>, no: Argument<'a, T>) -> Result<T> {
+    let dtype = match (yes.tensor().or(no.tensor()), &yes) {
+        (Some(tensor), _) => tensor.element_type()?,
+        (None, Argument::Scalar(Scalar::Float(_))) => DType::F32,
+        (None, Argument::Scalar(Scalar::Bool(_))) => DType::Bool,
+        (None, _) => DType::I64,
+    };
+    let mut inputs: Inputs<T> = smallvec![condition];
+    let (yes, no) = (yes.instr(dtype, &mut inputs)?, no.instr(dtype, &mut inputs)?);
+    T::apply(Op::Map([Instr::Input(0), yes, no, Instr::Select(0, 1, 2)].into()), &inputs)
+}

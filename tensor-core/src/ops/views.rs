@@ -9,6 +9,17 @@ fn view<T: Ops>(x: &T, change: View) -> Result<T> {
     T::apply(Op::View(change), &[x]).map(T::marked_as_view)
 }
 
+/// [`Views::reshape_axes`], compiled once for all the ways to give sizes.
+fn resize_axes<T: Ops>(x: &T, axes: std::ops::Range<usize>, mut sizes: Dims) -> Result<T> {
+    let old = x.dims()?;
+    let Some(part) = old.get(axes.clone()) else { bail!(Shape, "the axes {axes:?} are out of range for {old:?}") };
+    if sizes.iter().any(|size| *size == -1) {
+        sizes = complete(part, sizes)?;
+    }
+    let shape: Dims = old[..axes.start].iter().chain(&sizes).chain(&old[axes.end..]).cloned().collect();
+    if shape == old { whole(x) } else { view(x, View::Reshape(shape)) }
+}
+
 /// The view that changes nothing, and so needs no op.
 fn whole<T: Ops>(x: &T) -> Result<T> {
     Ok(x.clone().marked_as_view())
@@ -56,14 +67,7 @@ pub trait Views: Ops {
 
     /// Replaces the axes in `axes` by ones of the given sizes, which hold as many elements.
     fn reshape_axes(&self, axes: std::ops::Range<usize>, sizes: impl IntoIterator<Item: Into<Dim>>) -> Result<Self> {
-        let old = self.dims()?;
-        let Some(part) = old.get(axes.clone()) else { bail!(Shape, "the axes {axes:?} are out of range for {old:?}") };
-        let mut sizes: Dims = sizes.into_iter().map(Into::into).collect();
-        if sizes.iter().any(|size| *size == -1) {
-            sizes = complete(part, sizes)?;
-        }
-        let shape: Dims = old[..axes.start].iter().chain(&sizes).chain(&old[axes.end..]).cloned().collect();
-        if shape == old { whole(self) } else { view(self, View::Reshape(shape)) }
+        resize_axes(self, axes, sizes.into_iter().map(Into::into).collect())
     }
 
     /// Merges the axes from `first` to `last`, both included.

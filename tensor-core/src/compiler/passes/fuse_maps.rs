@@ -35,7 +35,7 @@ struct Group<'a> {
 pub(crate) fn run(graph: &Graph) -> Result<Graph> {
     let absorbed = absorbed_maps(graph);
     let mut absorbed_now = FxHashSet::default();
-    graph.rewrite_nodes(|old, outputs, _| {
+    graph.rewrite_nodes(&mut |old, outputs, _| {
         let [expr] = outputs else { return Ok(None) };
         let is_inner = |input: &Expr| absorbed_now.contains(&input.key());
         if absorbed.contains(&old.key) {

@@ -17,7 +17,7 @@ pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {
     // A decomposition may use other composites, but none leads back to itself.
     loop {
         let mut is_changed = false;
-        graph = graph.rewrite_nodes(|_, outputs, _| {
+        graph = graph.rewrite_nodes(&mut |_, outputs, _| {
             let Some(expr) = outputs.first().filter(|expr| !expr.is_constant()) else { return Ok(None) };
             let (op, inputs) = (expr.op(), expr.inputs().iter().collect::<Vec<&Expr>>());
             let replaced = match op {

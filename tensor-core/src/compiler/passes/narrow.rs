@@ -43,7 +43,7 @@ pub(crate) fn run(graph: &Graph) -> Result<Graph> {
     }
 
     let mut parts: FxHashMap<Key, Expr> = FxHashMap::default();
-    graph.rewrite_nodes(|old, outputs, _| {
+    graph.rewrite_nodes(&mut |old, outputs, _| {
         let [expr] = outputs else { return Ok(None) };
         if let Some((part, axes)) = narrowed.get(&old.key) {
             let cut = |((input, old), axis): ((&Expr, &Expr), &Option<usize>)| match (axis, parts.get(&old.key())) {
