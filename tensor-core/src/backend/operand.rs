@@ -83,18 +83,29 @@ pub struct ConstantOperand<'a> {
     pub(crate) cache: &'a ConstantCache,
 }
 
+fn evaluate(constant: &Expr, folding: &Device) -> Result<Tensor> {
+    let value = constant.evaluate_constant(folding)?;
+    // Kernels pack it unchecked, and another backend has computed it.
+    let (found, wanted) = (TensorType::from(&value), constant.ty().as_tensor()?);
+    let fits = found == *wanted && !value.buffer.is_foreign();
+    ensure!(fits, Device, "{folding:?} gave {found} for a constant {wanted} in host memory");
+    Ok(value)
+}
+
 impl ConstantOperand<'_> {
     /// The value, in host memory and with any strides.
     pub fn load(&self) -> Result<Tensor> {
         /// The elements from which a constant counts as a weight.
         const LARGE: usize = 1 << 16;
-        let value = self.expr.evaluate_constant(&self.cache.folding)?;
-        // Kernels pack it unchecked, and another backend has computed it.
-        let (found, wanted) = (TensorType::from(&value), self.expr.ty().as_tensor()?);
-        let fits = found == *wanted && !value.buffer.is_foreign();
-        ensure!(fits, Device, "{:?} gave {found} for a constant {wanted} in host memory", self.cache.folding);
+        let value = evaluate(self.expr, &self.cache.folding)?;
         self.cache.was_loaded.fetch_or(value.len() >= LARGE, Ordering::Relaxed);
         Ok(value)
+    }
+
+    /// What [loads](ConstantOperand::load) the value later, for a kernel that needs it only for rare inputs.
+    pub fn loader(&self) -> impl Fn() -> Result<Tensor> + Send + Sync + use<> {
+        let (expr, folding) = (self.expr.clone(), self.cache.folding.clone());
+        move || evaluate(&expr, &folding)
     }
 
     /// The value as `pack` turns it into a kernel's own format. The result is shared with every kernel, in any

@@ -64,9 +64,15 @@ pub(super) fn usage(core: &Op, conv: &Conv, precision: Precision, x: &Operand, w
 
 pub(super) fn prepare_filter(machine: &Machine, conv: &Conv, w: ConstantOperand, usage: Usage) -> Result<Arc<Filter>> {
     let sweeps: Vec<_> = conv.axes.iter().map(|sweep| (sweep.stride, sweep.dilation)).collect();
-    w.prepared((machine.isa.name(), usage, conv.groups, sweeps), |w: &Tensor| {
+    w.prepared((machine.isa.name(), usage, conv.groups, sweeps), |value: &Tensor| {
+        let raw = RawFilter::new(conv, View::input(value)?, usage.transposed);
         // SAFETY: core has checked the weights against the op, and the view is of the whole tensor.
-        unsafe { Filter::new(machine, &RawFilter::new(conv, View::input(w)?, usage.transposed), usage) }
+        let mut filter = unsafe { Filter::new(machine, &raw, usage) }?;
+        if let Filter::Winograd(winograd) = &mut filter {
+            // SAFETY: core checks each load against the constant's type and shape.
+            unsafe { winograd.drop_originals(conv, w.loader()) };
+        }
+        Ok(filter)
     })
 }
 

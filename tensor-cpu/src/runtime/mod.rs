@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use self::memory::Arena;
 pub(crate) use self::memory::Storage;
-pub(crate) use self::scratch::{Scratch, catch_refusal};
+pub(crate) use self::scratch::{Scratch, catch_refusal, refuse};
 use self::threads::Pool;
 use crate::simd::Isa;
 

@@ -65,12 +65,12 @@ impl<T> Drop for Scratch<T> {
     }
 }
 
-/// What a kernel unwinds with when it is refused memory.
+/// What a kernel unwinds with when it cannot go on, as when it is refused memory.
 struct Refusal(Error);
 
 /// Ends the kernel that is running, which [`catch_refusal`] then reports as `error`.
 #[cold]
-fn refuse(error: Error) -> ! {
+pub(crate) fn refuse(error: Error) -> ! {
     resume_unwind(Box::new(Refusal(error)))
 }
 

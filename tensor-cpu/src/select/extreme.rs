@@ -30,12 +30,13 @@ pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last:
     let (lanes, len, extreme) = (Space::lanes(axis, &[x, out]), x.shape[axis], Extreme { max, last });
     let reader = Reader::new(x.dtype);
     machine.parallel_ranges(lanes.len(), lanes.len().saturating_mul(len / 2 + 30), &|some| {
+        let keys = &mut [0; CHUNK];
         // SAFETY: each task writes its own results. A lane of `f32` has been made contiguous.
         dispatch!(machine.isa, V => for lane in some { unsafe {
             let first = x.at(lanes.offset(lane, 0));
             let index = match x.dtype {
                 DType::F32 => extreme.among_floats::<V>(std::slice::from_raw_parts(first.cast(), len)),
-                _ => extreme.among_keys(&reader, first, x.strides[axis], x.dtype.size(), len),
+                _ => extreme.among_keys(&reader, keys, first, x.strides[axis], x.dtype.size(), len),
             };
             out.at(lanes.offset(lane, 1)).cast::<i64>().write(index as i64);
         }})
@@ -66,8 +67,16 @@ impl Extreme {
     /// # Safety
     /// There must be `len` elements of the reader's type, which has `size` bytes, lying `stride` apart from `first`.
     #[inline(always)]
-    unsafe fn among_keys(self, reader: &Reader, first: *const u8, stride: isize, size: usize, len: usize) -> usize {
-        let (mut keys, mut best) = ([0; CHUNK], (0, 0));
+    unsafe fn among_keys(
+        self,
+        reader: &Reader,
+        keys: &mut [u64; CHUNK],
+        first: *const u8,
+        stride: isize,
+        size: usize,
+        len: usize,
+    ) -> usize {
+        let mut best = (0, 0);
         for start in (0..len).step_by(CHUNK) {
             let keys = &mut keys[..CHUNK.min(len - start)];
             // SAFETY: the chunk ends within the lane.

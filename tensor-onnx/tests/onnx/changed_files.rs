@@ -217,3 +217,30 @@ fn a_model_may_have_more_data_files_than_it_keeps_open() {
     fs::rename(folder.path().join("w00"), folder.path().join("w99")).unwrap();
     assert_fails(compiled(&file), "has changed since it was opened");
 }
+
+#[test]
+fn a_convolution_that_meets_a_nan_never_takes_new_weights() {
+    const CHANNELS: usize = 32;
+    let sum_of_windows = |weight: f64| -> ModelFile {
+        let filters = Tensor::full(&[CHANNELS, CHANNELS, 3, 3], weight, DType::F32).unwrap();
+        let mut graph = Graph::new("", "y").input("x", DType::F32, "1 32 18 18").op("Conv", "x w", "y");
+        graph.0.initializer.push(TensorProto::from_tensor("w", &filters).unwrap());
+        graph.proto(13).into()
+    };
+    let mut pixels = vec![1.0f32; CHANNELS * 18 * 18];
+    pixels[0] = f32::NAN;
+    let x = Tensor::from_vec(pixels, &[1, CHANNELS, 18, 18]).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let [path, _] = saved(&sum_of_windows(1.0), folder.path(), false);
+    File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let [early, late] = [(); 2].map(|()| Model::load(&path, &tensor_cpu::device()).unwrap());
+    let check = |outputs: Vec<Tensor>| {
+        let y = outputs[0].to_vec::<f32>().unwrap();
+        assert!(y[0].is_nan() && (y[1] - 288.0).abs() < 1e-2, "{:?}", &y[..2]);
+    };
+    check(run(&early, &[("x", &x)]).unwrap());
+    fs::copy(&saved(&sum_of_windows(4.0), &folder.path().join("new"), false)[0], &path).unwrap();
+    check(run(&early, &[("x", &x)]).unwrap());
+    assert_fails(run(&late, &[("x", &x)]), "has changed since it was opened");
+}

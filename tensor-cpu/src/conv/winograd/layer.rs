@@ -7,8 +7,8 @@ use super::{COLS, SMALL_FILTERS, Winograd, outliers};
 use crate::conv::{Axis, Windows};
 use crate::gemm::{Panels, Right, Rows, Strip, locate_rows, multiply_block};
 use crate::product::{Region, Sink, Target};
-use crate::runtime::{Scratch, part};
-use crate::simd::{Isa, LINE, Vector, dispatch};
+use crate::runtime::{Machine, Scratch, part};
+use crate::simd::{LINE, Vector, dispatch};
 
 /// A matrix of tiles by channels for each point.
 pub(super) struct Points {
@@ -33,7 +33,7 @@ impl Points {
 /// It is *valid* if its windows and its sink are as [`Winograd::convolve`] needs them.
 pub(super) struct Layer<'a> {
     filters: &'a Winograd,
-    isa: Isa,
+    machine: &'a Machine,
     windows: &'a Windows,
     axes: [Axis; 2],
     counts: [usize; 2],
@@ -43,12 +43,18 @@ pub(super) struct Layer<'a> {
 }
 
 impl<'a> Layer<'a> {
-    pub fn new(filters: &'a Winograd, isa: Isa, windows: &'a Windows, slope: Option<f32>, sink: &'a Sink<'a>) -> Self {
+    pub fn new(
+        filters: &'a Winograd,
+        machine: &'a Machine,
+        windows: &'a Windows,
+        slope: Option<f32>,
+        sink: &'a Sink<'a>,
+    ) -> Self {
         // A signal is an image of one line.
         let flat = Axis { input: 1, output: 1, taps: 1, start: 0, stride: 1, dilation: 1, pitch: 0 };
         let axes = [if windows.axes.len() == 2 { windows.axes[0] } else { flat }, *windows.last()];
         let counts = [0, 1].map(|i| tile_count(axes[i].output, filters.method.outputs[i], axes[i].dilation as usize));
-        Self { filters, isa, windows, axes, counts, zeros: Scratch::filled(filters.inputs, 0.0), slope, sink }
+        Self { filters, machine, windows, axes, counts, zeros: Scratch::filled(filters.inputs, 0.0), slope, sink }
     }
 
     pub fn tile_count(&self) -> usize {
@@ -93,8 +99,8 @@ impl<'a> Layer<'a> {
         // SAFETY: the image and the padding have the input channels, and `to` has a flag for each tile of the run.
         self.runs(to, tiles, to.channels, |run, image, first| unsafe {
             let (method, inputs) = (self.filters.method, self.inputs(image));
-            (method.input)(self.isa, run, &inputs);
-            outliers::find(self.isa, method, run, &inputs, to.has_outlier.ptr().add(first));
+            (method.input)(self.machine.isa, run, &inputs);
+            outliers::find(self.machine.isa, method, run, &inputs, to.has_outlier.ptr().add(first));
         });
     }
 
@@ -116,7 +122,8 @@ impl<'a> Layer<'a> {
         let streams =
             [(target.finish.residual, len * outputs), (target.ptr.cast_const(), len * outputs), (next, len * inputs)];
         let streams = streams.into_iter().filter(|(first, _)| !first.is_null());
-        let pieces = (method.point_count() * outputs.div_ceil(self.isa.panel()) / streams.clone().count()).max(1);
+        let pieces =
+            (method.point_count() * outputs.div_ceil(self.machine.isa.panel()) / streams.clone().count()).max(1);
         Some(streams.flat_map(move |(first, len)| {
             (0..pieces)
                 .map(move |index| part(len, pieces, index))
@@ -146,7 +153,7 @@ impl<'a> Layer<'a> {
                     let (filters, width) = (filters.add(point * plane), cols.len().next_multiple_of(*lanes));
                     let Some(fetches) = &mut fetches else {
                         multiply_block(
-                            self.isa,
+                            self.machine.isa,
                             &rows,
                             Right::Packed(Panels::of_f32(filters, *inputs)),
                             0..width,
@@ -154,7 +161,7 @@ impl<'a> Layer<'a> {
                         );
                         continue;
                     };
-                    dispatch!(self.isa, V => for col in (0..width).step_by(V::PANEL) {
+                    dispatch!(self.machine.isa, V => for col in (0..width).step_by(V::PANEL) {
                         let (panel, cols, target) =
                             (filters.add(col * inputs), V::PANEL.min(width - col), target.at(0, col));
                         let upcoming = fetches.next().unwrap_or((panel, 0));
@@ -164,10 +171,22 @@ impl<'a> Layer<'a> {
                 self.runs(&products, from.tiles.clone(), cols.len(), |run, image, first| {
                     let row = (image * height + run.top) * width;
                     let lines = height.saturating_sub(run.top).div_ceil(line_step).min(method.outputs[0]);
-                    (method.output)(self.isa, run, &Outputs { target: self.sink.target.at(row, cols.start), lines });
+                    (method.output)(
+                        self.machine.isa,
+                        run,
+                        &Outputs { target: self.sink.target.at(row, cols.start), lines },
+                    );
                     for tile in (0..run.tiles.len()).filter(|tile| *from.has_outlier.ptr().add(first + tile)) {
                         let to = Outputs { target: self.sink.target.at(row, 0), lines };
-                        outliers::recompute(self.isa, self.filters, run, tile, &self.inputs(image), &to, cols.clone());
+                        outliers::recompute(
+                            self.machine,
+                            self.filters,
+                            run,
+                            tile,
+                            &self.inputs(image),
+                            &to,
+                            cols.clone(),
+                        );
                     }
                     // The run spans whole dilations, so its outputs have no gaps along a line.
                     let [left, right] =

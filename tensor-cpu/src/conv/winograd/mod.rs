@@ -5,16 +5,19 @@
 
 mod choice;
 mod layer;
+mod originals;
 mod outliers;
 mod scheme;
 mod tile;
 
 use std::ops::Range;
 
-use tensor_core::Result;
+use tensor_core::op::Conv;
+use tensor_core::{Result, Tensor};
 
 pub(crate) use self::choice::choose;
 use self::layer::{Layer, Points};
+use self::originals::Originals;
 #[cfg(test)]
 pub(crate) use self::tile::METHODS;
 use self::tile::Method;
@@ -46,8 +49,7 @@ pub(crate) struct Winograd {
     lanes: usize,
     /// For each [`COLS`] outputs, a packed matrix for each point.
     storage: Storage,
-    /// The filters as they were, for the tiles that hold [`outliers`].
-    originals: Packed,
+    originals: Originals,
 }
 
 impl Winograd {
@@ -57,21 +59,30 @@ impl Winograd {
         let (&RawFilter { inputs, outputs, .. }, isa) = (weights, machine.isa);
         let (lanes, panel) = (isa.lanes(), isa.panel());
         // SAFETY: the source describes just the weights, which are valid.
-        let originals = weights.as_matrices(|source| unsafe { Packed::new(machine, source, keep) })?;
+        let originals = weights.as_matrices(|source| unsafe { Packed::new(machine, source, false) })?;
         let count = (method.point_count() * inputs).saturating_mul(outputs.next_multiple_of(lanes));
-        let this =
-            Self { method, inputs, outputs, lanes, storage: Storage::new::<f32>(machine, count, keep)?, originals };
+        let storage = Storage::new::<f32>(machine, count, keep)?;
+        let this = Self { method, inputs, outputs, lanes, storage, originals: Originals::Held(originals) };
+        let originals = this.originals.get(machine)?;
         machine.parallel_for(outputs.div_ceil(COLS), count, &|block| {
             let (cols, first, plane) = this.block(block);
             for col in cols.clone().step_by(panel) {
                 // A panel of the originals has a run of `inputs` rows for each tap, and gives such a run for each point.
                 let width = panel.min(cols.end - col).next_multiple_of(lanes);
-                let (taps, points) = (this.originals.matrix(0).row(col, width, 0), (col - cols.start) * inputs);
+                let (taps, points) = (originals.matrix(0).row(col, width, 0), (col - cols.start) * inputs);
                 // SAFETY: each task fills its own block, whose panels are as wide as those of the originals.
                 unsafe { (method.filter)(isa, taps.cast(), inputs * width, first.add(points), plane) };
             }
         });
         Ok(this)
+    }
+
+    /// Frees the untransformed filters.
+    ///
+    /// # Safety
+    /// `load` must give weights of the type and the shape that these were made from, for `conv`.
+    pub unsafe fn drop_originals(&mut self, conv: &Conv, load: impl Fn() -> Result<Tensor> + Send + Sync + 'static) {
+        self.originals = Originals::dropped(conv, load);
     }
 
     fn bytes(&self) -> usize {
@@ -91,7 +102,7 @@ impl Winograd {
     /// # Safety
     /// As for [`Filter::convolve`](super::Filter::convolve).
     pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, slope: Option<f32>, sink: &Sink) {
-        let layer = Layer::new(self, machine.isa, windows, slope, sink);
+        let layer = Layer::new(self, machine, windows, slope, sink);
         let (tiles, point_count) = (layer.tile_count(), self.method.point_count());
         let cycles =
             (tiles * point_count * self.inputs).saturating_mul(self.outputs) / (VECTORS_PER_CYCLE * self.lanes);

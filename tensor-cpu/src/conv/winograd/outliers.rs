@@ -15,7 +15,7 @@ use super::Winograd;
 use super::tile::{Inputs, Method, Outputs, Run, origin};
 use crate::conv::Axis;
 use crate::gemm::{Right, Rows, multiply_block};
-use crate::runtime::Scratch;
+use crate::runtime::{Machine, Scratch, refuse};
 use crate::simd::{Isa, Vector, dispatch};
 
 /// How many times the energy of its weakest probe a tile's corners may have. Noise of one size gives about 300, and
@@ -92,7 +92,7 @@ pub(super) unsafe fn find(isa: Isa, method: &Method, run: &Run, from: &Inputs, f
 /// output channels. `cols` must be a block of the filters' outputs.
 #[cold]
 pub(super) unsafe fn recompute(
-    isa: Isa,
+    machine: &Machine,
     filters: &Winograd,
     run: &Run,
     tile: usize,
@@ -105,6 +105,7 @@ pub(super) unsafe fn recompute(
     let left = origin(run.tiles.start + tile, method.outputs[1], step);
     let count = across.output.saturating_sub(left).div_ceil(step).min(method.outputs[1]);
 
+    let originals = filters.originals.get(machine).unwrap_or_else(|error| refuse(error)).matrix(0);
     let pixels = Scratch::<f32>::new(height * width * channels);
     let pixel = |y: usize, x: usize| pixels.ptr().wrapping_add((y * width + x) * channels);
     for (y, x) in (0..height * width).map(|index| (index / width, index % width)) {
@@ -129,6 +130,6 @@ pub(super) unsafe fn recompute(
         let rows = Rows::new(table.as_ptr(), count, down.taps * across.taps, *channels);
         let target = to.target.at(line * line_step * across.output + left, 0).step_by(step);
         // SAFETY: the originals have a segment for each tap, and only the tile's outputs inside the image are stored.
-        unsafe { multiply_block(isa, &rows, Right::Packed(filters.originals.matrix(0)), cols.clone(), &target) };
+        unsafe { multiply_block(machine.isa, &rows, Right::Packed(originals), cols.clone(), &target) };
     }
 }
