@@ -25,7 +25,7 @@ const MAX_RATIO: f32 = (1 << 20) as f32;
 /// The most outputs along one side of a tile.
 const MAX_OUTPUTS: usize = 4;
 
-/// The offsets along `axis` of the fewest pixels such that the window of each output of a tile, which has `outputs` from
+/// The offsets along `axis` of a few pixels such that the window of each output of a tile, which has `outputs` from
 /// `first` on, holds one. `None` stands for a window that is all padding.
 #[inline(always)]
 fn probes(axis: &Axis, first: usize, outputs: usize) -> SmallVec<[Option<isize>; MAX_OUTPUTS]> {
@@ -35,6 +35,11 @@ fn probes(axis: &Axis, first: usize, outputs: usize) -> SmallVec<[Option<isize>;
         let last = (output..output + axis.taps).rev().find_map(|place| Some((place, axis.source(first, place)?)));
         probes.push(last.map(|(_, source)| source as isize * axis.pitch));
         output = last.map_or(output, |(place, _)| place) + 1;
+    }
+    // A lone probe might be the outlier itself, whose rounding would still swamp an output that weighs it lightly.
+    if probes.len() == 1 && axis.taps > 1 {
+        let earliest = (0..axis.taps).find_map(|place| axis.source(first, place));
+        probes.push(earliest.map(|source| source as isize * axis.pitch));
     }
     probes
 }
