@@ -11,11 +11,11 @@ use crate::layout::View;
 /// For each method in turn, the shapes of an input and of weights that it suits on every instruction set.
 const LAYERS: [(&[usize], &[usize]); 6] = [
     (&[64, 40, 2, 2], &[40, 40, 3, 3]),
-    (&[1, 24, 12, 12], &[25, 24, 3, 3]),
+    (&[1, 24, 16, 16], &[25, 24, 3, 3]),
     (&[80, 144, 2], &[144, 144, 3]),
-    (&[1, 48, 64], &[49, 48, 3]),
-    (&[1, 24, 96], &[24, 24, 5]),
-    (&[1, 17, 96], &[18, 17, 7]),
+    (&[1, 56, 128], &[57, 56, 3]),
+    (&[1, 32, 128], &[33, 32, 5]),
+    (&[1, 24, 128], &[25, 24, 7]),
 ];
 
 /// The convolution that keeps the size of its input.

@@ -93,7 +93,8 @@ impl Attend {
         let dtype = queries.element_type()?;
         let ranked = |bias: &Expr| bias.along(4usize.saturating_sub(bias.ndim()?), 4)?.cast(dtype);
         let (values, bias) = (values.cast(dtype)?, self.bias.as_ref().map(ranked).transpose()?);
-        let sinks = self.sinks.as_ref().map(|sinks| sinks.cast(dtype)).transpose()?;
+        let for_each_head = |sinks: &Expr| sinks.cast(dtype)?.broadcast_to([queries.dim(1)?]);
+        let sinks = self.sinks.as_ref().map(for_each_head).transpose()?;
         let op = match (Some(self.softcap).filter(|&cap| cap > 0.0), sinks.is_some()) {
             (None, false) => Op::Attention(self.kernel),
             (soft_cap, has_sinks) => Op::AttentionWith(
