@@ -27,7 +27,7 @@ const LEFT_BLOCK: usize = 150 << 10;
 const REGION: usize = 32 << 10;
 
 /// The multiply-adds of whole vectors that a core does in a cycle.
-const VECTORS_PER_CYCLE: usize = 2;
+pub(crate) const VECTORS_PER_CYCLE: usize = 2;
 /// Fetching the right operand costs about as much as this many more rows, and storing a result as this many more terms.
 const OVERHEAD: usize = 4;
 /// Up to this many rows are cut anywhere, since whole register tiles would leave threads without work.

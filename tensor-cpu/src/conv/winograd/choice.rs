@@ -2,13 +2,11 @@
 
 use super::tile::{METHODS, Method, tile_count};
 use crate::conv::{RawFilter, Usage};
-use crate::gemm::Float;
+use crate::gemm::{Float, VECTORS_PER_CYCLE};
 use crate::simd::{Isa, MAX_LANES};
 
 /// A block of tiles spans whole dilations, so this bounds its size.
 const MAX_DILATION: usize = 64;
-/// The multiply-adds of whole vectors that a core does in a cycle.
-const VECTORS_PER_CYCLE: f64 = 2.0;
 /// The weights that one core reads from memory in a cycle: 11 to 15 GB/s at about 3 GHz.
 const WEIGHTS_PER_CYCLE: f64 = 1.0;
 /// The share of the shorter of fetching and multiplying that does not hide behind the longer.
@@ -49,7 +47,7 @@ pub(crate) fn choose(isa: Isa, weights: &RawFilter, usage: Usage) -> Option<&'st
     let product_cycles = |matrices: usize, rows: f64| {
         let weights = matrices as f64 * channel_pairs;
         let (multiply, fetch) =
-            (rows * weights / (VECTORS_PER_CYCLE * isa.lanes() as f64), weights / WEIGHTS_PER_CYCLE);
+            (rows * weights / (VECTORS_PER_CYCLE * isa.lanes()) as f64, weights / WEIGHTS_PER_CYCLE);
         // Weights that serve one call are prepared first, which nothing hides.
         multiply.max(fetch) + multiply.min(fetch) * if usage.keep { UNHIDDEN } else { 1.0 }
     };

@@ -22,7 +22,7 @@ use self::originals::Originals;
 pub(crate) use self::tile::METHODS;
 use self::tile::Method;
 use super::{RawFilter, Windows};
-use crate::gemm::{Packed, TILE_ROWS};
+use crate::gemm::{Packed, TILE_ROWS, VECTORS_PER_CYCLE};
 use crate::product::Sink;
 use crate::runtime::{Machine, Shared, Storage, part};
 
@@ -36,8 +36,6 @@ const SMALL_FILTERS: usize = 200 << 10;
 const LARGE_FILTERS: usize = 3 << 20;
 /// Above this many tiles, blocks are cut at whole register tiles, which then leaves the threads' shares even enough.
 const COARSE_TILES: usize = 16 * TILE_ROWS;
-/// The multiply-adds of whole vectors that a core does in a cycle.
-const VECTORS_PER_CYCLE: usize = 2;
 /// The points of one channel that a core transforms in a cycle: `TRANSFORM_CYCLES` in `choice`, inverted and rounded.
 const POINTS_PER_CYCLE: usize = 2;
 
