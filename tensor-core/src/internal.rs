@@ -9,6 +9,7 @@
 #[cfg(feature = "tracing")]
 pub use tracing;
 
+pub use crate::backend::device::in_parallel;
 pub use crate::dim::DimForm;
 pub use crate::graph::{TrainableParts, Weight};
 #[cfg(feature = "files")]
@@ -31,7 +32,7 @@ pub use crate::storage::shared::SharedBytes;
 pub use crate::storage::stored::{StoredBytes, StoredReader};
 // Rust exports a macro only from the crate's root, so each has a hidden name there too.
 pub use crate::{__bail as bail, __ensure as ensure, __span as span};
-use crate::{Compiler, Constant, DType, Device, Dim, Expr, Graph, Result, Tensor, Type};
+use crate::{Compiler, Constant, DType, Dim, Expr, Graph, Result, Tensor, Type};
 
 /// Declares traits whose methods call the private methods of the same names.
 macro_rules! lend {
@@ -69,10 +70,6 @@ lend! {
     trait CsrExt for Csr {
         fn entry_rows(self: &Self) -> Result<Tensor>;
         fn transpose<T: Ops>(self: &Self, values: &T) -> Result<(Self, T)>;
-    }
-
-    trait DeviceExt for Device {
-        fn parallel_for(self: &Self, count: usize, task: &(dyn Fn(usize) + Sync));
     }
 
     trait DimExt for Dim {

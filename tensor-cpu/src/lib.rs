@@ -9,6 +9,7 @@ mod runtime;
 
 mod layout;
 
+mod copy;
 mod product;
 
 mod map;

@@ -75,11 +75,6 @@ impl Device {
         self.backend().threads()
     }
 
-    /// See [`Backend::parallel_for`].
-    pub(crate) fn parallel_for(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        self.backend().parallel_for(count, task);
-    }
-
     /// At least `bytes` of its memory, with arbitrary contents, for [`Tensor::from_buffer`](crate::Tensor::from_buffer).
     #[inline]
     pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
@@ -139,4 +134,15 @@ impl std::fmt::Debug for Device {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.name())
     }
+}
+
+/// What `task` makes of each part, on the device's threads.
+pub fn in_parallel<P: Send, R: Send>(device: &Device, parts: Vec<P>, task: impl Fn(P) -> R + Sync) -> Vec<R> {
+    let slots: Vec<std::sync::Mutex<(Option<P>, Option<R>)>> =
+        parts.into_iter().map(|part| (Some(part), None).into()).collect();
+    device.backend().parallel_for(slots.len(), &|index| {
+        let mut slot = slots[index].lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        slot.1 = slot.0.take().map(&task);
+    });
+    slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
 }

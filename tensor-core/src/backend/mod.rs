@@ -3,7 +3,7 @@
 //! A backend is correct with kernels for the five primitives of [`Op`], and gets fast by adding more. Where it
 //! has no kernel, core runs the op's decomposition, and failing that the [`Host`] kernel.
 
-mod device;
+pub(crate) mod device;
 pub(crate) mod dispatch;
 mod kernel;
 pub(crate) mod memory;

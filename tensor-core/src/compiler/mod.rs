@@ -4,7 +4,7 @@ pub(crate) mod passes;
 
 use std::sync::Arc;
 
-use passes::{as_written, epilogues, fuse_maps, lower, narrow, recognise, simplify, tables};
+use passes::{as_written, epilogues, fuse_maps, lower, narrow, recognise, reorder, simplify, tables};
 
 use crate::backend::ConstantCache;
 use crate::{Device, Graph, Plan, Result};
@@ -75,7 +75,7 @@ impl Compiler {
         if !self.optimise {
             return as_written::run(&lower::run(graph, backend)?, backend);
         }
-        let graph = narrow::run(&recognise::run(&simplify::run(graph)?, backend)?)?;
+        let graph = narrow::run(&reorder::run(&recognise::run(&simplify::run(graph)?, backend)?)?)?;
         let graph = tables::run(simplify::run(&lower::run(&graph, backend)?)?, backend)?;
         backend.rewrite(epilogues::run(&fuse_maps::run(&graph)?, backend)?)
     }

@@ -16,6 +16,7 @@ pub(crate) mod pool;
 pub(crate) mod quantise;
 pub(crate) mod recurrent;
 pub(crate) mod resample;
+pub(crate) mod sample;
 pub(crate) mod softmax;
 pub(crate) mod sparse;
 pub(crate) mod top_k;
@@ -75,6 +76,7 @@ macro_rules! match_op {
             Op::Quantize => { let $composite = &quantise::Quantize; $body }
             Op::Recurrent(own) => { let $composite = &**own; $body }
             &Op::Resample { axis } => { let $composite = &resample::Resample { axis }; $body }
+            Op::Sample => { let $composite = &sample::Sample; $body }
             &Op::Softmax { axis, log } => { let $composite = &softmax::Softmax { axis, log }; $body }
             Op::Sparse($composite) => $body,
             Op::TopK($composite) => $body,

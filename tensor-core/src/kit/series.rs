@@ -9,8 +9,13 @@ use crate::op::{Cell, Instr, Op, Pad, Recurrent, TopK, Unary};
 use crate::ops::PadMode;
 use crate::{Dim, Result, Scalar};
 
-pub(super) const FAMILIES: &[Family] =
-    &[("top_k", 6, top_k), ("pad", 10, pad), ("resample", 6, resample), ("recurrent", 5, recurrent)];
+pub(super) const FAMILIES: &[Family] = &[
+    ("top_k", 6, top_k),
+    ("pad", 10, pad),
+    ("resample", 6, resample),
+    ("sample", 8, sample),
+    ("recurrent", 5, recurrent),
+];
 
 fn top_k(draw: &mut Draw, index: usize) -> Result<Case> {
     let (dtype, shape) = (NUMBERS[index], if index == 0 { vec![2, 700] } else { draw.shape(60) });
@@ -35,6 +40,15 @@ fn resample(draw: &mut Draw, index: usize) -> Result<Case> {
     shape[axis] += 1;
     let indices = draw.tensor_of(&taps, I64, |draw| Scalar::Int(draw.below(shape[axis] + 4) as i64 - 2))?;
     Case::new(Op::Resample { axis }, [draw.tensor(&shape, dtype)?, indices, draw.tensor(&taps, dtype)?])
+}
+
+fn sample(draw: &mut Draw, index: usize) -> Result<Case> {
+    let (dtype, channels) = (Draw::float(index), [1, 3, 4, 19][index % 4]);
+    let (images, pixels) = (draw.positive(3), draw.positive(30));
+    let taps = [images, draw.size(9), if index == 0 { 1100 } else { draw.size(30) }];
+    let indices = draw.tensor_of(&taps, I64, |draw| Scalar::Int(draw.below(pixels + 4) as i64 - 2))?;
+    let weights = draw.tensor_of(&taps, dtype, |draw| Scalar::Float(draw.below(4) as f64 / 4.0))?;
+    Case::new(Op::Sample, [draw.tensor(&[images, channels, pixels], dtype)?, indices, weights])
 }
 
 fn recurrent(draw: &mut Draw, index: usize) -> Result<Case> {

@@ -39,6 +39,7 @@ fn check(op: &Op, inputs: &[TensorType], output: &TensorType) -> Result<()> {
             [elements(&q.shape).saturating_add(elements(&output.shape)), elements(&k.shape[2..3])]
         }
         (Op::Resample { .. }, [_, indices, _]) => [elements(&output.shape), last(indices)],
+        (Op::Sample, [_, indices, _]) => [elements(&output.shape), elements(&indices.shape[1..2])],
         (Op::Recurrent(_), [projected, weights, ..]) => [elements(&projected.shape), elements(&weights.shape[..1])],
         _ => return Ok(()),
     };

@@ -158,6 +158,10 @@ pub enum Op {
         /// The axis to resize.
         axis: usize,
     },
+    /// `(x [n, c, pixels], indices [n, taps, places], weights [n, taps, places])` give `[n, c, places]`: `out[i, j, k]` is
+    /// the sum over `t` of `weights[i, t, k] * x[i, j, indices[i, t, k]]`. The indices are as for [`Op::Resample`]. A tap
+    /// whose weight is 0 is left out, even if its pixel is infinite.
+    Sample,
     /// [`RecurrentInputs`](crate::backend::RecurrentInputs) give the hidden state after each step,
     /// `[steps, batch, size]`, and then each last state.
     Recurrent(Arc<Recurrent>),
@@ -375,6 +379,7 @@ impl Op {
             Self::TopK(_) => "TopK",
             Self::Pad(_) => "Pad",
             Self::Resample { .. } => "Resample",
+            Self::Sample => "Sample",
             Self::Recurrent(_) => "Recurrent",
             Self::Quantize => "Quantize",
             Self::Dequantize => "Dequantize",
@@ -432,6 +437,7 @@ impl Op {
             | Self::AttentionWith(..)
             | Self::ArgReduce { .. }
             | Self::Resample { .. }
+            | Self::Sample
             | Self::Recurrent(_)
             | Self::Sparse(_)
             | Self::Quantize

@@ -154,7 +154,7 @@ impl Builder<'_> {
                 dim.clone_from(&stand_in);
             }
         });
-        let wish = placement.wish.filter(|_| matches!(op, Op::Map(_)));
+        let wish = placement.wish;
         self.steps.push(Step { inputs, outputs, home, wish, formulas, parameters, ..Step::new(op, action, &node) });
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::dim::Register;
 use crate::op::Op;
 use crate::ops::Outputs;
 use crate::tensor::layout::Shape;
-use crate::{Layout, Result, Tensor};
+use crate::{DType, Layout, Result, Tensor};
 
 /// A generated tensor of more elements than this is made afresh by each run, so that it does not hold on to its memory.
 const MAX_KEPT_ELEMENTS: usize = 1 << 16;
@@ -48,7 +48,12 @@ impl Frame {
         let (op, state) = self.bindings[index].refresh(step, &self.registers, &inputs);
         if let State::Unbound = state {
             let mut outlines = dispatch::outlines(op, &**kernel, &inputs)?;
-            step.wish.iter().for_each(|wish| wish.grant(&mut outlines[0]));
+            if let (Some(wish), [only]) = (step.wish, &mut outlines[..])
+                && let Some(wished) = wish.outline(only.dtype, &only.layout)
+                && (matches!(op, Op::Map(_)) || wish == Wish::RowMajor && kernel.writes(op, &inputs, &wished.layout))
+            {
+                *only = wished;
+            }
             *state = State::Kernel(Box::new(Launch { outlines, bound: None }));
         }
         let State::Kernel(launch) = state else { unreachable!("a step always keeps the same kind of state") };
@@ -110,7 +115,8 @@ impl Frame {
             *state = State::View(dispatch::view_layout(op, &x)?.map(from_zero).map(Box::new));
         }
         let State::View(Some(layout)) = state else {
-            return dispatch::view(op, &x, memory).inspect(|_| memory.recycle(x));
+            let along = if let Some(Wish::Along(axis)) = step.wish { Some(axis) } else { None };
+            return dispatch::view(op, &x, along, memory).inspect(|_| memory.recycle(x));
         };
         x.layout = Layout { offset: layout.offset.wrapping_add(x.layout.offset), ..Layout::clone(layout) };
         Ok(x)
@@ -192,15 +198,16 @@ impl Launch {
 }
 
 impl Wish {
-    /// Lays a map's output out as wished, unless it is so already.
-    fn grant(self, outline: &mut Outline) {
-        let (shape, strides) = (outline.layout.shape(), outline.layout.strides());
+    /// An output as it is wished for, unless `layout` is so already.
+    fn outline(self, dtype: DType, layout: &Layout) -> Option<Outline> {
+        let (shape, strides) = (layout.shape(), layout.strides());
         let order = match self {
-            Self::Along(axis) if strides[axis] == 1 || shape[axis] <= 1 => return,
+            Self::Along(axis) if strides[axis] == 1 || shape[axis] <= 1 => return None,
             Self::Along(axis) => Some(dispatch::innermost(axis, shape.len())),
+            Self::RowMajor if layout.is_contiguous() => return None,
             Self::RowMajor => None,
         };
-        *outline = Outline::new(outline.dtype, shape, order);
+        Some(Outline::new(dtype, shape, order))
     }
 }
 

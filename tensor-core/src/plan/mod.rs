@@ -69,7 +69,7 @@ struct Step {
     inputs: SmallVec<[Source; 4]>,
     outputs: Range<Slot>,
     home: Home,
-    /// How the readers of a map's output would like it to lie.
+    /// How the readers of its output would like it to lie.
     wish: Option<Wish>,
     /// What must be computed before any of the step's registers is read.
     formulas: Vec<Formula>,

@@ -2,7 +2,7 @@
 //!
 //! - A part of a concatenation is computed in its place in the result.
 //! - A map overwrites an input that nothing reads afterwards.
-//! - A map lays its output out as its readers wish.
+//! - A kernel that can, and a reshape that has to copy, lay their output out as its readers wish.
 //! - Where a kernel still wants another layout than it is given, the copy is a step of its own (see `build`).
 //!
 //! The pass walks from the last op to the first, so that all of a value's readers are known when its op is reached.
@@ -79,12 +79,17 @@ impl Placer<'_> {
                 if let (Op::Map(program), None) = (op, &placement.part) {
                     placement.in_place = self.in_place(choice, program)?;
                 }
-                let wishes = choice.reads_along.iter().map(|axis| axis.map(Wish::Along));
+                let mut wishes: Vec<_> = choice.reads_along.iter().map(|axis| axis.map(Wish::Along)).collect();
+                // Padding lays its output out like its input, which may as well be made to suit its readers.
+                if let (Op::Pad(_), Some(Wish::Along(_)), [first @ None, ..]) = (op, wish, &mut wishes[..]) {
+                    *first = wish;
+                }
                 node.inputs.iter().zip(wishes).for_each(|(input, wish)| self.note(input, false, wish));
             }
             (Action::View, Op::View(view)) => {
                 let through = match (view, wish) {
                     (View::Permute(axes), Some(Wish::Along(axis))) => Some(Wish::Along(axes[axis])),
+                    (View::Slice { .. }, Some(Wish::Along(_))) => wish,
                     _ => None,
                 };
                 self.note(&node.inputs[0], own.escapes, through);

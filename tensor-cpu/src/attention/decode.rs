@@ -43,7 +43,7 @@ pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
                 }
                 scores.add(keys).write(call.sink(head));
                 let len = keys + usize::from(call.sinks.is_some());
-                dispatch!(machine.isa, V => softmax_row::<V>(scores, len, false, scores));
+                dispatch!(machine.isa, V => softmax_row::<V>(scores, len, scores));
                 if len == 0 || (*scores).is_nan() {
                     (0..call.width).for_each(|col| out.add(col).write(call.undefined()));
                 } else {

@@ -56,7 +56,7 @@ pub(super) fn classify<'a>(op: &'a Op, operands: &'a [Operand<'a>]) -> Option<Cl
 /// Whether [`Plain`](super::plain::Plain) runs `op`, whose first operand has this type.
 fn is_plain(op: &Op, first: DType, operands: &[Operand]) -> bool {
     match op {
-        Op::Reduce { op, .. } => reduce::handles(*op, first),
+        Op::Reduce { .. } => reduce::handles(first),
         Op::Gather { .. } | Op::Scatter { .. } => Code::handles(first),
         Op::MatMul => gemm::wide::handles(first),
         Op::ArgReduce { .. } | Op::ArgSort { .. } | Op::TopK(_) => select::is_ordered(first),
@@ -68,7 +68,7 @@ fn is_plain(op: &Op, first: DType, operands: &[Operand]) -> bool {
         Op::Sparse(op) => sparse::handles(op, first),
         Op::Pool(_) => is_float(first) || matches!(first, DType::U8 | DType::I8),
         Op::Softmax { .. } | Op::Norm(_) | Op::Attention(_) | Op::AttentionWith(..) => is_float(first),
-        Op::Resample { .. } | Op::ConvWeightsGrad { .. } | Op::PoolGrad(_) => first == DType::F32,
+        Op::Resample { .. } | Op::Sample | Op::ConvWeightsGrad { .. } | Op::PoolGrad(_) => first == DType::F32,
         Op::NormGrad(norm) => {
             let is_whole_row = |scale: &Operand| scale.rank() == 1 && scale.size(0).is_some_and(|size| size > 1);
             first == DType::F32 && norm.axes == 1 && operands.get(2).is_none_or(is_whole_row)

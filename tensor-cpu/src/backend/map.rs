@@ -17,9 +17,10 @@ use crate::runtime::{Machine, catch_refusal};
 pub(super) struct Map(Code);
 
 impl Map {
-    pub fn new(program: &Program, inputs: impl Iterator<Item = DType>) -> Result<Self> {
+    pub fn new(machine: &Machine, program: &Program, inputs: impl Iterator<Item = DType>) -> Result<Self> {
         let dtypes: SmallVec<[DType; 16]> = inputs.collect();
-        Ok(Self(Code::new(program.instrs(), |index| dtypes[index], dtypes.len(), program.result(&dtypes)?, None)))
+        let code = Code::new(program.instrs(), |index| dtypes[index], dtypes.len(), program.result(&dtypes)?, None);
+        Ok(Self(code.tabulated(machine.isa)))
     }
 }
 
@@ -67,7 +68,8 @@ impl Kernel for ShortMap {
     }
 
     fn bind(self: Arc<Self>, op: &Op, inputs: &[&Tensor], outputs: &[Tensor]) -> Result<Option<Arc<dyn Kernel>>> {
-        kernel(&self.0, Map::new(program_of(op)?, inputs.iter().map(|input| input.dtype()))?).bind(op, inputs, outputs)
+        kernel(&self.0, Map::new(&self.0, program_of(op)?, inputs.iter().map(|input| input.dtype()))?)
+            .bind(op, inputs, outputs)
     }
 }
 

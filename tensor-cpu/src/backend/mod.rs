@@ -63,7 +63,7 @@ impl Backend for Cpu {
             Ok(Some(match class {
                 Class::Plain => self.plain.clone(),
                 Class::Map(program) if ShortMap::suits(program) => self.short_map.clone(),
-                Class::Map(program) => kernel(machine, Map::new(program, operands.iter().map(|x| x.dtype))?),
+                Class::Map(program) => kernel(machine, Map::new(machine, program, operands.iter().map(|x| x.dtype))?),
                 Class::SumOfMap(program, axes) => kernel(machine, SumOfMap::new(program, axes, operands)),
                 Class::Product(_) if !matches!(op, Op::Fused(_)) && is_bare() => self.bare_product.clone(),
                 Class::Product(parts) => kernel(machine, Product::new(machine, &parts)?),

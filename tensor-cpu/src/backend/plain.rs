@@ -23,7 +23,8 @@ impl Plain {
                 Op::Reduce { op, axes } => reduce::reduce(machine, *op, axes, x, out),
                 Op::CumSum { axis } => reduce::running::cumulative_sum(machine, *axis, x, out),
                 Op::Gather { axis } => index::gather(machine, *axis, x, inputs[1], out)?,
-                Op::Scatter { axis, combine } => index::scatter(*axis, *combine, inputs[1], inputs[2], out)?,
+                Op::Scatter { axis, combine } => index::scatter(machine, *axis, *combine, [inputs[1], inputs[2], out])?,
+                Op::Sample => index::sample(machine, [x, inputs[1], inputs[2]], out),
                 Op::MatMul => gemm::wide::multiply(machine, x, inputs[1], out),
                 Op::ArgReduce { axis, max, last } => select::arg_reduce(machine, *axis, *max, *last, x, out),
                 Op::ArgSort { axis, descending } => select::top(machine, *axis, *descending, x, None, out),
@@ -32,7 +33,7 @@ impl Plain {
                 Op::Resample { axis } => resize::resample(machine, *axis, [x, inputs[1], inputs[2]], out),
                 Op::Pool(own) => pool::pool(machine, own, x, out),
                 Op::Softmax { axis, log } => rows::softmax(machine, *axis, *log, x, out),
-                Op::Norm(norm) => rows::norm(machine, norm, x, &inputs[1..], out),
+                Op::Norm(norm) => rows::norm::norm(machine, norm, x, &inputs[1..], out),
                 Op::Attention(own) => {
                     let scoring = Scoring { has_mask: inputs.len() > 3, ..Scoring::default() };
                     attention::attend(machine, own, &scoring, inputs, out);
@@ -66,12 +67,22 @@ impl Kernel for Plain {
     }
 
     fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
-        let x = inputs[0].layout();
+        let (x, is_row_major) =
+            (View::outline(inputs[0].dtype(), inputs[0].layout()), inputs[0].layout().is_contiguous());
         match op {
-            Op::Reduce { .. } | Op::Pad(_) if x.is_contiguous() => None,
-            Op::Reduce { .. } | Op::Pad(_) | Op::Resample { .. } => Some(View::outline(inputs[0].dtype(), x).order()),
-            Op::Pool(_) | Op::PoolGrad(_) => Some(innermost(1, shape.len())),
+            Op::Reduce { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::Gather { .. } if is_row_major => None,
+            Op::Reduce { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::Resample { .. } => Some(x.order()),
+            // Each index then picks whole runs of the data, such as the channels of a pixel.
+            Op::Gather { axis } => Some(x.order()).filter(|order| {
+                let inner = order[order.len() - 1];
+                inner != *axis && x.strides[inner] == 1 && inputs[1].shape()[inner] == 1 && !x.strides.contains(&0)
+            }),
+            Op::Sample => index::is_by_pixel(shape[1]).then(|| innermost(1, 3)),
+            Op::Pool(_) => Some(pool::order(x)),
+            Op::PoolGrad(_) => Some(innermost(1, shape.len())),
+            Op::Softmax { axis, .. } if rows::across::suits(*axis, x) => Some(x.order()),
             Op::Softmax { axis, .. } => Some(innermost(*axis, shape.len())),
+            Op::Norm(norm) => rows::norm::by_columns(norm, x),
             // The heads of a position lie together, as the projection that follows wants them.
             Op::Attention(_) | Op::AttentionWith(..) => Some(Axes::from_slice(&[0, 2, 1, 3])),
             // Taps, then inputs, then outputs: a matrix for each tap.
@@ -82,12 +93,13 @@ impl Kernel for Plain {
 
     fn writes(&self, op: &Op, inputs: &[&Tensor], output: &Layout) -> bool {
         let (out, rank) = (View::outline(inputs[0].dtype(), output), output.shape().len());
+        let order = || self.order(op, inputs, out.shape).unwrap_or_else(|| (0..rank).collect());
         match op {
             Op::Gather { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::ArgReduce { .. } | Op::ArgSort { .. } => true,
-            Op::Pool(_) if out.dtype == DType::F32 => out.row_pitch(&innermost(1, rank)).is_some(),
+            Op::Pool(_) if out.dtype == DType::F32 && !order().is_sorted() => out.row_pitch(&order()).is_some(),
             // Its operands' copies come from core, which would see the buffer as shared.
             Op::Sparse(_) => false,
-            _ => out.is_dense(&self.order(op, inputs, out.shape).unwrap_or_else(|| (0..rank).collect())),
+            _ => out.is_dense(&order()),
         }
     }
 
@@ -95,8 +107,7 @@ impl Kernel for Plain {
         // Narrower floats are copied anyway, as they are widened.
         (operands[input].dtype == DType::F32).then_some(())?;
         match (op, input) {
-            (Op::Pool(_), 0) => Some(1),
-            (Op::Softmax { axis, .. }, 0) => Some(*axis),
+            (Op::Sample, 0) if operands[0].size(1).is_some_and(index::is_by_pixel) => Some(1),
             (Op::Norm(norm), 0) if norm.axes == 1 => Some(operands[0].rank() - 1),
             (Op::Attention(_) | Op::AttentionWith(..), 0..=2) => Some(3),
             _ => None,

@@ -8,10 +8,11 @@ use tensor_core::{DType, Result, Tensor};
 
 use super::classify::leaky_slope;
 use super::launch::Routine;
+use crate::conv::planar::{self, Planar};
 use crate::conv::{FEW_CHANNELS, Filter, RawFilter, Usage, Windows};
 use crate::gemm::{Packed, batched};
 use crate::layout::{View, innermost};
-use crate::map::{self, Code, Epilogue, Floats, Lining};
+use crate::map::{self, Bound, Code, Epilogue, Floats, Lining};
 use crate::product::Sink;
 use crate::runtime::{Machine, Scratch};
 
@@ -19,6 +20,8 @@ use crate::runtime::{Machine, Scratch};
 pub(super) struct Product {
     prologue: Option<Leaky>,
     weights: Option<Prepared>,
+    /// A second form of constant filters with few channels. Each call takes the one that suits its layouts.
+    planar: Option<Arc<Planar>>,
     epilogue: Epilogue,
     /// Whether the epilogue only stores the sums.
     is_bare: bool,
@@ -53,6 +56,11 @@ pub(super) fn image_axis(conv: &Conv, x: &Operand, weights: &Operand) -> Option<
     (x.dtype == DType::F32 && !is_stem).then_some(1)
 }
 
+fn shape_of(conv: &Conv, weights: &Operand) -> Option<planar::Shape> {
+    let shape: Option<Axes> = (0..weights.rank()).map(|axis| weights.size(axis)).collect();
+    Some(planar::Shape::new(conv, &shape?))
+}
+
 /// How constant weights `w` will be used on `x`.
 pub(super) fn usage(core: &Op, conv: &Conv, precision: Precision, x: &Operand, w: &Operand) -> Usage {
     let size = (2..).zip(&conv.axes).try_fold([1, 1], |size, (axis, sweep)| {
@@ -80,7 +88,7 @@ impl Product {
     /// For any product of `f32` that has no other stage, and no constant weights.
     pub fn bare() -> Self {
         let epilogue = Epilogue::new(&[Instr::Input(0)], &[DType::F32], DType::F32);
-        Self { prologue: None, weights: None, epilogue, is_bare: true }
+        Self { prologue: None, weights: None, planar: None, epilogue, is_bare: true }
     }
 
     pub fn new(machine: &Machine, parts: &Parts<Operand>) -> Result<Self> {
@@ -100,14 +108,53 @@ impl Product {
                 let usage = usage(parts.core, conv, parts.precision, x, w);
                 Some(Prepared::Filter(prepare_filter(machine, conv, constant, usage)?))
             }
-            _ if batched::is_thin(size(2), size(1)) => None,
+            _ if batched::stays_unpacked(size(2), size(1)) => None,
             (_, Some(constant)) => {
                 // SAFETY: the view is of a whole tensor of floats.
                 let pack = |b: &Tensor| unsafe { batched::pack(machine, View::input(b)?, true) };
                 Some(Prepared::Matrices(constant.prepared(machine.isa.name(), pack)?))
             }
         };
-        Ok(Self { prologue, weights, epilogue, is_bare: program.is_none() })
+        let planar = match (parts.core, w.constant, &prologue) {
+            (Op::Conv(conv), Some(constant), None) if shape_of(conv, w).is_some_and(|layer| layer.may_pay()) => {
+                // SAFETY: core has checked the weights against the op, and the view is of the whole tensor.
+                let lay_out =
+                    |w: &Tensor| unsafe { Planar::new(machine, &RawFilter::new(conv, View::input(w)?, false), true) };
+                Some(constant.prepared(("planar", conv.groups), lay_out)?)
+            }
+            _ => None,
+        };
+        Ok(Self { prologue, weights, planar, epilogue, is_bare: program.is_none() })
+    }
+
+    /// Runs a convolution by the planar method, if that is the quicker, and says whether it did.
+    ///
+    /// # Safety
+    /// As for [`Product::convolve`], with a valid epilogue whose output is `out`.
+    unsafe fn try_planar(
+        &self,
+        machine: &Machine,
+        conv: &Conv,
+        windows: &Windows,
+        [x, w, out]: [View; 3],
+        epilogue: &Bound,
+    ) -> Result<bool> {
+        let layer = planar::Shape::new(conv, w.shape);
+        let is_channels_last = [x, out].map(|view| view.is_unit(1));
+        if self.prologue.is_some() || !layer.is_quicker(machine.isa.lanes(), windows.last().output, is_channels_last) {
+            return Ok(false);
+        }
+        // SAFETY: `w` is valid unless it was prepared, in both forms. The windows lie over the input as `f32`.
+        unsafe {
+            let planar = match &self.planar {
+                Some(planar) => planar,
+                None => &Planar::new(machine, &RawFilter::new(conv, w, false), false)?,
+            };
+            let (x, mut windows) = (Floats::input(machine, x, true, || x.order()), windows.clone());
+            windows.read_from(x.view().floats(), x.view().strides);
+            planar.convolve(machine, &windows, epilogue, out);
+        }
+        Ok(true)
     }
 
     /// # Safety
@@ -184,6 +231,11 @@ impl Routine for Product {
                 return Ok(());
             }
             let epilogue = self.epilogue.with(&geometry.lining, machine.isa, others, out);
+            if let (Op::Conv(conv), Some(windows)) = (op.core(), &geometry.windows)
+                && self.try_planar(machine, conv, windows, [x, w, out], &epilogue)?
+            {
+                return Ok(());
+            }
             epilogue.with_sink(|sink| match (op.core(), &geometry.windows) {
                 (Op::Conv(conv) | Op::ConvTranspose(conv), Some(windows)) => {
                     self.convolve(machine, op, conv, windows.clone(), [x, w], sink)
@@ -194,11 +246,13 @@ impl Routine for Product {
     }
 
     fn order(&self, op: &Op, rank: usize) -> Option<Axes> {
-        matches!(op.core(), Op::Conv(_) | Op::ConvTranspose(_)).then(|| innermost(1, rank))
+        let has_few_channels = self.planar.as_ref().is_some_and(|planar| planar.channels() < FEW_CHANNELS);
+        (matches!(op.core(), Op::Conv(_) | Op::ConvTranspose(_)) && !has_few_channels).then(|| innermost(1, rank))
     }
 
     fn reads_along(&self, op: &Op, operands: &[Operand], input: usize) -> Option<usize> {
         match (op.core(), input) {
+            (Op::Conv(conv), 0) if shape_of(conv, &operands[1]).is_some_and(|layer| layer.keeps_planes()) => None,
             (Op::Conv(conv), 0) => image_axis(conv, &operands[0], &operands[1]),
             (Op::ConvTranspose(_), 0) if operands[0].dtype == DType::F32 => Some(1),
             (Op::MatMul, 0) if operands[0].dtype == DType::F32 => Some(operands[0].rank() - 1),

@@ -1,17 +1,18 @@
-//! The backend's own changes to a graph: ops that are worth running as one.
+//! The backend's own changes to a graph: ops that are worth running as one, or in another form.
 
 use tensor_core::backend::Operand;
-use tensor_core::op::{Fused, Op};
+use tensor_core::op::{Conv, Fused, Op, Precision, Sweep};
 use tensor_core::prelude::*;
 use tensor_core::{Graph, Result, Uses};
 
 use super::classify::classify;
 use super::product::usage;
-use crate::conv::{RawFilter, winograd};
+use crate::conv::{FEW_CHANNELS, RawFilter, winograd};
 use crate::layout::View;
 use crate::simd::Isa;
 
 pub(super) fn run(graph: &Graph, isa: Isa) -> Result<Graph> {
+    let graph = graph.rewrite(|expr, _| join_phases(expr).transpose())?;
     let chained = graph.rewrite(|expr, uses| join_chain(expr, uses).transpose())?;
     chained.rewrite(|expr, _| fold_leaky_relu(expr, isa).transpose())
 }
@@ -63,4 +64,36 @@ fn fold_leaky_relu(expr: &Expr, isa: Isa) -> Option<Result<Expr>> {
         usage(&layer.core, conv, layer.precision, &images, &w),
     )?;
     if_native(layer.after(program.clone(), 1).into(), activated.inputs(), &expr.inputs()[1..])
+}
+
+/// Runs a transposed convolution to a few channels as an ordinary one, with those channels for each phase of the stride,
+/// and weaves the phases together afterwards. On its own, each phase would leave most lanes idle.
+fn join_phases(expr: &Expr) -> Option<Result<Expr>> {
+    let parts = expr.op().parts(expr.inputs()).ok().filter(|parts| parts.prologue.is_none() && !expr.is_constant())?;
+    let (Op::ConvTranspose(conv @ Conv { groups: 1, .. }), [x, w]) = (parts.core, parts.operands) else { return None };
+    let shape =
+        w.dims().ok()?.iter().map(|size| size.size().ok().filter(|&size| size > 0)).collect::<Option<Vec<_>>>()?;
+    let divides = |(sweep, size): (&Sweep, &usize)| sweep.dilation == 1 && size.is_multiple_of(sweep.stride);
+    let suits = w.is_constant() && shape[1] < FEW_CHANNELS && conv.axes.iter().zip(&shape[2..]).all(divides);
+    (suits && parts.precision == Precision::Full).then(|| {
+        let (spatial, strides) = (conv.axes.len(), Vec::from_iter(conv.axes.iter().map(|sweep| sweep.stride)));
+        // Tap `j * stride + phase` takes input `i` to output `(i + j) * stride + phase`.
+        let taps = Vec::from_iter(shape[2..].iter().zip(&strides).map(|(size, stride)| size / stride));
+        let split = taps.iter().zip(&strides).flat_map(|(&taps, &stride)| [taps, stride]);
+        let (tap_axes, phase_axes) = ((0..spatial).map(|axis| 2 + 2 * axis), (0..spatial).map(|axis| 3 + 2 * axis));
+        let order = Vec::from_iter([1].into_iter().chain(phase_axes).chain([0]).chain(tap_axes.clone()));
+        let flipped = w.reshape_axes(2..2 + spatial, split)?.flip(Vec::from_iter(tap_axes))?;
+        let axes = taps.iter().map(|taps| Sweep::new(1, taps - 1)).collect();
+        let phases =
+            Expr::apply(Op::Conv(Conv { axes, groups: 1 }), &[x, &flipped.permute(order)?.flatten(0, spatial)?])?;
+
+        let channels = [shape[1]].into_iter().chain(strides);
+        let woven = (0..spatial).flat_map(|axis| [2 + spatial + axis, 2 + axis]);
+        let woven = phases.reshape_axes(1..2, channels)?.permute(Vec::from_iter([0, 1].into_iter().chain(woven)))?;
+        let sizes = Vec::from_iter(woven.dims()?[2..].chunks(2).map(|pair| &pair[0] * &pair[1]));
+        let cuts = conv.axes.iter().map(|sweep| (-&sweep.pad_before, -&sweep.pad_after));
+        let y = woven.reshape_axes(2..2 + 2 * spatial, sizes)?.pad(cuts, 0)?.reshape(expr.dims()?)?;
+        let Some((program, others)) = parts.epilogue else { return Ok(y) };
+        Expr::apply(Op::Map(program.clone()), &Vec::from_iter([&y].into_iter().chain(others)))
+    })
 }

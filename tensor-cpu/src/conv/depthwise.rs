@@ -24,7 +24,7 @@ const OVERHEAD: usize = 2;
 ///
 /// They are *valid* for some windows if there is such a row for each of their taps.
 #[derive(Clone, Copy)]
-pub(super) struct Filters {
+pub(crate) struct Filters {
     pub ptr: *const f32,
     pub channels: usize,
 }
@@ -49,45 +49,84 @@ macro_rules! kernel {
 /// The windows must be valid for the filters' channels, which are contiguous, and the filters valid for the windows.
 /// The sink must be valid for those channels at the [`Lines`].
 pub(super) unsafe fn convolve(machine: &Machine, windows: &Windows, filters: Filters, lines: &Lines, sink: &Sink) {
-    let (channels, last, count) = (filters.channels, *windows.last(), windows.pixels());
-    let sliding: Option<Kernel> = match (last.taps, last.stride) {
-        _ if last.dilation != 1 || last.output < PIXELS => None,
-        (3, 1) => Some(kernel!(3, 1, PIXELS)),
-        (3, 2) => Some(kernel!(3, 2, PIXELS)),
-        (5, 1) => Some(kernel!(5, 1, PIXELS)),
-        _ => None,
-    };
-    let [tiled, single]: [Kernel; 2] = [kernel!(1, 1, PIXELS), kernel!(1, 1, 1)];
-    // A sliding kernel wants each input of a line once, rather than once for each tap.
-    let mut inputs = windows.clone();
-    let width = (last.output - 1) * last.stride + last.taps;
-    inputs.axes[windows.axes.len() - 1] = Axis { output: width, taps: 1, stride: 1, ..last };
-
-    let zeros = Scratch::filled(channels, 0.0);
+    let (channels, count) = (filters.channels, windows.pixels());
     let cycles = count.saturating_mul((windows.taps() + OVERHEAD) * channels.div_ceil(CHANNELS_PER_CYCLE));
-    machine.parallel_ranges(count, cycles, &|mut pixels: Range<usize>| {
-        let table = Scratch::new(BLOCK * windows.taps().max(1));
-        while !pixels.is_empty() {
-            let (line, x) = (pixels.start / last.output, pixels.start % last.output);
-            let run = BLOCK.min(pixels.len()).min(last.output - x);
+    machine.parallel_ranges(count, cycles, &|pixels| {
+        let sweeper = Sweeper::new(machine.isa, windows, filters);
+        for pixels in sweeper.runs(pixels, BLOCK) {
             let row = (lines.first_row)(pixels.start / lines.len) + pixels.start % lines.len * lines.step;
-            let target = sink.target.at(row, 0).step_by(lines.step);
-            // SAFETY: the table holds a block, and each task writes its own pixels.
-            unsafe {
-                if let Some(kernel) = sliding.filter(|_| run >= PIXELS) {
-                    let (first, span) = (line * width + x * last.stride, (run - 1) * last.stride + last.taps);
-                    inputs.locate(first..first + span, 0, zeros.ptr(), table.ptr());
-                    kernel(machine.isa, &Rows::new(table.ptr(), span, inputs.taps(), channels), run, filters, &target);
-                } else {
-                    windows.locate(pixels.start..pixels.start + run, 0, zeros.ptr(), table.ptr());
-                    let kernel = if run >= PIXELS { tiled } else { single };
-                    kernel(machine.isa, &Rows::new(table.ptr(), run, windows.taps(), channels), run, filters, &target);
-                }
-            }
-            sink.stored(Region { row, rows: run, step: lines.step, cols: 0..channels });
-            pixels.start += run;
+            let region = Region { row, rows: pixels.len(), step: lines.step, cols: 0..channels };
+            // SAFETY: each task writes its own pixels.
+            sink.fill(region, |target| unsafe { sweeper.compute(pixels, target) });
         }
     });
+}
+
+/// One thread's means to compute runs of pixels.
+pub(crate) struct Sweeper<'a> {
+    isa: Isa,
+    windows: &'a Windows,
+    filters: Filters,
+    /// A kernel whose taps slide along a line, and windows that give it each input of a line once.
+    sliding: Option<(Kernel, Windows)>,
+    zeros: Scratch,
+    table: Scratch<*const f32>,
+}
+
+impl<'a> Sweeper<'a> {
+    pub fn new(isa: Isa, windows: &'a Windows, filters: Filters) -> Self {
+        let last = *windows.last();
+        let kernel: Option<Kernel> = match (last.taps, last.stride) {
+            _ if last.dilation != 1 || last.output < PIXELS => None,
+            (3, 1) => Some(kernel!(3, 1, PIXELS)),
+            (3, 2) => Some(kernel!(3, 2, PIXELS)),
+            (5, 1) => Some(kernel!(5, 1, PIXELS)),
+            (5, 2) => Some(kernel!(5, 2, PIXELS)),
+            (7, 1) => Some(kernel!(7, 1, PIXELS)),
+            _ => None,
+        };
+        let sliding = kernel.map(|kernel| {
+            let mut inputs = windows.clone();
+            inputs.axes[windows.axes.len() - 1] = Axis { output: last.reach(last.output), taps: 1, stride: 1, ..last };
+            (kernel, inputs)
+        });
+        let (zeros, table) = (Scratch::filled(filters.channels, 0.0), Scratch::new(BLOCK * windows.taps().max(1)));
+        Self { isa, windows, filters, sliding, zeros, table }
+    }
+
+    /// Cuts some pixels into runs that each lie in one line, and have at most `most`.
+    pub fn runs(&self, mut pixels: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let width = self.windows.last().output;
+        std::iter::from_fn(move || {
+            let run = pixels.start..pixels.start + most.min(BLOCK).min(pixels.len()).min(width - pixels.start % width);
+            pixels.start = run.end;
+            (!run.is_empty()).then_some(run)
+        })
+    }
+
+    /// Computes one of those runs.
+    ///
+    /// # Safety
+    /// The windows must be valid for the filters' channels, which are contiguous, and the filters valid for the windows.
+    /// The target must be valid for the pixels and those channels.
+    pub unsafe fn compute(&self, pixels: Range<usize>, target: &Target) {
+        let (&Self { isa, windows, filters, .. }, last) = (self, self.windows.last());
+        let (zeros, table, run) = (self.zeros.ptr(), self.table.ptr(), pixels.len());
+        let [tiled, single]: [Kernel; 2] = [kernel!(1, 1, PIXELS), kernel!(1, 1, 1)];
+        // SAFETY: the table holds a block.
+        unsafe {
+            if let Some((kernel, inputs)) = self.sliding.as_ref().filter(|_| run >= PIXELS) {
+                let (line, x, span) = (pixels.start / last.output, pixels.start % last.output, last.reach(run));
+                let first = line * inputs.last().output + x * last.stride;
+                inputs.locate(first..first + span, 0, zeros, table);
+                kernel(isa, &Rows::new(table, span, inputs.taps(), filters.channels), run, filters, target);
+            } else {
+                windows.locate(pixels, 0, zeros, table);
+                let kernel = if run >= PIXELS { tiled } else { single };
+                kernel(isa, &Rows::new(table, run, windows.taps(), filters.channels), run, filters, target);
+            }
+        }
+    }
 }
 
 /// Computes at least `M` pixels. Each segment of the table is a line of inputs, along which `TAPS` taps slide by

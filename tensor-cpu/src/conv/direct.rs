@@ -131,6 +131,7 @@ impl Direct {
                     )
                 }
             },
+            zeros: Shared::new(zeros.ptr()),
             right: &|matrix| match &self.form {
                 Form::Panels(packed) => Right::Packed(packed.matrix(matrix / count)),
                 Form::Vectors(storage) | Form::Depthwise(storage) => {

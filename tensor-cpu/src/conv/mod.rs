@@ -2,9 +2,10 @@
 
 pub(crate) mod bands;
 mod dense;
-mod depthwise;
+pub(crate) mod depthwise;
 mod direct;
 mod gradient;
+pub(crate) mod planar;
 mod raw;
 mod transposed;
 mod window;
@@ -83,7 +84,10 @@ impl Filter {
                     sink,
                 ),
                 Self::Winograd(winograd) => winograd.convolve(machine, windows, None, sink),
-                Self::Transposed(transposed) => transposed.convolve(machine, windows, sink),
+                // Each phase alone would reach a planar output one element at a time.
+                Self::Transposed(transposed) => sink.unstaged(machine, windows.pixels(), transposed.channels, |sink| {
+                    transposed.convolve(machine, windows, sink)
+                }),
             }
         }
     }

@@ -15,6 +15,8 @@ use crate::runtime::Machine;
 pub(crate) struct Transposed {
     /// A set for each choice of first tap on each axis, in row-major order, and last a set of no taps.
     sets: SmallVec<[Direct; 5]>,
+    /// Of the output.
+    pub channels: usize,
 }
 
 /// The distance between the taps of a phase.
@@ -48,14 +50,14 @@ impl Transposed {
             // SAFETY: the set is part of the weights.
             unsafe { Direct::new(machine, &set, keep) }
         };
-        Ok(Self { sets: (0..=count).map(set).collect::<Result<_>>()? })
+        Ok(Self { sets: (0..=count).map(set).collect::<Result<_>>()?, channels: weights.groups * weights.outputs })
     }
 
     /// Each axis of `whole` gives the sizes, stride and dilation of the transposed convolution, and `start` is minus
     /// its padding.
     ///
     /// # Safety
-    /// As for [`Filter::convolve`](super::Filter::convolve).
+    /// As for [`Filter::convolve`](super::Filter::convolve), with a sink that is not staged.
     pub unsafe fn convolve(&self, machine: &Machine, whole: &Windows, sink: &Sink) {
         let phases = |axis: &Axis| axis.stride.min(axis.output);
         for mut phase in 0..whole.axes.iter().map(phases).product() {

@@ -27,6 +27,36 @@ impl Axis {
         let at = self.start + (output * self.stride) as isize + tap as isize * self.dilation;
         ((at as usize) < self.input).then_some(at as usize)
     }
+
+    /// How many inputs lie from the first tap of some outputs to their last. There must be some of both.
+    pub fn reach(&self, outputs: usize) -> usize {
+        (outputs - 1) * self.stride + (self.taps - 1) * self.dilation.unsigned_abs() + 1
+    }
+
+    /// The taps that lie within the input, for a window whose first tap is at `first`. The dilation must be positive.
+    #[inline(always)]
+    fn taps_within(&self, first: isize) -> Range<usize> {
+        let taps_before = |end: isize| match ((end - first).max(0) as usize, self.dilation as usize) {
+            (distance, 1) => distance.min(self.taps),
+            (distance, dilation) => distance.div_ceil(dilation).min(self.taps),
+        };
+        taps_before(0)..taps_before(self.input as isize)
+    }
+
+    /// Where the first tap of an output that is not padding lies in the input, and how many such taps it has.
+    #[inline(always)]
+    pub fn inside(&self, output: usize) -> (usize, usize) {
+        let first = self.start + (output * self.stride) as isize;
+        let taps = self.taps_within(first);
+        ((first + taps.start as isize * self.dilation) as usize, taps.len())
+    }
+
+    /// The same windows, less the taps at either end that are padding in them all. There must be some output.
+    pub fn trimmed(self) -> Self {
+        let last = self.start + ((self.output - 1) * self.stride) as isize;
+        let used = self.taps_within(last).start..self.taps_within(self.start).end;
+        Self { taps: used.len(), start: self.start + used.start as isize * self.dilation, ..self }
+    }
 }
 
 /// A batch of images, and the windows over them. Output pixels and taps are both counted in row-major order.

@@ -2,16 +2,21 @@
 
 use tensor_core::{DType, Result};
 
-use super::{Float, Packed, Place, Product, Right, THIN, Unpacked, locate_rows};
+use super::{Float, Packed, Place, Product, Right, THIN, Unpacked, locate_rows, small};
 use crate::layout::{Space, View, innermost};
 use crate::map::Floats;
 use crate::product::Sink;
-use crate::runtime::Machine;
-use crate::simd::{MAX_LANES, Strided, Vector, dispatch};
+use crate::runtime::{Machine, Shared};
+use crate::simd::{MAX_LANES, Strided};
 
 /// Whether a right operand of this size is better used as a few vectors than packed.
-pub(crate) fn is_thin(depth: usize, cols: usize) -> bool {
+fn is_thin(depth: usize, cols: usize) -> bool {
     cols <= THIN && depth >= MAX_LANES
+}
+
+/// Whether a constant right operand of this size is better used as it is.
+pub(crate) fn stays_unpacked(depth: usize, cols: usize) -> bool {
+    is_thin(depth, cols) || depth.max(cols) < MAX_LANES / 2
 }
 
 /// Packs each matrix of a right operand.
@@ -48,18 +53,8 @@ pub(crate) unsafe fn try_small(machine: &Machine, a: View, b: View, out: View) -
     if rows.max(depth).max(cols) > SMALL || b.col_stride != 1 || out.strides != [cols as isize, 1] {
         return false;
     }
-    dispatch!(machine.isa, V => for row in 0..rows {
-        for col in (0..cols).step_by(V::LANES) {
-            // SAFETY: every access stops at the last column.
-            unsafe {
-                let mut sum = V::zero();
-                for k in 0..depth {
-                    sum = V::splat(*a.at(row, k).ptr).mul_add(V::load_upto(b.at(k, col).ptr, cols - col), sum);
-                }
-                sum.store_upto(to.add(row * cols + col), cols - col);
-            }
-        }
-    });
+    // SAFETY: the matrices are the views, and `b` has contiguous rows.
+    unsafe { small::multiply(machine.isa, [a, b, Strided::rows(to, cols)], [rows, depth, cols], (1, [0; 3])) };
     true
 }
 
@@ -81,6 +76,15 @@ pub(crate) unsafe fn multiply(
     // SAFETY: the input is one of the valid views.
     let a = unsafe { Floats::input(machine, a, a.is_unit(a.rank() - 1), || (0..a.rank()).collect()) };
     let a = a.view();
+
+    if packed.is_none() && small::suits(b, shape) {
+        // SAFETY: `b` is valid when it is not packed, and both operands are now of `f32`, with contiguous rows in `b`.
+        unsafe {
+            let b = Floats::input(machine, b, b.is_unit(b_rank - 1), || (0..b_rank).collect());
+            small::multiply_batch(machine, a, b.view(), shape, sink);
+        }
+        return Ok(());
+    }
 
     // Trailing batch axes along which `b` is the same are more rows of one product.
     let b_size = |axis: usize| (axis + b_rank).checked_sub(rank).map_or(1, |own| b.shape[own]);
@@ -128,6 +132,7 @@ pub(crate) unsafe fn multiply(
                 (rows.start, table) = (rows.start + run, table.wrapping_add(run));
             }
         },
+        zeros: Shared::new(std::ptr::null()),
         right: &|matrix| match packed {
             Some(packed) => Right::Packed(packed.matrix(batch.offset(matrix, 1) as usize)),
             None => Right::Strided(b.matrix(batch.offset(matrix, 1))),

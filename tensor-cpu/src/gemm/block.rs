@@ -18,6 +18,17 @@ pub(crate) enum Right {
     Strided(Strided),
 }
 
+impl Right {
+    /// The columns from `col` on. If it is packed, that must start a panel.
+    #[inline]
+    pub fn starting_at(self, col: usize) -> Self {
+        match self {
+            Self::Packed(panels) => Self::Packed(Panels { ptr: panels.row(col, 0, 0), ..panels }),
+            Self::Strided(matrix) => Self::Strided(matrix.at(0, col)),
+        }
+    }
+}
+
 /// The most of the inner dimension that one pass over the results covers. Both operands stream from L2 at full speed,
 /// so on Zen 3 few long passes beat ones whose panel fits L1, by some 4%.
 pub(super) const MAX_DEPTH: usize = if cfg!(test) { 48 } else { 1024 };

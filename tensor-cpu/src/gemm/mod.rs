@@ -3,6 +3,7 @@
 pub(crate) mod batched;
 mod block;
 mod pack;
+mod small;
 mod strip;
 mod thin;
 pub(crate) mod wide;
@@ -14,7 +15,7 @@ pub(crate) use self::pack::{Float, Packed, Panels, Unpacked, pack_panel};
 pub(crate) use self::strip::{Rows, Strip, TILE_ROWS};
 pub(crate) use self::thin::{dots, weighted_rows};
 use crate::product::{Block, Blocking, MicroKernel, Region, Sink, Size, Target, drive};
-use crate::runtime::{Machine, Scratch, TASKS_PER_THREAD};
+use crate::runtime::{Machine, Scratch, Shared, TASKS_PER_THREAD};
 use crate::simd::Isa;
 
 /// With at most this many rows or columns, an unpacked operand is not worth packing.
@@ -57,6 +58,8 @@ pub(crate) struct Product<'a> {
     pub segments: usize,
     pub len: usize,
     pub left: Locate<'a>,
+    /// See [`Rows::zeros`].
+    pub zeros: Shared<*const f32>,
     pub right: &'a (dyn Fn(usize) -> Right + Sync),
     pub place: &'a (dyn Fn(usize) -> Place + Sync),
 }
@@ -117,19 +120,20 @@ impl MicroKernel for Multiplication<'_> {
         let Self { product, isa, sink } = *self;
         let table = Scratch::new(rows.len() * product.segments.max(1));
         (product.left)(matrix, rows.clone(), table.ptr());
-        let left = Rows::new(table.ptr(), rows.len(), product.segments, product.len);
+        let left =
+            Rows { zeros: product.zeros.get(), ..Rows::new(table.ptr(), rows.len(), product.segments, product.len) };
         let Place { row, step, col } = (product.place)(matrix);
-        let row = row + rows.start * step;
-        let (right, target) = ((product.right)(matrix), sink.target.at(row, col).step_by(step));
-        // SAFETY: `left` has the block's rows, and the target starts at its first row. Blocks are cut at whole panels.
-        unsafe {
-            if self.multiply_thin(&left, right, cols.clone(), &target) {
-                target.at(0, cols.start).finish_in_place(isa, rows.len(), cols.len());
+        let region =
+            Region { row: row + rows.start * step, rows: rows.len(), step, cols: col + cols.start..col + cols.end };
+        let right = (product.right)(matrix).starting_at(cols.start);
+        // SAFETY: `left` has the block's rows, and the target starts at its corner. Blocks are cut at whole panels.
+        sink.fill(region, |target| unsafe {
+            if self.multiply_thin(&left, right, 0..cols.len(), target) {
+                target.finish_in_place(isa, rows.len(), cols.len());
             } else {
-                multiply_block(isa, &left, right, cols.clone(), &target);
+                multiply_block(isa, &left, right, 0..cols.len(), target);
             }
-        }
-        sink.stored(Region { row, rows: rows.len(), step, cols: col + cols.start..col + cols.end });
+        });
     }
 }
 

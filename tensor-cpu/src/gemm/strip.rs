@@ -28,13 +28,15 @@ pub(crate) struct Rows {
     pub segments: usize,
     /// The elements in a segment.
     pub len: usize,
+    /// The entry of the table, if any, that stands for a convolution's padding. A tile skips a segment that is all padding.
+    pub zeros: *const f32,
 }
 
 impl Rows {
     /// `count` rows, from a table that holds just those.
     #[inline(always)]
     pub fn new(table: *const *const f32, count: usize, segments: usize, len: usize) -> Self {
-        Self { table, table_stride: count, offset: 0, count, segments, len }
+        Self { table, table_stride: count, offset: 0, count, segments, len, zeros: std::ptr::null() }
     }
 
     #[inline(always)]
@@ -208,6 +210,10 @@ impl Strip {
             for _ in 0..rows.segments {
                 let left = *table.cast::<[*const f32; M]>();
                 table = table.wrapping_add(rows.table_stride);
+                if left[0] == rows.zeros && left == [rows.zeros; M] {
+                    right = right.add(rows.len * N * V::LANES);
+                    continue;
+                }
                 let (mut k, end) = (rows.offset, rows.offset + rows.len);
                 // V8 reorders an unrolled body and spills its sums, which cost a quarter of the speed in Chromium.
                 let unrolled_end = if cfg!(target_arch = "wasm32") { k } else { end - rows.len % UNROLL };

@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::{Float, Panels, Rows};
 use crate::product::Target;
-use crate::simd::{Isa, Strided, Vector, Widen, dispatch};
+use crate::simd::{Isa, Strided, Vector, Widen, dispatch, prefetch_near};
 
 /// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one:
 /// on Zen 3, four reach 20 GB/s, and software prefetches only slow them.
@@ -85,6 +85,8 @@ unsafe fn dots_with<V: Vector>(rows: &Rows, vector: *const f32, to: *mut f32, to
     /// Enough independent sums to cover the latency of a multiply-add.
     const GROUP: usize = 8;
     let whole = rows.len / V::LANES * V::LANES;
+    // The next group usually follows this one. Reading short rows side by side hides that from the hardware's prefetchers.
+    let ahead = GROUP * rows.len.min(256);
     // SAFETY: a short last group repeats the last row, and stores only its own.
     unsafe {
         for first in (0..rows.count).step_by(GROUP) {
@@ -97,6 +99,7 @@ unsafe fn dots_with<V: Vector>(rows: &Rows, vector: *const f32, to: *mut f32, to
                 for k in (0..whole).step_by(V::LANES) {
                     let factor = V::load(vector.add(k));
                     for (sum, left) in sums.iter_mut().zip(left) {
+                        prefetch_near(left.wrapping_add(k + ahead));
                         *sum = V::load(left.add(k)).mul_add(factor, *sum);
                     }
                 }

@@ -6,11 +6,11 @@ use crate::layout::{Space, View};
 use crate::runtime::{Machine, Scratch};
 use crate::simd::{Strided, dispatch};
 
-/// A register tile: with 8-byte elements it fills 8 AVX2 registers.
-const TILE_ROWS: usize = 4;
+/// A register tile: with 8-byte elements it fills 12 AVX2 registers.
+const TILE_ROWS: usize = 6;
 const TILE_COLS: usize = 8;
 /// The rows in a task, which share each packed panel.
-const BLOCK_ROWS: usize = 64;
+const BLOCK_ROWS: usize = 96;
 /// The multiply-adds in a cycle, roughly: one AVX2 register of 8-byte elements.
 const TERMS_PER_CYCLE: usize = 4;
 /// Storing a result is taken to cost as much as this many more terms.
@@ -26,6 +26,10 @@ pub(crate) unsafe fn multiply(machine: &Machine, a: View, b: View, out: View) {
     // SAFETY: each arm takes the views as their own type.
     unsafe {
         match out.dtype {
+            #[cfg(target_arch = "x86_64")]
+            DType::F64 if machine.isa >= crate::simd::Isa::Avx2 => {
+                run(machine, a, b, out, |sum: f64, a: f64, b| a.mul_add(b, sum))
+            }
             DType::F64 => run(machine, a, b, out, |sum: f64, a, b| sum + a * b),
             DType::I64 => run(machine, a, b, out, |sum: i64, a: i64, b| sum.wrapping_add(a.wrapping_mul(b))),
             _ => run(machine, a, b, out, |sum: i32, a: i32, b| sum.wrapping_add(a.wrapping_mul(b))),

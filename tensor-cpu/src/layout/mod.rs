@@ -152,3 +152,20 @@ pub(crate) fn innermost(axis: usize, rank: usize) -> Axes {
 pub(crate) fn is_float(dtype: DType) -> bool {
     matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
 }
+
+/// Evaluates `$body` with `$T` naming an integer of `$size` bytes: 1, 2, 4 or 8.
+macro_rules! by_size {
+    ($size:expr, $T:ident => $body:expr) => {
+        match $size {
+            1 => $crate::layout::by_size!(@as u8, $T => $body),
+            2 => $crate::layout::by_size!(@as u16, $T => $body),
+            4 => $crate::layout::by_size!(@as u32, $T => $body),
+            _ => $crate::layout::by_size!(@as u64, $T => $body),
+        }
+    };
+    (@as $type:ty, $T:ident => $body:expr) => {{
+        type $T = $type;
+        $body
+    }};
+}
+pub(crate) use by_size;

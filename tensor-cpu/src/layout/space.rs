@@ -59,6 +59,18 @@ impl Space {
     }
 
     #[inline]
+    pub fn size(&self, axis: usize) -> usize {
+        self.sizes[axis]
+    }
+
+    /// The same strides, with another size for one axis.
+    pub fn resized(&self, axis: usize, size: usize) -> Self {
+        let mut space = self.clone();
+        space.sizes[axis] = size;
+        space
+    }
+
+    #[inline]
     pub fn stride(&self, axis: usize, operand: usize) -> isize {
         self.strides[axis * self.operands + operand]
     }

@@ -5,8 +5,10 @@ use tensor_core::internal::InstrExt;
 use tensor_core::op::{Binary, Instr, Reg};
 use tensor_core::{DType, Scalar};
 
-use super::functions::{Function, Signature, choose};
+use super::functions::{ARITHMETIC, BY_DEFINITION, by_definition, choose};
 use super::idioms::{self, Idiom};
+use super::loops::{Function, Signature};
+use crate::simd::{Isa, Strided};
 
 /// A program, ready to run on tiles. Its operands are its inputs and then its output.
 pub(crate) struct Code {
@@ -19,6 +21,8 @@ pub(crate) struct Code {
     pub(super) sizes: SmallVec<[u8; 16]>,
     /// In eighths of a cycle per element.
     pub(super) cost: usize,
+    /// The result for each byte, if it is [tabulated](Code::tabulated).
+    pub(super) table: Option<Box<[u8; 256]>>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,11 +38,27 @@ pub(super) enum Action {
     Constant(u64),
     /// Unused operands repeat the first.
     Apply(Function, Signature, [usize; 3]),
+    /// The entry of the code's table for each byte of the step before.
+    LookUp,
 }
 
 /// The type that values of `dtype` are computed in.
 fn computed(dtype: DType) -> DType {
     if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+/// The type to go through, with the same result, for an instruction on integers that has no loop for their own.
+fn detour(signature: &Signature) -> Option<DType> {
+    use DType::{Bool, I8, I16, I32, I64, U8, U16, U32, U64};
+    match (signature.instr, signature.operand) {
+        (Instr::Cast(..), I8 | U8 | I16 | U16 | Bool) | (Instr::Unary(..) | Instr::Binary(..), I8 | U8 | I16 | U16) => {
+            Some(I32)
+        }
+        // Integers wrap, so only their low bits reach a narrower type.
+        (Instr::Cast(I8 | U8 | I16 | U16, _), I64 | U64) => Some(I32),
+        (Instr::Cast(..) | Instr::Unary(..) | Instr::Binary(..), U32) | (Instr::Unary(..), I32) => Some(I64),
+        _ => None,
+    }
 }
 
 /// The exponent, if it is a constant that a few multiplications reach accurately, and else 0.
@@ -81,14 +101,14 @@ impl Code {
         cut: Option<Reg>,
     ) -> Self {
         let sizes = (0..count).map(&inputs).chain([output]).map(|dtype| dtype.size() as u8).collect();
-        let mut code = Self { steps: SmallVec::new(), result: 0, slots: 0, sizes, cost: 2 };
+        let mut code = Self { steps: SmallVec::new(), result: 0, slots: 0, sizes, cost: 2, table: None };
         let mut values: SmallVec<[usize; 16]> = SmallVec::new();
         let idioms = idioms::find_all(instrs, &inputs, cut);
         for (reg, (&instr, live)) in instrs.iter().zip(live(instrs, cut, &idioms)).enumerate() {
-            if let (true, Some(&Some(Idiom { function, operands, result }))) = (live, idioms.get(reg)) {
-                let (signature, from) =
-                    (Signature { instr, operand: result, result }, operands.map(|read| values[read]));
-                code.cost += 4;
+            if let (true, Some(&Some(Idiom { function, operands, constants, result }))) = (live, idioms.get(reg)) {
+                let signature = Signature { instr, operand: result, result, constants };
+                let from = operands.map(|read| values[read]);
+                code.cost += 2 * ARITHMETIC;
                 values.push(code.push(Action::Apply(function, signature, from), result));
                 continue;
             }
@@ -118,6 +138,26 @@ impl Code {
         code.result = code.cast(values[instrs.len() - 1], output);
         code.assign_slots();
         code
+    }
+
+    /// The same program as a table, if it makes a byte from one byte alone and takes longer than looking that up.
+    pub fn tabulated(self, isa: Isa) -> Self {
+        const LOOKUP: usize = 4 * ARITHMETIC;
+        let mut loads = self.steps.iter().filter(|step| matches!(step.action, Action::Load(_)));
+        let (Some(&load), None, result) = (loads.next(), loads.next(), self.steps[self.result].dtype) else {
+            return self;
+        };
+        if !matches!(load.dtype, DType::U8 | DType::I8) || result.size() != 1 || self.cost <= LOOKUP {
+            return self;
+        }
+        // The bytes are replaced in place, which serves a program that reads its output too.
+        let mut table = Box::new(std::array::from_fn(|byte| byte as u8));
+        let operands = vec![Strided::rows(table.as_mut_ptr(), 0); self.sizes.len()];
+        // SAFETY: the one operand that is loaded and the output are the very same row of bytes.
+        unsafe { self.run(isa, &operands, 1, table.len()) };
+        let steps =
+            smallvec::smallvec![Step { slot: 0, ..load }, Step { action: Action::LookUp, dtype: result, slot: 1 }];
+        Self { steps, result: 1, slots: 2, sizes: self.sizes, cost: LOOKUP, table: Some(table) }
     }
 
     /// Whether all that the program does is copy this operand.
@@ -162,8 +202,16 @@ impl Code {
             Instr::Cast(to, a) => ([a; 3], to),
             Instr::Input(_) | Instr::Previous(_) | Instr::Const(..) => unreachable!("these are loads"),
         };
-        let signature = Signature { instr, operand: dtype(from[0]), result };
-        let (function, cost) = choose(&signature);
+        let signature = Signature::new(instr, dtype(from[0]), result);
+        let (function, cost) = match (choose(&signature), detour(&signature)) {
+            (Some(own), _) => own,
+            (None, None) => (by_definition as Function, BY_DEFINITION),
+            (None, Some(wider)) => {
+                let instr = instr.renamed(|read| self.cast(read, wider));
+                let value = if let Instr::Cast(_, value) = instr { value } else { self.apply(instr) };
+                return self.cast(value, result);
+            }
+        };
         self.cost += cost;
         self.push(Action::Apply(function, signature, from), result)
     }

@@ -8,7 +8,7 @@ use super::compile::{Code, live};
 use super::interpret::Operand;
 use crate::layout::{Space, Strides, View};
 use crate::product::{Activation, Finish, Region, Sink, Target};
-use crate::runtime::Scratch;
+use crate::runtime::Machine;
 use crate::simd::{Isa, Strided};
 
 /// A step at the start of a program that a [`Finish`] may be able to do, given operands of the right layout.
@@ -234,6 +234,27 @@ impl Bound<'_> {
         }
     }
 
+    /// Runs the whole program, on this thread, on the box of the output that starts at `corner`.
+    ///
+    /// # Safety
+    /// `self` must be valid, and take `f32` products. `products` must be a valid view of those of the box, elsewhere or
+    /// in their very places in the output. The box must lie in the output, and no other call may be given any of it.
+    pub unsafe fn apply_to_box(&self, machine: &Machine, corner: &[usize], products: View) {
+        let (code, rank) = (self.epilogue.rests[0].as_ref().expect("a whole program can always run"), corner.len());
+        let others = || self.inputs.iter().chain([&self.output]);
+        let strides: SmallVec<[Strides; 4]> =
+            others().map(|view| (0..rank).map(|axis| view.stride(axis, rank)).collect()).collect();
+        let boxes = others().zip(&strides).map(|(view, strides)| {
+            let offset = corner.iter().zip(strides).map(|(&index, stride)| index as isize * stride).sum();
+            View { ptr: view.at(offset), shape: products.shape, strides, ..*view }
+        });
+        let views: SmallVec<[View; 8]> = [products].into_iter().chain(boxes).collect();
+        if code.copied_operand() != Some(0) || products.ptr != views[views.len() - 1].ptr {
+            // SAFETY: the code is compiled for these views, which are all of the box.
+            unsafe { super::run(&machine.serial(), code, &views) }
+        }
+    }
+
     /// One of the program's inputs, if its rows are evenly spaced throughout.
     pub fn matrix(&self, input: usize) -> Option<Strided<u8>> {
         let (row_stride, col_stride) = self.lining.strides(input)?;
@@ -266,15 +287,12 @@ impl Bound<'_> {
     /// must report only regions that it has stored, each once.
     pub unsafe fn with_sink<R>(&self, produce: impl FnOnce(&Sink) -> R) -> R {
         let direct = self.output().filter(|_| self.output.dtype == DType::F32);
-        let stand_in = Scratch::<f32>::new(if direct.is_some() { 0 } else { self.output.len() });
-        let (ptr, stride) = direct.map_or((stand_in.ptr(), self.cols()), |(ptr, pitch)| (ptr.cast(), pitch));
+        let (ptr, stride) = direct.map_or((std::ptr::null_mut(), 0), |(ptr, pitch)| (ptr.cast(), pitch));
         let target = Target { ptr, stride, finish: self.finish() };
-        let rest = |region: Region| {
-            let (first, stride) = (target.at(region.row, region.cols.start).ptr, target.stride * region.step);
-            // SAFETY: a kernel reports only regions that it has stored.
-            unsafe { self.apply_rest(region, first.cast(), stride) }
-        };
+        // SAFETY: a kernel reports only regions that it has stored.
+        let rest =
+            |region: Region, first: *const f32, stride: usize| unsafe { self.apply_rest(region, first.cast(), stride) };
         let is_complete = direct.is_some() && self.rest().copied_operand() == Some(0);
-        produce(&Sink { target, rest: if is_complete { None } else { Some(&rest) } })
+        produce(&Sink { target, is_staged: direct.is_none(), rest: if is_complete { None } else { Some(&rest) } })
     }
 }

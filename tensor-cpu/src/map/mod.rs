@@ -6,6 +6,7 @@ mod floats;
 mod functions;
 mod idioms;
 mod interpret;
+mod loops;
 pub(crate) mod single;
 
 use std::ops::Range;
@@ -16,15 +17,16 @@ use tensor_core::op::Instr;
 pub(crate) use self::compile::Code;
 pub(crate) use self::epilogue::{Bound, Epilogue, Lining};
 pub(crate) use self::floats::Floats;
-pub(crate) use self::functions::{by_size, read_scalar, write_scalar};
+pub(crate) use self::functions::{read_scalar, write_scalar};
 pub(crate) use self::interpret::Operand;
 use self::interpret::TILE;
+use crate::copy;
 use crate::layout::{Space, Strides, View};
 use crate::runtime::Machine;
 use crate::simd::LINE;
 
-/// Rows shorter than this leave most lanes idle, so the loop runs down the columns instead.
-const MIN_ROW: usize = 6;
+/// Rows shorter than this leave most lanes idle, so they are copied together.
+const MIN_ROW: usize = 8;
 /// With fewer rows than this, and more than so many columns, threads share out the columns.
 const FEW_ROWS: usize = 64;
 const UNIT_COLS: usize = 4 * TILE;
@@ -55,15 +57,16 @@ impl Walk {
         for axis in out.order() {
             matrices.push(out.shape[axis], |operand| views[operand].stride(axis, out.rank()));
         }
-        let (mut cols, mut col_strides) = matrices.pop();
+        let (cols, col_strides) = matrices.pop();
         let strided = (0..views.len()).find(|&operand| col_strides[operand].abs() > 1);
         let across =
             strided.and_then(|operand| (0..matrices.rank()).rfind(|&axis| matrices.stride(axis, operand) == 1));
-        let (mut rows, mut row_strides) = across.map(|axis| matrices.remove(axis)).unwrap_or_else(|| matrices.pop());
-        if cols < MIN_ROW && rows > 4 * cols {
-            (rows, cols) = (cols, rows);
-            std::mem::swap(&mut row_strides, &mut col_strides);
-        }
+        // Each matrix costs some set-up, so the rows are the innermost axis that fills a tile, or else the longest.
+        let longest = || (0..matrices.rank()).max_by_key(|&axis| (matrices.size(axis) * cols).min(TILE));
+        let (rows, row_strides) = match across.or_else(longest) {
+            Some(axis) => matrices.remove(axis),
+            None => matrices.pop(),
+        };
         Self { matrices, rows, cols, row_strides, col_strides, is_across: across.is_some() }
     }
 
@@ -76,6 +79,10 @@ impl Walk {
         let matrices = self.matrices.len();
         if matrices * rows * cols == 0 {
             return;
+        }
+        if let Some(operand) = code.copied_operand().filter(|_| matrices * rows > 1) {
+            // SAFETY: a plain copy has the output's type.
+            return unsafe { copy::tensor(machine, views[operand], views[views.len() - 1]) };
         }
         let run = |matrix: usize, rows: Range<usize>, cols: Range<usize>| {
             let mut operands = SmallVec::<[Operand; 8]>::new();

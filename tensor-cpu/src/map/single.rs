@@ -3,9 +3,11 @@
 use tensor_core::op::{Binary, Instr};
 use tensor_core::{DType, Result, Tensor};
 
-use super::functions::{Call, Signature, Span, by_size, choose};
-use super::interpret::{Operand, gather};
-use crate::layout::View;
+use super::functions::choose;
+use super::interpret::Operand;
+use super::loops::{Call, Signature, Span};
+use crate::copy;
+use crate::layout::{View, by_size};
 use crate::runtime::{Machine, Scratch};
 use crate::simd::Isa;
 
@@ -37,10 +39,11 @@ pub(crate) fn try_floats(isa: Isa, instr: Instr, operands: [&[f32]; 2], out: &mu
         return false;
     }
     let span = |ptr: *mut f32| Span { ptr: ptr.cast(), stride: 0 };
-    let (signature, to) = (&Signature { instr, operand: F32, result: F32 }, span(out.as_mut_ptr()));
+    let (signature, to) = (&Signature::new(instr, F32, F32), span(out.as_mut_ptr()));
     let from = [span(a.as_ptr().cast_mut()), span(b.as_ptr().cast_mut()), to];
+    let Some((function, _)) = choose(signature) else { return false };
     // SAFETY: every span has these elements, and only `to` is written.
-    unsafe { choose(signature).0(&Call { isa, rows: 1, cols: out.len(), from, to, signature }) };
+    unsafe { function(&Call { isa, rows: 1, cols: out.len(), from, to, signature }) };
     true
 }
 
@@ -62,8 +65,8 @@ pub(crate) unsafe fn try_run(
     };
     let Instr::Input(first) = loads[0] else { return Ok(false) };
     let (operand, len) = (inputs[first].dtype(), out.len());
-    let signature = &Signature { instr, operand, result: out.dtype() };
-    let (function, cost) = choose(signature);
+    let signature = &Signature::new(instr, operand, out.dtype());
+    let Some((function, cost)) = choose(signature) else { return Ok(false) };
     let is_small = machine.threads_for(super::cycles(len, cost + loads.len() + 3)) == 1;
     if !is_small || matches!(operand, DType::F16 | DType::BF16) || !out.layout().is_contiguous() {
         return Ok(false);
@@ -99,7 +102,7 @@ pub(crate) unsafe fn try_run(
                     }
                     Some(matrix) if len <= MAX_COPIED => {
                         let ptr = copy.insert(Scratch::<u8>::new(len * size)).ptr();
-                        gather(machine.isa, matrix, size, rows, cols, ptr, cols as isize);
+                        copy::matrix(machine.isa, size, matrix, Operand::rows(ptr, cols), rows, cols);
                         *span = Span { ptr, stride: (cols * size) as isize };
                     }
                     _ => return Ok(false),

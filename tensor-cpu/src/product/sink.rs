@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::ptr::null;
 
-use crate::simd::{Isa, Vector, dispatch};
+use crate::runtime::{Machine, Scratch};
+use crate::simd::{Isa, LINE, Vector, dispatch};
 
 /// The last step of a [`Finish`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -159,6 +160,10 @@ impl Target {
     /// # Safety
     /// The target must be valid for `rows` x `cols`, and hold a result in each.
     pub unsafe fn finish_in_place(&self, isa: Isa, rows: usize, cols: usize) {
+        let Finish { scale, bias, residual, activation, .. } = self.finish;
+        if [scale, bias, residual].iter().all(|operand| operand.is_null()) && activation == Activation::None {
+            return;
+        }
         dispatch!(isa, V => for row in 0..rows {
             for col in (0..cols).step_by(V::LANES) {
                 // SAFETY: the access stops at `cols`.
@@ -177,31 +182,71 @@ pub(crate) struct Region {
     pub cols: Range<usize>,
 }
 
+/// What an epilogue does to a region after its [`Finish`], given the region's first result and the distance between its rows.
+pub(crate) type Rest<'a> = &'a (dyn Fn(Region, *const f32, usize) + Sync);
+
 /// All of a kernel's results, and the rest of its epilogue.
 ///
-/// It is *valid* for some rows and columns if its [`Target`] is.
+/// It is *valid* for some rows and columns if its [`Target`] is, or, if it is staged, the target's finish.
 #[derive(Clone, Copy)]
 pub(crate) struct Sink<'a> {
     pub target: Target,
-    pub rest: Option<&'a (dyn Fn(Region) + Sync)>,
+    /// Whether the target has no memory, because the output is not a plain matrix of `f32`. Results then go to scratch
+    /// memory, and `rest` takes them from there.
+    pub is_staged: bool,
+    pub rest: Option<Rest<'a>>,
 }
 
 impl Sink<'_> {
     pub fn plain(ptr: *mut f32, stride: usize) -> Self {
-        Self { target: Target::plain(ptr, stride), rest: None }
+        Self { target: Target::plain(ptr, stride), is_staged: false, rest: None }
     }
 
     /// Calls `produce` with the sink that starts `rows` rows into this one.
     pub fn skipping(&self, rows: usize, produce: impl FnOnce(&Sink)) {
-        let rest = |region: Region| self.stored(Region { row: region.row + rows, ..region });
-        produce(&Sink { target: self.target.at(rows, 0), rest: self.rest.and(Some(&rest)) });
+        let rest = |region: Region, first, stride| {
+            self.rest
+                .into_iter()
+                .for_each(|rest| rest(Region { row: region.row + rows, ..region.clone() }, first, stride))
+        };
+        produce(&Sink { target: self.target.at(rows, 0), rest: self.rest.and(Some(&rest)), ..*self });
     }
 
-    /// Reports that `region` has been stored. Each result must be reported once.
+    /// Has `produce` store a region to the target that starts there, and finishes it. Each result must be in one region.
+    #[inline]
+    pub fn fill(&self, region: Region, produce: impl FnOnce(&Target)) {
+        let mut target = self.target.at(region.row, region.cols.start).step_by(region.step);
+        // An odd number of cache lines, so that the results of a column fall in different sets.
+        let stride = (region.cols.len().div_ceil(LINE) | 1) * LINE;
+        let stride = if region.cols.len() > 4 * LINE { stride } else { region.cols.len() };
+        let stage = Scratch::new(if self.is_staged { region.rows * stride } else { 0 });
+        if self.is_staged {
+            (target.ptr, target.stride) = (stage.ptr(), stride);
+        }
+        produce(&target);
+        if let Some(rest) = self.rest {
+            rest(region, target.ptr, target.stride);
+        }
+    }
+
+    /// Calls `produce` with a sink for all `rows` x `cols` results that is not staged.
+    pub fn unstaged(&self, machine: &Machine, rows: usize, cols: usize, produce: impl FnOnce(&Sink)) {
+        let (true, Some(rest)) = (self.is_staged, self.rest) else { return produce(self) };
+        let stage = Scratch::new(rows * cols);
+        let target = Target { ptr: stage.ptr(), stride: cols, ..self.target };
+        produce(&Sink { target, is_staged: false, rest: None });
+        machine.parallel_ranges(rows, rows * cols / 2, &|rows| {
+            let region = Region { row: rows.start, rows: rows.len(), step: 1, cols: 0..cols };
+            rest(region, target.at(rows.start, 0).ptr, cols);
+        });
+    }
+
+    /// Reports that `region` has been stored to the target of a sink that is not staged. Each result must be reported once.
     #[inline]
     pub fn stored(&self, region: Region) {
         if let Some(rest) = self.rest {
-            rest(region);
+            let target = self.target.at(region.row, region.cols.start).step_by(region.step);
+            rest(region, target.ptr, target.stride);
         }
     }
 }

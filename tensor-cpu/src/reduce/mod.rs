@@ -12,11 +12,13 @@ use tensor_core::op::Reduction;
 use tensor_core::{DType, Result, Tensor};
 
 pub(crate) use self::of_map::sum_of_map;
+use crate::copy;
 use crate::layout::{Space, View};
 use crate::map::Floats;
+use crate::rows::across::SHORT_LANE;
 use crate::rows::{fold, sum};
 use crate::runtime::{Machine, Scratch, Shared};
-use crate::simd::{Isa, Strided, Vector, dispatch};
+use crate::simd::{Isa, MAX_LANES, Strided, Vector, dispatch};
 
 /// The elements in a chunk when they are contiguous, and so are spread over many lanes.
 const ROW_CHUNK: usize = 16 << 10;
@@ -24,12 +26,12 @@ const ROW_CHUNK: usize = 16 << 10;
 const COLUMN_CHUNK: usize = 256;
 /// The results that are accumulated together: 4 KiB of `f32`.
 const BLOCK: usize = 1024;
+/// The short columns that are copied side by side at a time.
+const TURNED_COLS: usize = 128;
 
-/// Whether there is a kernel for this type. A product of floats is left to the host, which multiplies in order: taken
-/// in parts, one part could overflow and another be zero, giving NaN where the answer is 0.
-pub(crate) fn handles(op: Reduction, dtype: DType) -> bool {
+pub(crate) fn handles(dtype: DType) -> bool {
     use DType::{BF16, Bool, F16, F32, F64, I32, I64, U8};
-    matches!(dtype, F32 | F16 | BF16 | F64 | I64 | I32 | U8 | Bool) && !(op == Reduction::Product && dtype.is_float())
+    matches!(dtype, F32 | F16 | BF16 | F64 | I64 | I32 | U8 | Bool)
 }
 
 trait Reducible: Copy + Send + Sync {
@@ -100,7 +102,7 @@ impl Reducible for bool {
     }
 }
 
-/// Sums and extremes; see [`handles`] for products.
+/// Sums and extremes; products are taken in order, by [`running`].
 macro_rules! float_scalars {
     () => {
         fn identity(op: Reduction) -> Self {
@@ -133,7 +135,17 @@ impl Reducible for f32 {
     unsafe fn accumulate(isa: Isa, op: Reduction, from: Strided, rows: usize, cols: usize, to: *mut f32) {
         // SAFETY: the vectors are reached only with long contiguous columns or contiguous rows.
         unsafe {
-            if !(from.row_stride == 1 && rows >= 8 || from.col_stride == 1 && cols > 1) {
+            // Either way, short columns are combined in order, so their results do not depend on how many come together.
+            if from.col_stride != 1 && (2..SHORT_LANE).contains(&rows) && cols >= SHORT_LANE {
+                let turned = Scratch::<f32>::new(rows * TURNED_COLS);
+                for col in (0..cols).step_by(TURNED_COLS) {
+                    let (turned, cols) = (Strided::rows(turned.ptr(), TURNED_COLS), TURNED_COLS.min(cols - col));
+                    copy::matrix(isa, size_of::<f32>(), from.at(0, col).cast(), turned.cast(), rows, cols);
+                    Self::accumulate(isa, op, turned, rows, cols, to.add(col));
+                }
+                return;
+            }
+            if !(from.row_stride == 1 && rows >= SHORT_LANE || from.col_stride == 1 && cols > 1) {
                 return accumulate_scalars(op, from, rows, cols, to);
             }
             dispatch!(isa, V => match op {
@@ -150,7 +162,7 @@ impl Reducible for f32 {
 }
 
 /// # Safety
-/// As for [`Reducible::accumulate`]. `from` must have a row stride of 1 and at least 8 rows, or a column stride of 1.
+/// As for [`Reducible::accumulate`]. `from` must have a row stride of 1 and [`SHORT_LANE`] rows or more, or a column stride of 1.
 #[inline(always)]
 unsafe fn accumulate_vectors<V: Vector>(
     op: Reduction,
@@ -163,7 +175,7 @@ unsafe fn accumulate_vectors<V: Vector>(
     // SAFETY: the first branch reads down contiguous columns. In the second the rows are contiguous, and accesses stop
     // at `cols`.
     unsafe {
-        if from.row_stride == 1 && rows >= 8 {
+        if from.row_stride == 1 && rows >= SHORT_LANE {
             for col in 0..cols {
                 let (from, to) = (from.at(0, col).ptr, to.add(col));
                 *to = if op == Reduction::Sum {
@@ -174,16 +186,23 @@ unsafe fn accumulate_vectors<V: Vector>(
                         |x| x,
                     )
                 } else {
-                    let lanes = fold::<V>(
+                    let mut lanes = fold::<V>(
                         from,
                         rows,
                         f32::identity(op),
                         #[inline(always)]
                         |x| x,
                         combine,
-                    )
-                    .to_array();
-                    lanes[..V::LANES].iter().fold(*to, |total, &lane| f32::combine(op, total, lane))
+                    );
+                    // Halving the lanes, rather than going through them, has no branch to mispredict.
+                    let mut both = [0.0; 2 * MAX_LANES];
+                    let mut half = V::LANES;
+                    while half > 1 {
+                        half /= 2;
+                        lanes.store(both.as_mut_ptr());
+                        lanes = combine(lanes, V::load(both.as_ptr().add(half)));
+                    }
+                    combine(lanes, V::splat(*to)).to_array()[0]
                 };
             }
         } else {
@@ -215,7 +234,7 @@ pub(crate) unsafe fn try_matrix(
 ) -> Result<bool> {
     let (outputs, terms) = (out.len(), x.len() / out.len());
     let is_small = terms <= COLUMN_CHUNK && outputs <= BLOCK && machine.threads_for(outputs * (terms + 4) / 4) == 1;
-    if !is_small || x.dtype() != DType::F32 || !x.layout().is_contiguous() {
+    if !is_small || op == Reduction::Product || x.dtype() != DType::F32 || !x.layout().is_contiguous() {
         return Ok(false);
     }
     let (row_stride, col_stride) = match axes {
@@ -247,6 +266,9 @@ pub(crate) unsafe fn reduce(machine: &Machine, op: Reduction, axes: &[usize], x:
     // SAFETY: each arm takes the views as their own type.
     unsafe {
         match x.dtype {
+            DType::F64 if op == Reduction::Product => {
+                running::product(machine, x.ptr.cast(), spaces(x), out.ptr.cast(), |x| x)
+            }
             DType::F64 => run::<f64>(machine, op, x.ptr.cast(), spaces(x), out.ptr.cast()),
             DType::I64 => run::<i64>(machine, op, x.ptr.cast(), spaces(x), out.ptr.cast()),
             DType::I32 => run::<i32>(machine, op, x.ptr.cast(), spaces(x), out.ptr.cast()),
@@ -254,7 +276,11 @@ pub(crate) unsafe fn reduce(machine: &Machine, op: Reduction, axes: &[usize], x:
             DType::Bool => run::<bool>(machine, op, x.ptr.cast(), spaces(x), out.ptr.cast()),
             _ => {
                 let (x, result) = (Floats::input(machine, x, true, || order.clone()), Floats::output(out));
-                run::<f32>(machine, op, x.view().floats(), spaces(x.view()), result.view().floats());
+                let (from, spaces, to) = (x.view().floats(), spaces(x.view()), result.view().floats());
+                match op {
+                    Reduction::Product => running::product(machine, from, spaces, to, |x| x as f32),
+                    _ => run::<f32>(machine, op, from, spaces, to),
+                }
                 result.write_back(machine);
             }
         }
@@ -285,7 +311,8 @@ unsafe fn run<T: Reducible>(
     let (outputs, terms) = (kept.len(), reduced.len());
     let ((cols, col_stride), (rows, row_stride)) = (kept.pop(), reduced.pop());
     let first = Shared::new(Strided { ptr: from, row_stride: row_stride[0], col_stride: col_stride[0] });
-    let chunk = if row_stride[0] == 1 && rows >= 8 { ROW_CHUNK.min(rows * COLUMN_CHUNK) } else { COLUMN_CHUNK };
+    let chunk =
+        if row_stride[0] == 1 && rows >= SHORT_LANE { ROW_CHUNK.min(rows * COLUMN_CHUNK) } else { COLUMN_CHUNK };
     let chunks = terms.div_ceil(chunk).max(1);
     let partial = Scratch::<T>::new(if chunks > 1 { chunks * outputs } else { 0 });
     let results = Shared::new(if chunks > 1 { partial.ptr() } else { to });

@@ -1,6 +1,6 @@
-//! Kernels on one contiguous row of `f32`: folds, softmax and normalisation.
+//! Kernels on one contiguous row of `f32`: folds and normalisation.
 
-use crate::simd::{Batch, Vector, math, prefetch};
+use crate::simd::{Vector, prefetch};
 
 /// Folds a row into a vector, lane by lane. `term` maps each vector first, and lanes past the end count as `identity`.
 ///
@@ -42,7 +42,12 @@ pub(crate) unsafe fn fold<V: Vector>(
 /// # Safety
 /// `from` must have `len` elements, and `to` room for as many.
 #[inline(always)]
-unsafe fn rewrite<V: Vector>(from: *const f32, len: usize, to: *mut f32, mut map: impl FnMut(V, usize, usize) -> V) {
+pub(super) unsafe fn rewrite<V: Vector>(
+    from: *const f32,
+    len: usize,
+    to: *mut f32,
+    mut map: impl FnMut(V, usize, usize) -> V,
+) {
     let whole = len / V::LANES * V::LANES;
     // SAFETY: the accesses stop at `len`.
     unsafe {
@@ -53,62 +58,6 @@ unsafe fn rewrite<V: Vector>(from: *const f32, len: usize, to: *mut f32, mut map
             map(V::load_first(from.add(whole), len - whole), whole, len - whole)
                 .store_first(to.add(whole), len - whole);
         }
-    }
-}
-
-/// Softmax, or its logarithm. A row that is all `-inf`, or holds NaN or `+inf`, gives NaN throughout.
-///
-/// # Safety
-/// Both rows must hold `len` elements. They may be the same.
-#[inline(always)]
-pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, log: bool, to: *mut f32) {
-    // SAFETY: each pass stops at `len`, and reads a vector before it writes the same place.
-    unsafe {
-        let peaks = fold::<V>(
-            from,
-            len,
-            f32::NEG_INFINITY,
-            #[inline(always)]
-            |x| x,
-            V::max,
-        )
-        .to_array();
-        let peak = V::splat(peaks[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a }));
-        // For the logarithm, the 1 that each peak adds is summed apart, since it would swallow a small rest.
-        let (mut total, mut ties) = (V::zero(), V::zero());
-        let batched = if log { 0 } else { len / (4 * V::LANES) * (4 * V::LANES) };
-        for at in (0..batched).step_by(4 * V::LANES) {
-            let weights = math::exp_nonpositive(Batch::<V, 4>::load(from.add(at), V::LANES) - Batch::repeat(peak));
-            total = total + weights.total();
-            weights.store(to.add(at), V::LANES);
-        }
-        rewrite::<V>(
-            from.add(batched),
-            len - batched,
-            to.add(batched),
-            #[inline(always)]
-            |x, _, lanes| {
-                let [weight] = math::exp_nonpositive(Batch([x - peak])).0;
-                let weight =
-                    if lanes < V::LANES { V::select(V::first_lanes(lanes), weight, V::zero()) } else { weight };
-                let tie = if log { V::select(x.eq(peak), weight, V::zero()) } else { V::zero() };
-                (total, ties) = (total + (weight - tie), ties + tie);
-                if log { x - peak } else { weight }
-            },
-        );
-        let total = total.sum();
-        let (factor, shift) = if log {
-            (V::splat(1.0), V::splat(-(total + (ties.sum() - 1.0)).ln_1p()))
-        } else {
-            (V::splat(1.0 / total), V::zero())
-        };
-        rewrite::<V>(
-            to,
-            len,
-            to,
-            #[inline(always)]
-            |x, _, _| x.mul_add(factor, shift),
-        );
     }
 }
 

@@ -5,9 +5,10 @@ use tensor_core::DType;
 use super::keys::{NAN, Reader};
 use crate::layout::{Space, View, innermost, is_float};
 use crate::map::Floats;
+use crate::rows::across::{self, MAX_WIDTH};
 use crate::rows::fold;
 use crate::runtime::Machine;
-use crate::simd::{Vector, dispatch};
+use crate::simd::{Strided, Vector, dispatch};
 
 /// The keys that are compared at a time: 2 KiB.
 const CHUNK: usize = 256;
@@ -23,11 +24,24 @@ struct Extreme {
 /// # Safety
 /// The views must be valid and fit the op, with `x` of a type that [`is_ordered`](super::is_ordered).
 pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last: bool, x: View, out: View) {
+    let is_across = across::suits(axis, x);
+    let order = || if is_across { x.order() } else { innermost(axis, x.rank()) };
     // SAFETY: the input is one of the valid views.
-    let floats =
-        is_float(x.dtype).then(|| unsafe { Floats::input(machine, x, x.is_unit(axis), || innermost(axis, x.rank())) });
+    let floats = is_float(x.dtype).then(|| unsafe { Floats::input(machine, x, is_across || x.is_unit(axis), order) });
     let x = floats.as_ref().map_or(x, Floats::view);
     let (lanes, len, extreme) = (Space::lanes(axis, &[x, out]), x.shape[axis], Extreme { max, last });
+    if is_across && x.dtype == DType::F32 {
+        // SAFETY: each block is written whole.
+        return unsafe {
+            across::for_each_block(
+                machine,
+                axis,
+                [x, out],
+                x.len() / 2,
+                &|from, width, to| dispatch!(machine.isa, V => extreme.among_columns::<V>(from, len, width, to.ptr.cast_mut().cast())),
+            )
+        };
+    }
     let reader = Reader::new(x.dtype);
     machine.parallel_ranges(lanes.len(), lanes.len().saturating_mul(len / 2 + 30), &|some| {
         let keys = &mut [0; CHUNK];
@@ -61,7 +75,44 @@ impl Extreme {
         let peak =
             sign * peaks.to_array()[..V::LANES].iter().fold(lowest, |a, &b| if b > a || b.is_nan() { b } else { a });
         let is_peak = |&x: &f32| x == peak || x.is_nan();
-        if self.last { row.iter().rposition(is_peak) } else { row.iter().position(is_peak) }.unwrap_or(0)
+        let vectors = row.len().div_ceil(V::LANES);
+        for index in 0..vectors {
+            let start = V::LANES * if self.last { vectors - 1 - index } else { index };
+            let some = &row[start..row.len().min(start + V::LANES)];
+            // SAFETY: the length is the slice's.
+            if peak.is_nan() || V::any(unsafe { V::load_upto(some.as_ptr(), some.len()) }.eq(V::splat(peak))) {
+                let found = if self.last { some.iter().rposition(is_peak) } else { some.iter().position(is_peak) };
+                let Some(at) = found else { continue };
+                return start + at;
+            }
+        }
+        0
+    }
+
+    /// Writes the row of each column's extreme.
+    ///
+    /// # Safety
+    /// `from` must be valid at `len` x `width`, with contiguous rows of at most [`MAX_WIDTH`], and `to` have room for a row.
+    #[inline(always)]
+    unsafe fn among_columns<V: Vector>(self, from: Strided, len: usize, width: usize, to: *mut i64) {
+        let mut state = [[f32::NEG_INFINITY; MAX_WIDTH], [0.0; MAX_WIDTH]];
+        let ([peaks, rows], sign) = (state.each_mut().map(|row| row.as_mut_ptr()), if self.max { 0.0 } else { -0.0 });
+        // SAFETY: reads of the matrix stop at `width`, and the state has whole vectors.
+        unsafe {
+            // The winner of a tie comes last, so that each element replaces whatever it is not below. NaN is never below.
+            for step in 0..len {
+                let row = if self.last { step } else { len - 1 - step };
+                for col in (0..width).step_by(V::LANES) {
+                    let x = V::load_upto(from.at(row, 0).ptr.add(col), width - col).xor(V::splat(sign));
+                    let (peak, best) = (V::load(peaks.add(col)), V::load(rows.add(col)));
+                    let (new_peak, here) = (peak.max_or_nan(x), V::splat(row as f32));
+                    let if_number = V::select(x.eq(new_peak), here, best);
+                    V::select(x.eq(x), if_number, here).store(rows.add(col));
+                    new_peak.store(peaks.add(col));
+                }
+            }
+            (0..width).for_each(|col| to.add(col).write((*rows.add(col)).to_int_unchecked::<i32>().into()));
+        }
     }
 
     /// # Safety

@@ -42,7 +42,7 @@ impl Reader {
         #[allow(clippy::useless_conversion, reason = "one of the types is u64")]
         // SAFETY: `at` is below the number of keys. With a stride that it knows, the compiler loads whole vectors.
         unsafe {
-            crate::map::by_size!(self.dtype.size(), T => if stride == 1 {
+            crate::layout::by_size!(self.dtype.size(), T => if stride == 1 {
                 keys.iter_mut().enumerate().for_each(|(at, key)| *key = u64::from(*first.cast::<T>().add(at)));
             } else {
                 (0..).zip(keys.iter_mut()).for_each(|(at, key)| *key = u64::from(*first.cast::<T>().offset(at * stride)));

@@ -1,8 +1,7 @@
 //! The largest or smallest elements along an axis, in order. Sorting is the case of all of them.
 
 use super::keys::Reader;
-use crate::layout::{Space, View};
-use crate::map::by_size;
+use crate::layout::{Space, View, by_size};
 use crate::runtime::{Machine, Scratch};
 use crate::simd::{Isa, dispatch};
 
@@ -10,6 +9,9 @@ use crate::simd::{Isa, dispatch};
 const CHUNK: usize = 256;
 /// The keys that are tested together for one that is still in the running.
 const GROUP: usize = 16;
+
+/// Up to this many wanted elements are kept in order as they are found.
+const FEW: usize = 8;
 
 /// An element's key above its index, so that the best element is the least, and equal ones keep their order.
 type Entry = u128;
@@ -28,13 +30,13 @@ pub(crate) unsafe fn top(machine: &Machine, axis: usize, largest: bool, x: View,
     // About a cycle to pass over an element, and some tens to sort one.
     machine.parallel_ranges(lanes.len(), lanes.len().saturating_mul(len + 32 * count), &|some| {
         let room = len.min(count.saturating_mul(2).saturating_add(CHUNK));
-        let entries = Scratch::<Entry>::filled(room, 0);
+        let (entries, keys) = (Scratch::<Entry>::filled(room, 0), &mut [0; CHUNK]);
         for lane in some {
             let (first, stride) = (x.at(lanes.offset(lane, 0)), x.strides[axis]);
             // SAFETY: the scratch has that room, an entry's index is within the lane, and each task writes its own lanes.
             unsafe {
                 let entries = std::slice::from_raw_parts_mut(entries.ptr(), room);
-                search.find(first, stride, x.dtype.size(), len, entries);
+                search.find(first, stride, x.dtype.size(), len, keys, entries);
                 let best = (0..).zip(entries[..count].iter().map(|&entry| entry as u64 as isize));
                 let to = indices.at(lanes.offset(lane, 1)).cast::<i64>();
                 best.clone().for_each(|(rank, index)| to.offset(rank * indices.strides[axis]).write(index as i64));
@@ -65,11 +67,19 @@ impl Search {
     ///
     /// # Safety
     /// There must be `len` elements of the reader's type, which has `size` bytes, lying `stride` apart from `first`.
-    unsafe fn find(&self, first: *const u8, stride: isize, size: usize, len: usize, entries: &mut [Entry]) {
-        let (mut keys, mut held, mut bar) = ([0; CHUNK], 0, None);
+    unsafe fn find(
+        &self,
+        first: *const u8,
+        stride: isize,
+        size: usize,
+        len: usize,
+        keys: &mut [u64; CHUNK],
+        entries: &mut [Entry],
+    ) {
+        let (mut held, mut bar) = (0, None);
         for start in (0..len).step_by(CHUNK) {
             let keys = &mut keys[..CHUNK.min(len - start)];
-            if held + keys.len() > entries.len() {
+            if self.count > FEW && held + keys.len() > entries.len() {
                 let (_, worst, _) = entries[..held].select_nth_unstable(self.count - 1);
                 (held, bar) = (self.count, Some((*worst >> u64::BITS) as u64));
             }
@@ -77,12 +87,22 @@ impl Search {
                 // SAFETY: the chunk ends within the lane.
                 unsafe { self.reader.read(first.offset(start as isize * stride * size as isize), stride, keys) };
                 for (group, at) in keys.chunks(GROUP).zip((start..).step_by(GROUP)) {
-                    let beats = |key: u64| bar.is_none_or(|bar| key ^ self.flip < bar);
-                    if group.iter().fold(false, |any, &key| any | beats(key)) {
-                        for (&key, index) in group.iter().zip(at..).filter(|&(&key, _)| beats(key)) {
-                            entries[held] = Entry::from(key ^ self.flip) << u64::BITS | index as Entry;
-                            held += 1;
+                    let beats = |key: u64, bar: Option<u64>| bar.is_none_or(|bar| key ^ self.flip < bar);
+                    if !group.iter().fold(false, |any, &key| any | beats(key, bar)) {
+                        continue;
+                    }
+                    for (&key, index) in group.iter().zip(at..) {
+                        if !beats(key, bar) {
+                            continue;
                         }
+                        let entry = Entry::from(key ^ self.flip) << u64::BITS | index as Entry;
+                        if self.count > FEW {
+                            (entries[held], held) = (entry, held + 1);
+                            continue;
+                        }
+                        held = self.count.min(held + 1);
+                        insert(&mut entries[..held], entry);
+                        bar = (held == self.count).then(|| (entries[held - 1] >> u64::BITS) as u64);
                     }
                 }
             });
@@ -90,6 +110,18 @@ impl Search {
         if held > self.count {
             entries[..held].select_nth_unstable(self.count - 1);
         }
-        entries[..self.count].sort_unstable();
+        if self.count > FEW {
+            entries[..self.count].sort_unstable();
+        }
     }
+}
+
+/// Puts an entry in its place among some that are in order, and drops the last of those.
+#[inline(always)]
+fn insert(entries: &mut [Entry], mut entry: Entry) {
+    let Some((last, earlier)) = entries.split_last_mut() else { return };
+    for other in earlier {
+        (*other, entry) = (entry.min(*other), entry.max(*other));
+    }
+    *last = entry;
 }

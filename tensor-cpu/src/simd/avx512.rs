@@ -73,6 +73,12 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn store_f16(self, to: *mut f16) {
+        // SAFETY: see the type; this writes just `LANES` 16-bit elements.
+        unsafe { _mm256_storeu_si256(to.cast(), _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0)) }
+    }
+
+    #[inline(always)]
     unsafe fn load_bf16(from: *const bf16) -> Self {
         // SAFETY: see the type; this reads just `LANES` 16-bit elements.
         Self(unsafe {

@@ -101,6 +101,7 @@ methods! {
     and(other) -> V;
     xor(other) -> V;
     abs() -> V;
+    sqrt() -> V;
     sign_bit() -> V;
     shift_into_exponent() -> V;
     shift_out_of_exponent() -> V;

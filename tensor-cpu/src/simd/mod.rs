@@ -21,6 +21,7 @@ mod wasm;
 
 use std::ops::{Add, Div, Mul, Sub};
 
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 pub(crate) use self::batch::Batch;
@@ -114,6 +115,17 @@ pub(crate) trait Vector:
 
     /// The sum of the lanes, in a fixed order.
     fn sum(self) -> f32;
+
+    /// Stores the lanes rounded to `f16`.
+    ///
+    /// # Safety
+    /// `to` must have room for `LANES` elements.
+    #[inline(always)]
+    unsafe fn store_f16(self, to: *mut f16) {
+        // SAFETY: the slice is those elements, and is only written.
+        unsafe { std::slice::from_raw_parts_mut(to, Self::LANES) }
+            .convert_from_f32_slice(&self.to_array()[..Self::LANES]);
+    }
 
     #[inline(always)]
     fn zero() -> Self {

@@ -14,10 +14,22 @@ pub(crate) struct Strided<T = f32> {
 }
 
 impl<T> Strided<T> {
+    /// Contiguous rows that start `pitch` elements apart.
+    #[inline(always)]
+    pub fn rows(ptr: *const T, pitch: usize) -> Self {
+        Self { ptr, row_stride: pitch as isize, col_stride: 1 }
+    }
+
     /// The matrix that starts at this row and column.
     #[inline(always)]
     pub fn at(self, row: usize, col: usize) -> Self {
         Self { ptr: self.ptr.wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride), ..self }
+    }
+
+    /// The same strides over elements of another type, which they then count.
+    #[inline(always)]
+    pub fn cast<U>(self) -> Strided<U> {
+        Strided { ptr: self.ptr.cast(), row_stride: self.row_stride, col_stride: self.col_stride }
     }
 
     #[inline(always)]

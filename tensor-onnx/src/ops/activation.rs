@@ -88,7 +88,8 @@ fn thresholded_relu(node: &Node) -> Result<Expr> {
 
 fn hardmax(x: &Expr, axis: usize) -> Result<Expr> {
     // One more element, which cannot win, gives even an empty axis a largest.
-    let padded = x.move_axis(axis, -1)?.pad([(0, 1)], f64::NEG_INFINITY)?.move_axis(-1, axis)?;
+    let more = i64::from(x.dim(axis)?.known().is_none_or(|len| len == 0));
+    let padded = x.move_axis(axis, -1)?.pad([(0, more)], f64::NEG_INFINITY)?.move_axis(-1, axis)?;
     padded.argmax(axis, true)?.eq(x.indices_along(axis))?.cast(x.element_type()?)
 }
 

@@ -21,6 +21,7 @@ mod ml;
 mod named_activation;
 mod norm;
 mod optional;
+mod parallel;
 mod pool;
 mod quant;
 mod random;

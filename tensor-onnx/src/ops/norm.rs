@@ -58,8 +58,8 @@ fn batch_norm(node: &Node) -> Result<Vec<Expr>> {
 
 fn instance_norm(node: &Node) -> Result<Expr> {
     in_float(node.input(0)?, |x| {
-        let normalised = x.layer_norm(x.ndim()? - x.axis(1)? - 1, None, None, epsilon(node)?)?;
-        normalised.mul(per_channel(node, 1, x))?.add(per_channel(node, 2, x))
+        let (scale, bias) = (per_channel(node, 1, x)?, per_channel(node, 2, x)?);
+        x.layer_norm(x.ndim()? - x.axis(1)? - 1, Some(&scale), Some(&bias), epsilon(node)?)
     })
 }
 

@@ -1,7 +1,7 @@
 //! Pooling.
 
 use tensor_core::Dim;
-use tensor_core::op::{Pool, PoolAxis, PoolKind, Sweep};
+use tensor_core::op::{Pool, PoolAxis, PoolKind, Reduction, Sweep};
 use tensor_core::prelude::*;
 
 use super::cast::in_float;
@@ -75,13 +75,17 @@ fn lp_pool(node: &Node) -> Result<Expr> {
     in_float(x, |x| (x.abs()?.pow(p)?.pool(&pool)? * window).pow(p.recip()))
 }
 
-/// The pooling windows of `x`, padded with `fill`, each laid along a new last axis.
-fn windows(x: &Expr, pool: &Pool, fill: i64) -> Result<Expr> {
+/// For each window of `x`, which of its elements is the first largest, counted in row-major order with the padding.
+fn best_taps(x: &Expr, pool: &Pool) -> Result<Expr> {
+    let rank = x.ndim()?;
     let padding = pool.axes.iter().map(|axis| (&axis.sweep.pad_before, &axis.sweep.pad_after + &axis.overhang));
-    let unfolded = (2usize..).zip(&pool.axes).try_fold(x.pad(padding, fill)?, |x, (index, axis)| {
-        x.unfold(index, axis.size, axis.sweep.stride, axis.sweep.dilation)
-    })?;
-    unfolded.flatten(x.ndim()?, -1)
+    let padded = x.pad(padding, Reduction::Max.identity(x.element_type()?))?;
+    let windows = (2usize..)
+        .zip(&pool.axes)
+        .try_fold(padded, |x, (index, axis)| x.unfold(index, axis.size, axis.sweep.stride, axis.sweep.dilation))?;
+    // With the taps outermost, many windows are searched side by side.
+    let by_tap = windows.permute((rank..2 * rank - 2).chain(0..rank).collect::<Vec<_>>())?;
+    by_tap.flatten(0, rank - 3)?.argmax(0, false)
 }
 
 fn max_pool(node: &Node) -> Result<Vec<Expr>> {
@@ -91,14 +95,23 @@ fn max_pool(node: &Node) -> Result<Vec<Expr>> {
     if !node.has_output(1) {
         return Ok(vec![maxima]);
     }
-    let mut order: Vec<usize> = (0..x.ndim()?).collect();
-    if node.attr_or("storage_order", false)? {
-        order[2..].reverse();
+    let (shape, is_reversed) = (x.dims()?, node.attr_or("storage_order", false)?);
+    let number = |size: Dim| Expr::from_dim(size, DType::I64);
+    let planes = maxima.indices_along(0)? * number(shape[1].clone())? + maxima.indices_along(1)?;
+    let (mut indices, mut taps) = (planes * number(Dim::product(&shape[2..]))?, best_taps(x, &pool)?.cast(DType::I32)?);
+    let mut is_empty = Expr::from(Tensor::scalar(false));
+    for (index, PoolAxis { size, sweep, .. }) in pool.axes.iter().enumerate().rev() {
+        let (axis, outer_taps) = (index + 2, taps.div_trunc(*size)?);
+        let tap = (&taps - &outer_taps * *size).cast(DType::I64)?;
+        let start = maxima.indices_along(axis)? * sweep.stride - number(sweep.pad_before.clone())?;
+        // Padding wins only if every element ties with it, and then the first of those is meant.
+        let first_inside = start.lt(0)?.where_(start.remainder(sweep.dilation), &start)?;
+        let position = (&start + tap * sweep.dilation).maximum(&first_inside)?;
+        let pitch = Dim::product(if is_reversed { &shape[2..axis] } else { &shape[axis + 1..] });
+        let end = (start + number(sweep.span(*size))?).minimum(number(shape[axis].clone()))?;
+        (indices, taps, is_empty) =
+            (indices + position * number(pitch)?, outer_taps, is_empty.or(first_inside.ge(end))?);
     }
-    let stored = x.permute(&order)?.dims()?;
-    let positions = Expr::iota(Dim::product(&stored))?.reshape_axes(0..1, stored)?.permute(order)?;
-    let (positions, values) = (windows(&positions, &pool, -1)?, windows(x, &pool, 0)?);
-    let is_best = values.eq(maxima.unsqueeze(-1))?.or(values.ne(&values))?.and(positions.ge(0))?;
-    let indices = positions.gather(-1, &is_best.cast(DType::U8)?.argmax(-1, true)?)?.squeeze(-1)?;
+    let indices = is_empty.where_(-1, indices)?;
     Ok(vec![maxima, indices])
 }

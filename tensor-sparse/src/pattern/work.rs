@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
-use tensor_core::internal::{DeviceExt, SharedBytes, TensorExt};
+pub(super) use tensor_core::internal::in_parallel;
+use tensor_core::internal::{SharedBytes, TensorExt};
 use tensor_core::storage::Buffer;
 use tensor_core::{DType, Device, Error, Result, Tensor};
 
@@ -15,16 +15,6 @@ const MIN_PART: usize = 1 << 14;
 /// How many parts to cut work on `len` entries into: one for each thread.
 pub(super) fn part_count(device: &Device, len: usize) -> usize {
     (len / MIN_PART).clamp(1, device.threads())
-}
-
-/// What `task` makes of each part, on the device's threads.
-pub(super) fn in_parallel<P: Send, R: Send>(device: &Device, parts: Vec<P>, task: impl Fn(P) -> R + Sync) -> Vec<R> {
-    let slots: Vec<Mutex<(Option<P>, Option<R>)>> = parts.into_iter().map(|part| (Some(part), None).into()).collect();
-    device.parallel_for(slots.len(), &|index| {
-        let mut slot = slots[index].lock().unwrap_or_else(PoisonError::into_inner);
-        slot.1 = slot.0.take().map(&task);
-    });
-    slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
 }
 
 /// Cuts the first `len` elements off `rest`.

@@ -37,7 +37,7 @@ pub(crate) fn eager(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let device = common_device(inputs)?;
     match (op, inputs) {
         (Op::Constant(constant), _) => return Ok(smallvec![constant.load()?]),
-        (Op::View(_), [x]) => return Ok(smallvec![view(op, x, &mut Memory::new(device))?]),
+        (Op::View(_), [x]) => return Ok(smallvec![view(op, x, None, &mut Memory::new(device))?]),
         (Op::Custom(custom), _) => {
             let values = inputs.iter().map(|input| input.to(&Device::UNPLACED).map(Value::from));
             let outputs = custom.run(values.collect::<Result<_>>()?)?;
@@ -111,7 +111,9 @@ pub(crate) fn generate(op: &Op) -> Result<Tensor> {
             let values = values.iter().map(Dim::get).collect::<Result<SmallVec<[i64; 8]>>>()?;
             Tensor::from_scalars(values, *dtype, shape)
         }
-        Op::Iota(len) => Tensor::from_scalars(0..len.get()?, DType::I64, &[len.size()?]),
+        Op::Iota(len) => Tensor::filled_by(DType::I64, &[len.size()?], |bytes| {
+            (0i64..).zip(bytes.as_chunks_mut().0).for_each(|(index, bytes)| *bytes = index.to_ne_bytes());
+        }),
         _ => bail!(Argument, "{} needs inputs", op.name()),
     }
 }

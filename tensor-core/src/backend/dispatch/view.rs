@@ -1,22 +1,32 @@
 //! Views: new shapes and strides over the same buffer.
 
-use super::{check_single, copy};
+use super::write::copy_to_region;
+use super::{check_single, copy, innermost};
 use crate::backend::memory::Memory;
 use crate::error::bail;
 use crate::op::{Op, View};
 use crate::ops::Elementwise;
 use crate::{DType, Layout, Result, Tensor};
 
-/// Applies an [`Op::View`], copying only where strides cannot express it.
-pub(crate) fn view(op: &Op, x: &Tensor, memory: &mut Memory) -> Result<Tensor> {
+/// Applies an [`Op::View`], copying only where strides cannot express it. A copy is row-major, unless it can have
+/// neighbouring elements `along` some axis.
+pub(crate) fn view(op: &Op, x: &Tensor, along: Option<usize>, memory: &mut Memory) -> Result<Tensor> {
     if let Some(layout) = view_layout(op, x)? {
         return Ok(x.with_layout(layout));
     }
     let (dtype, shape) = check_single(op, &[x])?;
-    match op {
-        Op::View(View::Bitcast(_)) => bitcast(x, dtype, &shape, memory),
-        _ => Ok(Tensor { layout: Layout::contiguous(&shape), ..copy(x, memory)? }),
+    if let Op::View(View::Bitcast(_)) = op {
+        return bitcast(x, dtype, &shape, memory);
     }
+    // The result is seen in the shape of `x` while it is written.
+    if let Some(order) = along.filter(|_| dtype != DType::String).map(|axis| innermost(axis, shape.len()))
+        && let Some(mut region) = Layout::dense(&shape, Some(&order)).reshaped(x.shape())
+    {
+        let mut result = memory.allocate(dtype, &shape, Some(&order))?;
+        copy_to_region(x, &mut result, &mut region, memory)?;
+        return Ok(result);
+    }
+    Ok(Tensor { layout: Layout::contiguous(&shape), ..copy(x, memory)? })
 }
 
 /// Checks an [`Op::View`], and gives the layout that is all there is to it, unless it needs a copy or changes the type.

@@ -7,6 +7,7 @@ pub(crate) mod lower;
 pub(crate) mod narrow;
 mod pattern;
 pub(crate) mod recognise;
+pub(crate) mod reorder;
 pub(crate) mod simplify;
 pub(crate) mod tables;
 

@@ -56,7 +56,12 @@ pub(crate) fn choose(isa: Isa, weights: &RawFilter, usage: Usage) -> Option<&'st
         let (points, tiles) = (method.point_count(), images * down * across);
         product_cycles(points, tiles) + tiles * (points * (inputs + outputs)) as f64 * TRANSFORM_CYCLES
     };
-    let direct = product_cycles(taps[0] * taps[1], images * size[0] as f64 * size[1] as f64);
+    // The direct method skips the padding that a wide dilation reaches into. That is taken to keep the image's size.
+    let inside = |axis: usize| {
+        let reach = |tap: usize| tap.abs_diff(taps[axis] / 2) * (dilations[axis] - 1);
+        (0..taps[axis]).map(|tap| size[axis].saturating_sub(reach(tap))).sum::<usize>() as f64 / taps[axis] as f64
+    };
+    let direct = product_cycles(taps[0] * taps[1], images * inside(0) * inside(1));
     let best = METHODS.iter().filter(|method| method.taps == taps).min_by(|a, b| cycles(a).total_cmp(&cycles(b)))?;
     (cycles(best) < CLEAR_GAIN * direct).then_some(best)
 }

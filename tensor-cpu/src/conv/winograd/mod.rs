@@ -100,6 +100,15 @@ impl Winograd {
     /// # Safety
     /// As for [`Filter::convolve`](super::Filter::convolve).
     pub unsafe fn convolve(&self, machine: &Machine, windows: &Windows, slope: Option<f32>, sink: &Sink) {
+        // SAFETY: the sink that stands in is valid for the same results.
+        sink.unstaged(machine, windows.pixels(), self.outputs, |sink| unsafe {
+            self.share_out(machine, windows, slope, sink)
+        });
+    }
+
+    /// # Safety
+    /// As for [`Winograd::convolve`], with a sink that is not staged.
+    unsafe fn share_out(&self, machine: &Machine, windows: &Windows, slope: Option<f32>, sink: &Sink) {
         let layer = Layer::new(self, machine, windows, slope, sink);
         let (tiles, point_count) = (layer.tile_count(), self.method.point_count());
         let cycles =

@@ -1,4 +1,4 @@
-//! Products of `f32` activations with weights that are quantised in blocks, without ever widening the weights in memory.
+//! Products of `f32` activations with weights that are quantised in blocks, which are never widened as a whole.
 
 mod pack;
 mod tile;
@@ -9,11 +9,15 @@ pub(super) use self::pack::Packed;
 use self::tile::{Rows, TILE_ROWS};
 use super::lanes::{Unit, dispatch};
 use super::tiles::{Output, blocking};
+use crate::gemm;
 use crate::layout::{Space, View};
 use crate::map::Floats;
 use crate::product::{Block, Blocking, MicroKernel, Size, drive};
 use crate::runtime::{Machine, Scratch, Shared};
 use crate::simd::{Isa, Vector};
+
+/// With this many rows of `f32`, it pays to widen each panel once and multiply by that.
+const MANY_ROWS: usize = 12;
 
 /// Whether the kernel takes this format. ONNX's blocks are all multiples of 16.
 pub(super) fn handles(format: &BlockFormat) -> bool {
@@ -96,7 +100,13 @@ impl MicroKernel for Multiplication<'_> {
     }
 
     fn blocking(&self) -> Blocking {
-        blocking(TILE_ROWS, self.unit.panel, self.cols, self.depth * self.cols)
+        let is_widened = !self.rows.get().is_quantised && self.rows.get().count >= MANY_ROWS;
+        blocking(
+            if is_widened { gemm::TILE_ROWS } else { TILE_ROWS },
+            self.unit.panel,
+            self.cols,
+            self.depth * self.cols,
+        )
     }
 
     unsafe fn compute(&self, Block { rows, cols, .. }: Block) {
@@ -110,8 +120,21 @@ impl MicroKernel for Multiplication<'_> {
         };
         // SAFETY: the block's rows are among those prepared, and lie in the output.
         unsafe {
+            if all.is_quantised || all.count < MANY_ROWS {
+                return output.fill(rows, 0, cols, unit.panel, &|cols, target| {
+                    dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
+                });
+            }
+            let (table, panel) = (Scratch::new(rows.len()), Scratch::<f32>::new(self.stride * unit.panel));
+            gemm::locate_rows(values.cast(), self.stride as isize, 0..rows.len(), table.ptr());
+            let left = gemm::Rows::new(table.ptr(), rows.len(), 1, self.depth);
             output.fill(rows, 0, cols, unit.panel, &|cols, target| {
-                dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
+                for col in cols.clone().step_by(unit.panel) {
+                    let count = unit.panel.min(cols.end - col);
+                    dispatch!(isa, unit, L => tile::widen::<L>(packed, col, count.div_ceil(unit.lanes), panel.ptr()));
+                    let right = gemm::Right::Packed(gemm::Panels::of_f32(panel.ptr(), self.stride));
+                    gemm::multiply_block(isa, &left, right, 0..count, &target.at(0, col - cols.start));
+                }
             });
         }
     }

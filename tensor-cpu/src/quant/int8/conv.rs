@@ -8,7 +8,7 @@ use tensor_core::{DType, Result};
 
 use super::super::lanes::Unit;
 use super::super::tiles::Output;
-use super::depthwise::Depthwise;
+use super::depthwise::{Depthwise, MAX_TAPS};
 use super::pack::{DEPTH_STEP, Packed, Source};
 use super::{Product, activation_flip, activation_zero, are_all_zero, weight_zero};
 use crate::conv::Windows;
@@ -38,7 +38,7 @@ impl Filter {
         let mut taps = Space::new(1);
         (2..w.rank()).for_each(|axis| taps.push(w.shape[axis], |_| w.strides[axis]));
         let cols = w.shape[0] / conv.groups;
-        if cols == 1 && w.shape[1] == 1 {
+        if cols == 1 && w.shape[1] == 1 && (1..=MAX_TAPS).contains(&taps.len()) {
             // SAFETY: the offsets are those of the view.
             let weight =
                 |tap, channel: usize| unsafe { weight_zero(&w, taps.offset(tap, 0) + channel as isize * w.strides[0]) };
@@ -71,6 +71,17 @@ impl Filter {
         output: &Output,
     ) {
         let (channels, cols) = (w.shape[1], shape[1] / conv.groups);
+        // SAFETY: the offset is that of one of the zero points.
+        let col_zero = |group: usize, col: usize| unsafe {
+            weight_zero(&w_zeros, (group * cols + col) as isize * w_zeros.stride(0, 1))
+        };
+        let packed = match self {
+            Self::Dense(packed) => packed,
+            Self::Depthwise(filter) => {
+                // SAFETY: the views are those that the filter asks for.
+                return unsafe { filter.convolve(machine, conv, [x, w, x_zero], &|at| col_zero(at, 0), shape, output) };
+            }
+        };
         let is_short = x.shape[1] < OVERRUN;
         // SAFETY: the input is one of the valid views.
         let copy = (x.dtype != DType::U8 || !x.is_unit(1) || is_short).then(|| unsafe { Unsigned::new(machine, x) });
@@ -84,14 +95,6 @@ impl Filter {
         // SAFETY: the offsets that the functions use are those of the views, and a buffer holds the rows asked for.
         unsafe {
             let image = Image { windows: &windows, zero: activation_zero(&x_zero, 0), may_overrun: copy.is_some() };
-            let col_zero =
-                |group: usize, col: usize| weight_zero(&w_zeros, (group * cols + col) as isize * w_zeros.stride(0, 1));
-            let packed = match self {
-                Self::Dense(packed) => packed,
-                Self::Depthwise(filter) => {
-                    return filter.convolve(machine, &image, &|at| col_zero(at, 0), output);
-                }
-            };
             let spacing = image.spacing().filter(|_| channels.is_multiple_of(DEPTH_STEP));
             let product = Product {
                 matrices: conv.groups,
@@ -150,10 +153,10 @@ impl Unsigned {
 ///
 /// An image is *valid* for some channels if its [`Windows`] are, taken as bytes. If it may overrun, [`OVERRUN`] more
 /// bytes follow the last pixel.
-pub(super) struct Image<'a> {
-    pub windows: &'a Windows,
+struct Image<'a> {
+    windows: &'a Windows,
     /// The value of padding.
-    pub zero: u8,
+    zero: u8,
     may_overrun: bool,
 }
 
@@ -175,7 +178,7 @@ impl Image<'_> {
     /// # Safety
     /// The image must be valid for the channels, and have the pixels. `stride` must be at least a row, and `to` have
     /// room for the rows and [`OVERRUN`] more bytes.
-    pub unsafe fn gather(&self, pixels: Range<usize>, channels: Range<usize>, to: *mut u8, stride: usize) {
+    unsafe fn gather(&self, pixels: Range<usize>, channels: Range<usize>, to: *mut u8, stride: usize) {
         let (last, outer) = (self.windows.last(), &self.windows.axes[..self.windows.axes.len() - 1]);
         let (len, outer_taps) = (channels.len(), outer.iter().map(|axis| axis.taps).product::<usize>());
         let is_joined = last.dilation == 1 && last.pitch == len as isize;

@@ -1,10 +1,23 @@
-//! 8-bit convolution in which each channel has a filter of its own. The loops are left to the compiler to vectorise.
+//! 8-bit convolution in which each channel has a filter of its own, by the kernel for `f32`. Sums of a few hundred
+//! products of bytes are whole numbers below 2^24, so that is exact.
 
-use super::super::tiles::{Output, blocking};
-use super::conv::{Image, OVERRUN};
-use crate::product::{Block, Blocking, MicroKernel, Size, drive};
-use crate::runtime::{Machine, Scratch};
-use crate::simd::{Isa, MAX_LANES, dispatch};
+use smallvec::SmallVec;
+use tensor_core::DType;
+use tensor_core::op::{Binary, Conv, Instr};
+
+use super::super::tiles::{Output, ROWS};
+use crate::conv::depthwise::{Filters, Sweeper};
+use crate::conv::{Axis, Windows};
+use crate::layout::{Strides, View, innermost};
+use crate::map::{self, Code};
+use crate::product::Target;
+use crate::runtime::{Machine, Scratch, Shared};
+use crate::simd::{MAX_LANES, dispatch};
+
+/// The most taps whose sums are exact.
+pub(super) const MAX_TAPS: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 255);
+/// The inputs that are widened at a time, so that they are read from L2: 128 KiB.
+const BAND: usize = if cfg!(test) { 300 } else { 32 << 10 };
 
 pub(crate) struct Depthwise {
     /// For each tap, the weight of each channel.
@@ -18,89 +31,81 @@ impl Depthwise {
     }
 
     /// # Safety
-    /// The image must be valid for this filter's channels, and have its taps. The output must be valid, with a row of
-    /// those channels for each pixel.
+    /// The views and `shape` must fit `conv`, and the filter have been made from `w`. `x` and `x_zero` must be valid, and
+    /// the output valid and of that shape.
     pub(super) unsafe fn convolve(
         &self,
         machine: &Machine,
-        image: &Image,
+        conv: &Conv,
+        [x, w, x_zero]: [View; 3],
         weight_zero: &dyn Fn(usize) -> i8,
+        shape: &[usize],
         output: &Output,
     ) {
-        let (channels, len) = (self.channels, self.weights.len());
-        let centred = Scratch::<i16>::new(len);
-        // SAFETY: the scratch holds `len` elements, which are all written before the slice is made.
-        let centred = unsafe {
-            for channel in 0..channels {
-                let zero = i16::from(weight_zero(channel));
-                (channel..len)
-                    .step_by(channels)
-                    .for_each(|at| centred.ptr().add(at).write(i16::from(self.weights[at]) - zero));
+        let (channels, pitch) = (self.channels, self.channels.next_multiple_of(MAX_LANES));
+        let whole = Windows::over(x, w.shape[2..].iter().copied().zip(&conv.axes), shape);
+        let (centred, zeros) =
+            (Scratch::filled(whole.taps() * pitch, 0.0), Vec::from_iter((0..channels).map(weight_zero)));
+        for (tap, weights) in self.weights.chunks_exact(channels).enumerate() {
+            for (channel, (&weight, &zero)) in weights.iter().zip(&zeros).enumerate() {
+                // SAFETY: the scratch has a padded row for each tap.
+                unsafe { centred.ptr().add(tap * pitch + channel).write(f32::from(weight) - f32::from(zero)) };
             }
-            std::slice::from_raw_parts(centred.ptr(), len)
-        };
-        // SAFETY: the image and the output are valid, and the weights have just been written.
-        unsafe { drive(machine, &Convolution { isa: machine.isa, image, weights: centred, channels, output }) }
-    }
-}
-
-/// An image on its way to the output, which has a row for each pixel and a column for each channel.
-struct Convolution<'a> {
-    isa: Isa,
-    image: &'a Image<'a>,
-    /// For each tap, the weight of each channel less its zero point.
-    weights: &'a [i16],
-    channels: usize,
-    output: &'a Output<'a>,
-}
-
-impl MicroKernel for Convolution<'_> {
-    fn size(&self) -> Size {
-        /// Roughly, for the code that the compiler makes.
-        const PRODUCTS_PER_CYCLE: usize = 4;
-        let rows = self.image.windows.pixels();
-        Size {
-            matrices: 1,
-            rows,
-            cols: self.channels,
-            cycles: rows.saturating_mul(self.weights.len()) / PRODUCTS_PER_CYCLE,
         }
-    }
+        let filters = Filters { ptr: centred.ptr(), channels };
+        let widen = [0, 1].map(|input| [Instr::Input(input), Instr::Cast(DType::F32, 2 * input)]);
+        let widen = [widen.as_flattened(), &[Instr::Binary(Binary::Sub, 1, 3)]].concat();
+        let (widen, x_zero) =
+            (Code::new(&widen, |_| x.dtype, 2, DType::F32, None), View { shape: &[], strides: &[], ..x_zero });
 
-    fn blocking(&self) -> Blocking {
-        // One panel holds all the channels, so a block has whole pixels.
-        blocking(1, self.channels.next_multiple_of(MAX_LANES), self.channels, self.weights.len())
-    }
+        // A band is some outputs along the first spatial axis. It is several windows long, since bands overlap by one.
+        let (axis, slab) = (whole.axes[0], x.shape[3..].iter().product::<usize>() * channels);
+        let height =
+            (BAND / (slab * axis.stride).max(1)).max(2 * axis.taps).min(axis.output.div_ceil(machine.threads())).max(1);
+        let (bands, slab_pixels) = (axis.output.div_ceil(height), shape[3..].iter().product::<usize>());
+        let (cycles, whole) = (whole.pixels().saturating_mul(self.weights.len()) / 4, Shared::new(&whole));
+        machine.parallel_for(x.shape[0] * bands, cycles, &|task| {
+            let (image, first) = (task / bands, task % bands * height);
+            let (count, start) = (height.min(axis.output - first), axis.start + (first * axis.stride) as isize);
+            let [top, end] = [start, start + axis.reach(count) as isize].map(|line| line.clamp(0, axis.input as isize));
+            let mut band_shape = SmallVec::<[usize; 5]>::from_slice(x.shape);
+            (band_shape[0], band_shape[2]) = (1, (end - top) as usize);
+            let (mut strides, mut len) = (Strides::from_elem(0, x.rank()), 1);
+            for &axis in innermost(1, x.rank()).iter().rev() {
+                (strides[axis], len) = (len as isize, len * band_shape[axis]);
+            }
+            let memory = Scratch::<f32>::new(len);
+            let band = View { ptr: memory.ptr().cast(), dtype: DType::F32, shape: &band_shape, strides: &strides };
+            let ptr = x.ptr.wrapping_offset(image as isize * x.strides[0] + top * x.strides[2]);
 
-    unsafe fn compute(&self, Block { rows, cols, .. }: Block) {
-        let (&Self { isa, image, weights, channels, output }, len) = (self, self.weights.len());
-        let under = Scratch::<u8>::new(rows.len() * len + OVERRUN);
-        // SAFETY: the scratch holds the rows, and the target has a row of `channels` for each.
-        unsafe {
-            image.gather(rows.clone(), 0..channels, under.ptr(), len);
-            output.fill(rows.clone(), 0, cols, channels.next_multiple_of(MAX_LANES), &|_, target| {
-                dispatch!(isa, V => for row in 0..rows.len() {
-                    let sums = target.at(row, 0).ptr.cast::<i32>();
-                    sums.write_bytes(0, channels);
-                    let bytes = std::slice::from_raw_parts(under.ptr().add(row * len), len);
-                    accumulate(std::slice::from_raw_parts_mut(sums, channels), bytes, image.zero, weights, output.takes_floats);
-                });
-                if output.takes_floats {
-                    target.finish_in_place(isa, rows.len(), channels);
+            let mut windows = Windows { images: 1, ..whole.get().clone() };
+            windows.axes[0] = Axis { input: band_shape[2], output: count, start: start - top, ..axis };
+            windows.read_from(memory.ptr(), &strides);
+            let first_row = (image * axis.output + first) * slab_pixels;
+            // SAFETY: the band is a part of `x`, the windows lie over its copy, and each task writes its own pixels.
+            unsafe {
+                map::run(&machine.serial(), &widen, &[View { ptr, shape: &band_shape, ..x }, x_zero, band]);
+                let sweeper = Sweeper::new(machine.isa, &windows, filters);
+                for pixels in sweeper.runs(0..windows.pixels(), ROWS) {
+                    output.fill(
+                        first_row + pixels.start..first_row + pixels.end,
+                        0,
+                        0..channels,
+                        pitch,
+                        &|_, target| {
+                            if output.takes_floats {
+                                return sweeper.compute(pixels.clone(), target);
+                            }
+                            sweeper.compute(pixels.clone(), &Target::plain(target.ptr, target.stride));
+                            dispatch!(machine.isa, V => for row in 0..pixels.len() {
+                                for sum in std::slice::from_raw_parts_mut(target.at(row, 0).ptr, channels) {
+                                    *sum = f32::from_bits(sum.to_int_unchecked::<i32>() as u32);
+                                }
+                            });
+                        },
+                    );
                 }
-            });
-        }
-    }
-}
-
-#[inline(always)]
-fn accumulate(sums: &mut [i32], bytes: &[u8], zero: u8, weights: &[i16], floats: bool) {
-    for (bytes, weights) in bytes.chunks_exact(sums.len()).zip(weights.chunks_exact(sums.len())) {
-        for ((sum, &byte), &weight) in sums.iter_mut().zip(bytes).zip(weights) {
-            *sum = sum.wrapping_add(i32::from(i16::from(byte) - i16::from(zero)) * i32::from(weight));
-        }
-    }
-    if floats {
-        sums.iter_mut().for_each(|sum| *sum = (*sum as f32).to_bits() as i32);
+            }
+        });
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A panel is a run of *quads*: four consecutive rows, with the four bytes of each column together. Without VNNI, x86
 //! sums byte products in 16 bits, which 255 times a sum of weights overflows once that sum passes 128. Such sums are
-//! rare, so the weights that would cause one move out to *spills*: extra quads that are multiplied on their own.
+//! usually rare, so the weights that would cause one move out to *spills*: extra quads that are multiplied on their own.
 
 use super::super::lanes::Unit;
 use crate::runtime::{Machine, Shared, Storage};
@@ -36,10 +36,21 @@ pub(super) struct Source<'a> {
 // SAFETY: the weights are only read.
 unsafe impl Sync for Source<'_> {}
 
+/// How a panel's products are summed where partial sums are narrow.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Summing {
+    /// Two quads at a time in 16 bits.
+    #[default]
+    Paired,
+    /// One quad at a time in 16 bits.
+    Single,
+    /// With both operands widened to 16 bits first, which takes twice the multiplications and needs no spills.
+    Widened,
+}
+
 #[derive(Default)]
 pub(super) struct Panel {
-    /// Whether two quads can be summed in 16 bits, rather than one.
-    pub paired: bool,
+    pub summing: Summing,
     /// The first row of each spill.
     pub spill_rows: Vec<u32>,
     pub spills: Vec<i8>,
@@ -189,7 +200,7 @@ fn is_safe<const N: usize>(quads: [&[i8]; N]) -> bool {
 #[inline(always)]
 fn prepare(bytes: &mut [i8], width: usize, narrow: bool) -> Panel {
     let quad = 4 * width;
-    let mut panel = Panel { sums: vec![0; width], paired: true, ..Panel::default() };
+    let mut panel = Panel { sums: vec![0; width], ..Panel::default() };
     for weights in bytes.chunks_exact(quad) {
         for (sum, column) in panel.sums.iter_mut().zip(weights.as_chunks::<4>().0) {
             let all = i32::from_le_bytes(column.map(|weight| weight as u8));
@@ -206,10 +217,17 @@ fn prepare(bytes: &mut [i8], width: usize, narrow: bool) -> Panel {
         }
     }
     // Pairing saves a quarter of the multiplications, and a spill costs half of what an unpaired couple does.
-    panel.paired = crowded.len() * 3 <= bytes.len() / (2 * quad);
+    if crowded.len() * 3 > bytes.len() / (2 * quad) {
+        // Widening costs about what a spill for every other quad does.
+        let unsafe_quads = bytes.chunks_exact(quad).filter(|weights| !is_safe([weights])).count();
+        if unsafe_quads * 2 > bytes.len() / quad {
+            return Panel { summing: Summing::Widened, ..panel };
+        }
+        panel.summing = Summing::Single;
+    }
     for index in crowded {
         let (first, second) = bytes[index * 2 * quad..][..2 * quad].split_at_mut(quad);
-        if panel.paired {
+        if panel.summing == Summing::Paired {
             panel.spill(index * 8 + 4, second, |_| true);
         }
         for (row, weights) in [(index * 8, first), (index * 8 + 4, second)] {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::super::lanes::Lanes;
-use super::pack::{DEPTH_STEP, Packed, Panel};
+use super::pack::{DEPTH_STEP, Packed, Panel, Summing};
 use crate::product::Target;
 use crate::simd::{Vector, prefetch};
 
@@ -138,7 +138,24 @@ unsafe fn sums<L: Lanes, const M: usize, const N: usize>(
                 }
             };
         }
-        if L::NARROW && panel.paired {
+        if L::NARROW && panel.summing == Summing::Widened {
+            for step in 0..depth / 4 {
+                prefetch(*ahead);
+                *ahead = ahead.wrapping_add(*pace / 2);
+                let mut weights = [[zero; 2]; N];
+                for j in 0..N {
+                    weights[j] = L::load(quads.add((step * N + j) * lanes)).signed_halves();
+                }
+                for i in 0..M {
+                    let a = bytes!(i, step * 4).unsigned_halves();
+                    for half in 0..2 {
+                        for j in 0..N {
+                            sums[i][j] = sums[i][j].add(a[half].wide_dot(weights[j][half]));
+                        }
+                    }
+                }
+            }
+        } else if L::NARROW && panel.summing == Summing::Paired {
             for step in 0..depth / 8 {
                 prefetch(*ahead);
                 *ahead = ahead.wrapping_add(*pace);

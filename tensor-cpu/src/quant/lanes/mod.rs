@@ -70,6 +70,23 @@ pub(super) trait Lanes: Copy + 'static {
     /// Partial sums as `i32` lanes.
     fn widen(self) -> Self;
 
+    /// The even and the odd bytes, each widened to the 16-bit half that it lies in.
+    #[inline(always)]
+    fn unsigned_halves(self) -> [Self; 2] {
+        let low_bytes = Self::splat(0x00ff_00ff);
+        [self.and(low_bytes), self.shift(8).and(low_bytes)]
+    }
+
+    /// The same for signed bytes. Only [`Lanes::NARROW`] lanes have it.
+    fn signed_halves(self) -> [Self; 2] {
+        unreachable!("only narrow sums need wider operands")
+    }
+
+    /// The sum of the products of each lane's signed halves. Only [`Lanes::NARROW`] lanes have it.
+    fn wide_dot(self, _other: Self) -> Self {
+        unreachable!("only narrow sums need wider operands")
+    }
+
     /// Unsigned bytes less [`Lanes::BIAS`], for instructions that multiply only signed ones.
     #[inline(always)]
     fn biased(self) -> Self {

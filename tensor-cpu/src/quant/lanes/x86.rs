@@ -8,7 +8,8 @@ use crate::simd::{Avx2, Avx512, Vector};
 macro_rules! lanes {
     ($name:ident($register:ty), $float:ty, $features:literal, $vnni_features:literal,
      $set:ident, $load:ident, $store:ident, $add:ident, $mul:ident, $and:ident, $shift:ident, $convert:ident,
-     $dot:ident, $pairs:ident, $add_halves:ident, $join:ident, $load_bytes:ident, $store_bytes:ident) => {
+     $dot:ident, $pairs:ident, $add_halves:ident, $join:ident, $raise_halves:ident, $lower_halves:ident,
+     $load_bytes:ident, $store_bytes:ident) => {
         /// The type is only named where its instructions were detected, so its intrinsics may run.
         #[derive(Clone, Copy)]
         pub(in crate::quant) struct $name<const VNNI: bool>($register);
@@ -116,6 +117,18 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
+            fn signed_halves(self) -> [Self; 2] {
+                // SAFETY: see the type.
+                unsafe { [Self($lower_halves::<8>($raise_halves::<8>(self.0))), Self($lower_halves::<8>(self.0))] }
+            }
+
+            #[inline(always)]
+            fn wide_dot(self, other: Self) -> Self {
+                // SAFETY: see the type.
+                Self(unsafe { $join(self.0, other.0) })
+            }
+
+            #[inline(always)]
             fn widen(self) -> Self {
                 // SAFETY: see the type.
                 if VNNI { self } else { Self(unsafe { $join(self.0, $set(0x0001_0001)) }) }
@@ -176,6 +189,8 @@ lanes!(
     _mm256_maddubs_epi16,
     _mm256_add_epi16,
     _mm256_madd_epi16,
+    _mm256_slli_epi16,
+    _mm256_srai_epi16,
     load_8_bytes,
     store_8_bytes
 );
@@ -196,6 +211,8 @@ lanes!(
     _mm512_maddubs_epi16,
     _mm512_add_epi16,
     _mm512_madd_epi16,
+    _mm512_slli_epi16,
+    _mm512_srai_epi16,
     load_16_bytes,
     store_16_bytes
 );

@@ -1,8 +1,10 @@
-//! Decision trees, and walking them on the host.
+//! Decision trees, as a model describes them.
 
+use smallvec::SmallVec;
 use tensor_core::TensorType;
 use tensor_core::prelude::*;
 
+use super::walk::Walker;
 use crate::error::{bail, ensure};
 use crate::{Node, Result};
 
@@ -29,7 +31,7 @@ pub(super) enum Place {
         next: [usize; 2],
     },
     /// Targets, each with its weight.
-    Leaf(Vec<(usize, f64)>),
+    Leaf(SmallVec<[(usize, f64); 1]>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,27 +51,18 @@ pub(super) struct Forest {
 impl Forest {
     /// `[rows, targets]` in `f64`: the aggregate of the leaves that each row of `x` reaches, or 0 if it has none.
     pub fn scores(self, node: &Node, x: &Expr, aggregate: Aggregate) -> Result<Expr> {
-        let features = self.check()?;
-        node.host([x], TensorType::new(DType::F64, [x.dim(0)?, self.targets.into()]), move |[x]| {
+        let (features, targets) = (self.check()?, self.targets);
+        let walker = Walker::new(self, aggregate)?;
+        node.host([x], TensorType::new(DType::F64, [x.dim(0)?, targets.into()]), move |[x]| {
             let (rows, width) = (x.shape()[0], x.shape()[1]);
             ensure!(width >= features, Shape, "the trees read {features} features, but a row has {width}");
-            let (x, mut y) = (x.to_vec::<f64>()?, Tensor::zeros(&[rows, self.targets], DType::F64)?);
-            let unset = if matches!(aggregate, Aggregate::Min | Aggregate::Max) { f64::NAN } else { 0.0 };
-            let count = if aggregate == Aggregate::Mean { self.roots.len() as f64 } else { 1.0 };
-            for (row, scores) in y.raw_mut::<f64>()?.0.chunks_mut(self.targets).take(rows).enumerate() {
-                scores.fill(unset);
-                tensor_core::limits::check()?;
-                for &root in &self.roots {
-                    for &(target, weight) in self.leaf(root, &x[row * width..])? {
-                        scores[target] = match aggregate {
-                            Aggregate::Mean | Aggregate::Sum => scores[target] + weight,
-                            Aggregate::Min => scores[target].min(weight),
-                            Aggregate::Max => scores[target].max(weight),
-                        };
-                    }
-                }
-                scores.iter_mut().for_each(|score| *score = if score.is_nan() { 0.0 } else { *score / count });
-            }
+            let mut y = Tensor::zeros(&[rows, targets], DType::F64)?;
+            walker.score(
+                x.device(),
+                x.contiguous()?.as_slice()?,
+                width,
+                &mut y.raw_mut::<f64>()?.0[..rows * targets],
+            )?;
             Ok(y)
         })
     }
@@ -97,27 +90,5 @@ impl Forest {
             "a tree leads to a node that is not there"
         );
         Ok(features)
-    }
-
-    fn leaf(&self, mut at: usize, row: &[f64]) -> Result<&[(usize, f64)]> {
-        for _ in 0..self.places.len() {
-            match &self.places[at] {
-                Place::Leaf(weights) => return Ok(weights),
-                Place::Split { feature, test, threshold, missing_passes, next } => {
-                    let value = &row[*feature];
-                    let passes = match test {
-                        Test::AtMost => value <= threshold,
-                        Test::Below => value < threshold,
-                        Test::AtLeast => value >= threshold,
-                        Test::Above => value > threshold,
-                        Test::Equal => value == threshold,
-                        Test::Unequal => value != threshold,
-                        Test::Member(values) => values.contains(value),
-                    };
-                    at = next[usize::from(passes || *missing_passes && value.is_nan())];
-                }
-            }
-        }
-        bail!(Argument, "a tree has a cycle")
     }
 }

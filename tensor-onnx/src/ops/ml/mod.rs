@@ -11,3 +11,4 @@ pub(super) mod maps;
 mod scores;
 pub(super) mod svm;
 pub(super) mod trees;
+mod walk;

@@ -1,7 +1,7 @@
 //! Tree ensembles: reading their two encodings, and what is done with their scores.
 
-use std::collections::{HashMap, HashSet};
-
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
 use tensor_core::prelude::*;
 
 use super::attributes::{any_of, rows};
@@ -60,7 +60,7 @@ fn places(
     let ids: [Vec<i64>; 2] = [column(node, "nodes_falsenodeids", len)?, column(node, "nodes_truenodeids", len)?];
     let missing = node.attr_or("nodes_missing_value_tracks_true", Vec::new())?;
     let place = |at: usize| {
-        let Some(test) = test_of(at)? else { return Ok(Place::Leaf(Vec::new())) };
+        let Some(test) = test_of(at)? else { return Ok(Place::Leaf(SmallVec::new())) };
         let next = [0, 1].map(|side| link(at, side, ids[side][at]).unwrap_or(usize::MAX));
         let feature = features[at].try_into().unwrap_or(usize::MAX);
         Ok(Place::Split {
@@ -79,7 +79,7 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
     let thresholds = floats(node, "nodes_values")?;
     let len = thresholds.len();
     let (trees, ids): (Vec<i64>, Vec<i64>) = (column(node, "nodes_treeids", len)?, column(node, "nodes_nodeids", len)?);
-    let position: HashMap<(i64, i64), usize> = trees.iter().copied().zip(ids).zip(0..).collect();
+    let position: FxHashMap<(i64, i64), usize> = trees.iter().copied().zip(ids).zip(0..).collect();
     let modes: Vec<String> = column(node, "nodes_modes", len)?;
     let test_of = |at: usize| match TESTS.into_iter().find(|(name, _)| *name == modes[at]) {
         None if modes[at] != "LEAF" => bail!(Argument, "{:?} is not a mode of a node", modes[at]),
@@ -99,7 +99,7 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
             own.push((target.try_into().unwrap_or(usize::MAX), weight));
         }
     }
-    let mut seen = HashSet::new();
+    let mut seen = FxHashSet::default();
     Ok(Forest { places, roots: (0..len).filter(|&at| seen.insert(trees[at])).collect(), targets })
 }
 
@@ -123,7 +123,7 @@ fn by_position(node: &Node) -> Result<Forest> {
     let mut places = places(node, &thresholds, test_of, link)?;
     let weights = numbers(Some(node.attr("leaf_weights")?))?;
     let leaves = column::<usize>(node, "leaf_targetids", weights.len())?.into_iter().zip(weights);
-    places.extend(leaves.map(|leaf| Place::Leaf(vec![leaf])));
+    places.extend(leaves.map(|leaf| Place::Leaf(smallvec![leaf])));
     Ok(Forest { places, roots: node.attr("tree_roots")?, targets: node.attr_or("n_targets", 1)? })
 }
 
@@ -154,7 +154,7 @@ fn regressor(node: &Node) -> Result<Expr> {
 fn classifier(node: &Node) -> Result<Vec<Expr>> {
     let (classes, base) = (class_labels(node)?.len(), floats(node, "base_values")?);
     let scores = by_node_ids(node, "class", classes)?.scores(node, &rows(node, DType::F64)?, Aggregate::Sum)?;
-    let scored: HashSet<usize> = node.attr_or("class_ids", Vec::new())?.into_iter().collect();
+    let scored: FxHashSet<usize> = node.attr_or("class_ids", Vec::new())?.into_iter().collect();
     let scores = if classes == 2 && scored.len() == 1 {
         // The one score speaks for the second class. It is a probability if no weight is negative, else a margin.
         let score = with_base(scores.sum(1, true)?, &base[base.len().saturating_sub(1)..])?;

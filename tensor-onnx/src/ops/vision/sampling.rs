@@ -2,9 +2,10 @@
 
 use tensor_core::Dim;
 use tensor_core::internal::Filter;
+use tensor_core::op::Op;
 use tensor_core::prelude::*;
 
-use crate::error::ensure;
+use crate::error::{bail, ensure};
 use crate::ops::conv::geometry;
 use crate::ops::{Entry, op};
 use crate::{Node, Result};
@@ -12,8 +13,7 @@ use crate::{Node, Result};
 pub(in crate::ops) const OPERATORS: &[Entry] =
     &[op("AffineGrid", 20, affine_grid), op("DeformConv", 19, deform_conv), op("GridSample", 16, grid_sample)];
 
-/// Each point gathers once for every combination of its neighbours on each axis, so the graph grows
-/// exponentially with the rank. This allows cubic interpolation over five axes.
+/// Each point has a tap for every combination of its neighbours on each axis. This allows cubic interpolation over five.
 const MAX_TAPS: usize = 1024;
 
 /// What lies beyond the edges.
@@ -27,52 +27,55 @@ enum Outside {
     Symmetric,
 }
 
-/// One of the elements that make up the value at each point.
-#[derive(Clone)]
-struct Tap {
-    index: Expr,
-    weight: Expr,
+/// The indices and the weights, `[n, taps, points]`, of the neighbours of `[n, 1, points]` positions on an axis of `len`.
+fn taps(positions: &Expr, len: &Dim, filter: Option<Filter>, outside: Outside) -> Result<[Expr; 2]> {
+    let (wide, radius) = (positions.element_type()?, filter.map_or(0, |filter| filter.radius() as i64));
+    let number = |size: Dim| Expr::from_dim(size, wide);
+    let offsets = Tensor::vector(Vec::from_iter((1 - radius).min(0)..=radius)).cast(wide)?.reshape([1, -1, 1])?;
+    let index = if filter.is_some() { positions.floor()? } else { positions.round()? } + Expr::from(offsets);
+    let weight = match filter {
+        Some(filter) => filter.weights(&(positions - &index))?,
+        None => index.scalar_like(1)?.broadcast_to(index.dims()?)?,
+    };
+    let mirrored = |period: Dim, shift: i64| {
+        let phase = index.remainder(number(period.max(1)))?;
+        phase.minimum(phase.rsub(number(period - shift)))
+    };
+    let inside = match outside {
+        Outside::Zeros | Outside::Edge => index.clamp(0, number(len - 1))?,
+        Outside::Reflected => mirrored((len - 1) * 2, 0)?,
+        Outside::Symmetric => mirrored(len * 2, 1)?,
+    };
+    let weight = if outside == Outside::Zeros { (&inside - &index).abs()?.gt(0)?.where_(0, weight)? } else { weight };
+    Ok([inside.cast(DType::I64)?, weight])
 }
 
-/// The taps along an axis of `len`.
-fn taps(positions: &Expr, len: &Dim, filter: Option<Filter>, outside: Outside) -> Result<Vec<Tap>> {
-    let number = |size: Dim| Expr::from_dim(size, DType::I64);
-    let (base, reach) = match filter {
-        Some(filter) => (positions.floor()?, 1 - filter.radius() as i64..=filter.radius() as i64),
-        None => (positions.round()?, 0..=0),
-    };
-    let tap = |offset: i64| {
-        let index = (&base + offset).cast(DType::I64)?;
-        let weight =
-            filter.map_or_else(|| base.scalar_like(1), |filter| filter.weights(&(positions - &base - offset)))?;
-        let mirrored = |period: Dim, shift: i64| {
-            let phase = index.remainder(number(period.max(1)))?;
-            phase.minimum(phase.rsub(number(period - shift)))
-        };
-        let inside = match outside {
-            Outside::Zeros | Outside::Edge => index.clamp(0, number(len - 1))?,
-            Outside::Reflected => mirrored((len - 1) * 2, 0)?,
-            Outside::Symmetric => mirrored(len * 2, 1)?,
-        };
-        let weight = if outside == Outside::Zeros { inside.eq(&index)?.where_(weight, 0)? } else { weight };
-        Ok(Tap { index: inside, weight })
-    };
-    reach.map(tap).collect()
-}
-
-/// `[n, c, points]`: the values of `[n, c, ..]` at `[n, 1, points]` positions along each spatial axis.
-fn sample(x: &Expr, positions: &[Expr], filter: Option<Filter>, outside: Outside) -> Result<Expr> {
-    let mut combined = vec![Tap { index: Expr::from_dim(0, DType::I64)?, weight: x.scalar_like(1)? }];
-    for (positions, len) in positions.iter().zip(&x.dims()?[2..]) {
-        let (own, stride) = (taps(positions, len, filter, outside)?, Expr::from_dim(len, DType::I64)?);
-        ensure!(combined.len() * own.len() <= MAX_TAPS, Unsupported, "cannot interpolate over all axes of {}", x.ty());
-        let join = |a: &Tap, b: &Tap| Tap { index: &a.index * &stride + &b.index, weight: &a.weight * &b.weight };
-        combined = combined.iter().flat_map(|outer| own.iter().map(|inner| join(outer, inner))).collect();
+/// `[n, c, points]`: the values of `[n, c, ..]` at `[n, 1, points]` positions along each spatial axis, each perhaps scaled.
+fn sample(
+    x: &Expr,
+    positions: &[Expr],
+    filter: Option<Filter>,
+    outside: Outside,
+    scales: Option<Expr>,
+) -> Result<Expr> {
+    let count = filter.map_or(1, |filter| 2 * filter.radius()).saturating_pow(positions.len() as u32);
+    ensure!(count <= MAX_TAPS, Unsupported, "cannot interpolate over all axes of {}", x.ty());
+    let (sizes, mut joined) = (x.dims()?, None::<[Expr; 2]>);
+    for (positions, len) in positions.iter().zip(&sizes[2..]) {
+        let [index, weight] = taps(positions, len, filter, outside)?;
+        joined = Some(match joined {
+            None => [index, scales.iter().try_fold(weight, |weight, scales| weight.mul(scales))?],
+            Some([outer_index, outer_weight]) => {
+                let line = outer_index.mul(Expr::from_dim(len, DType::I64))?;
+                [
+                    line.unsqueeze(2)?.add(index.unsqueeze(1))?.flatten(1, 2)?,
+                    outer_weight.unsqueeze(2)?.mul(weight.unsqueeze(1))?.flatten(1, 2)?,
+                ]
+            }
+        });
     }
-    let flat = x.flatten(2, -1)?;
-    // An infinity that has no weight must not show.
-    let term = |tap: &Tap| tap.weight.eq(0)?.where_(0, flat.gather(2, &tap.index)? * &tap.weight);
-    combined[1..].iter().try_fold(term(&combined[0])?, |sum, tap| sum.add(term(tap)))
+    let Some([indices, weights]) = joined else { bail!(Shape, "{} has no spatial axis", x.ty()) };
+    Expr::apply(Op::Sample, &[&x.flatten(2, -1)?, &indices, &weights])
 }
 
 fn grid_sample(node: &Node) -> Result<Expr> {
@@ -94,7 +97,7 @@ fn grid_sample(node: &Node) -> Result<Expr> {
         Ok(if aligned { span / 2 * (len - 1) } else { (span * len - 1) / 2 })
     };
     let positions: Vec<Expr> = (2..rank).map(along).collect::<Result<_>>()?;
-    let y = sample(&x.cast(wide)?, &positions, node.choice("mode", &modes)?, outside)?;
+    let y = sample(&x.cast(wide)?, &positions, node.choice("mode", &modes)?, outside, None)?;
     y.reshape_axes(2..3, &grid.dims()?[1..rank - 1])?.cast(dtype)
 }
 
@@ -104,13 +107,26 @@ fn affine_grid(node: &Node) -> Result<Expr> {
     let (dtype, spatial) = (theta.element_type()?, size.len() - 2);
     let wide = dtype.accumulator();
     let theta = theta.cast(wide)?.reshape([size[0].clone(), spatial.into(), (spatial + 1).into()])?;
+    // The last axis and the coordinates are joined, so that the sums run along whole lines.
+    let line = [size[spatial + 1].clone(), spatial.into()];
+    let spread = |term: Expr| {
+        let shape = term.dims()?[..spatial].iter().chain(&line).cloned().collect::<Vec<_>>();
+        term.broadcast_to(shape)?.flatten(spatial, spatial + 1)
+    };
     let column = |index: usize| theta.select(2, index)?.reshape_axes(1..1, vec![1; spatial]);
-    let mut grid = column(spatial)?;
-    for (axis, len) in size[2..].iter().enumerate() {
+    let mut grid = spread(column(spatial)?)?;
+    for (axis, len) in size[2..].iter().enumerate().rev() {
         let odd = Expr::iota(len)?.cast(wide)? * 2 + 1 - Expr::from_dim(len, wide);
         let coordinates = odd / Expr::from_dim(if aligned { (len - 1).max(1) } else { len.clone() }, wide);
-        grid = grid.add(coordinates.along(axis + 1, spatial + 2)? * column(spatial - 1 - axis))?;
+        let (coordinates, factors) = (coordinates.along(axis + 1, spatial + 2)?, column(spatial - 1 - axis)?);
+        let term = if axis + 1 == spatial {
+            spread(coordinates * factors)?
+        } else {
+            coordinates.squeeze(-1)? * spread(factors)?
+        };
+        grid = grid.add(term)?;
     }
+    let grid = grid.reshape_axes(spatial..spatial + 1, line)?;
     grid.cast(dtype)
 }
 
@@ -124,26 +140,31 @@ fn deform_conv(node: &Node) -> Result<Expr> {
         conv.axes.iter().zip(&shape[2..]).zip(kernel).map(|((sweep, len), size)| sweep.count(len, size)).collect();
     let (images, window, places) = (&shape[0] * sets, Dim::product(kernel), Dim::product(&sizes));
 
-    // Each set of channels that shares offsets is an image of its own, read at `[window, places]` points.
+    // Each set of channels that shares offsets is an image of its own, read at `[places, window]` points.
     let offsets = wide(2)?.reshape([&images, &window, &spatial.into(), &places])?;
+    let as_points = |table: Expr| table.transpose(1, 2)?.flatten(1, 2)?.unsqueeze(1);
     let along = |axis: usize| {
         let (sweep, rank) = (&conv.axes[axis], 2 * spatial);
         let within = Expr::iota(&kernel[axis])?.along(axis, rank)? * sweep.dilation;
         let starts = Expr::iota(&sizes[axis])?.along(spatial + axis, rank)? * sweep.stride;
         let regular = (within + starts - Expr::from_dim(&sweep.pad_before, DType::I64)).cast(dtype.accumulator())?;
         let regular = regular.broadcast_to(kernel.iter().chain(&sizes))?.reshape([&window, &places])?;
-        offsets.select(2, axis)?.add(regular)?.flatten(1, 2)?.unsqueeze(1)
+        as_points(offsets.select(2, axis)?.add(regular)?)
     };
     let positions: Vec<Expr> = (0..spatial).map(along).collect::<Result<_>>()?;
     let split = x.reshape_axes(0..2, [&images, &shape[1].div_floor(sets)])?;
-    let mut columns = sample(&split, &positions, Some(Filter::Linear), Outside::Zeros)?;
-    if node.optional(4).is_some() {
-        columns = columns.mul(wide(4)?.reshape([images, 1.into(), &window * &places]))?;
-    }
+    let mask = node.optional(4).map(|_| as_points(wide(4)?.reshape([&images, &window, &places])?)).transpose()?;
+    let samples = sample(&split, &positions, Some(Filter::Linear), Outside::Zeros, mask)?;
 
-    let (groups, inner) = (Dim::from(conv.groups), weights.dim(1)? * window);
-    let rows = weights.reshape([&groups, &weights.dim(0)?.div_floor(&groups), &inner])?;
-    let y = rows.matmul(&columns.reshape([&shape[0], &groups, &inner, &places])?)?.flatten(1, 2)?;
+    // A group's product has a row for each place, along which lie the window and then the group's channels.
+    let (groups, inputs) = (Dim::from(conv.groups), weights.dim(1)?);
+    let (outputs, inner) = (weights.dim(0)?.div_floor(&groups), &inputs * &window);
+    let rows = samples.reshape([&shape[0], &groups, &inputs, &places, &window])?.move_axis(2, 4)?.flatten(3, 4)?;
+    let columns = weights
+        .reshape([&groups, &outputs, &inputs, &window])?
+        .permute([0, 3, 2, 1])?
+        .reshape([groups, inner, outputs])?;
+    let y = rows.matmul(&columns)?.transpose(2, 3)?.flatten(1, 2)?;
     let y = if node.optional(3).is_some() { y.add(wide(3)?.unsqueeze(1))? } else { y };
     y.reshape_axes(2..3, sizes)?.cast(dtype)
 }
