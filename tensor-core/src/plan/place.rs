@@ -89,6 +89,9 @@ impl Placer<'_> {
             (Action::View, Op::View(view)) => {
                 let through = match (view, wish) {
                     (View::Permute(axes), Some(Wish::Along(axis))) => Some(Wish::Along(axes[axis])),
+                    (View::Permute(axes), Some(Wish::RowMajor)) => {
+                        axes.last().filter(|&&last| last + 1 != axes.len()).map(|&last| Wish::Along(last))
+                    }
                     (View::Slice { .. }, Some(Wish::Along(_))) => wish,
                     _ => None,
                 };

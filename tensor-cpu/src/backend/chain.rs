@@ -74,7 +74,6 @@ impl Chain {
 
 impl Routine for Chain {
     type Setup = Geometry;
-    const WRITES_ANYWHERE: bool = true;
 
     fn set_up(&self, op: &Op, views: &[View]) -> Result<Geometry> {
         let (x, out, mut windows) = (views[0], views[views.len() - 1], PerLayer::new());

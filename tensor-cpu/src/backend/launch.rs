@@ -40,11 +40,13 @@ pub(super) trait Routine: Send + Sync + 'static {
     /// # Safety
     /// The views must be valid, fit the op and the types that the routine was made for, and be shaped and strided as
     /// those that gave `setup`. An input that the routine [absorbs](Routine::absorbs) need only have its shape. The
-    /// output must have elements, and be dense in [`Routine::order`] unless the routine writes anywhere.
+    /// output must have elements, and be dense in [`Routine::order`] unless the routine [writes](Routine::writes) it.
     unsafe fn launch(&self, machine: &Machine, op: &Op, setup: &Self::Setup, views: &[View]) -> Result<()>;
 
-    /// Whether the output may have any strides.
-    const WRITES_ANYWHERE: bool;
+    /// Whether it will write an output with these strides. It has to take any that it accepts.
+    fn writes(&self, _op: &Op, _output: View) -> bool {
+        true
+    }
 
     /// See [`Kernel::order`].
     fn order(&self, _op: &Op, _rank: usize) -> Option<Axes> {
@@ -84,8 +86,8 @@ impl<R: Routine> Kernel for Unbound<R> {
         self.routine.order(op, shape.len())
     }
 
-    fn writes(&self, _: &Op, _: &[&Tensor], _: &Layout) -> bool {
-        R::WRITES_ANYWHERE
+    fn writes(&self, op: &Op, inputs: &[&Tensor], output: &Layout) -> bool {
+        self.routine.writes(op, View::outline(inputs[0].dtype(), output))
     }
 
     fn reads_along(&self, op: &Op, operands: &[Operand], input: usize) -> Option<usize> {

@@ -26,7 +26,6 @@ impl Map {
 
 impl Routine for Map {
     type Setup = Walk;
-    const WRITES_ANYWHERE: bool = true;
 
     fn set_up(&self, _: &Op, views: &[View]) -> Result<Walk> {
         Ok(Walk::new(views))
@@ -84,7 +83,10 @@ impl SumOfMap {
 
 impl Routine for SumOfMap {
     type Setup = ();
-    const WRITES_ANYWHERE: bool = false;
+
+    fn writes(&self, _: &Op, _: View) -> bool {
+        false
+    }
 
     fn set_up(&self, _: &Op, _: &[View]) -> Result<()> {
         Ok(())

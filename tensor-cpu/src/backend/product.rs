@@ -209,7 +209,6 @@ impl Product {
 
 impl Routine for Product {
     type Setup = Geometry;
-    const WRITES_ANYWHERE: bool = true;
 
     fn set_up(&self, op: &Op, views: &[View]) -> Result<Geometry> {
         let (x, w, others, out) = (views[0], views[1], &views[2..views.len() - 1], views[views.len() - 1]);

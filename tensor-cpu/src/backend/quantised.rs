@@ -45,7 +45,10 @@ impl Quantised {
 
 impl Routine for Quantised {
     type Setup = Lining;
-    const WRITES_ANYWHERE: bool = true;
+
+    fn writes(&self, op: &Op, output: View) -> bool {
+        !self.ending.needs_plain_rows() || output.row_pitch(&order(op.core(), output.rank())).is_some()
+    }
 
     fn set_up(&self, op: &Op, views: &[View]) -> Result<Lining> {
         let (others, out) = (&views[self.operands..views.len() - 1], views[views.len() - 1]);

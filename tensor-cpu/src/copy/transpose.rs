@@ -1,6 +1,6 @@
 //! Transposing a matrix in small squares, in an order that suits the caches.
 
-use crate::simd::{Isa, Strided, Vector, dispatch, prefetch_near};
+use crate::simd::{Isa, Strided, Vector, dispatch, prefetch, prefetch_near};
 
 /// The side of a square.
 pub(super) const SIDE: usize = 8;
@@ -36,7 +36,8 @@ fn squares<T: Copy>(from: Strided<T>, to: Strided<T>, rows: usize, cols: usize, 
     // Both are turned so that a row is a far line.
     let (from, to, lines, len) =
         if reads_far { (from.transposed(), to.transposed(), cols, rows) } else { (from, to, rows, cols) };
-    let (far, run) = (if reads_far { from } else { to }, RUN / size_of::<T>());
+    let ((far, near), run) = (if reads_far { (from, to) } else { (to, from) }, RUN / size_of::<T>());
+    let (per_line, is_near_far_too) = (CACHE_LINE / size_of::<T>(), near.col_stride.unsigned_abs() * size_of::<T>() > RUN);
     let is_large = lines * len * size_of::<T>() > 64 * RUN;
     for first in (0..len).step_by(run) {
         for line in (0..lines).step_by(SIDE) {
@@ -46,6 +47,9 @@ fn squares<T: Copy>(from: Strided<T>, to: Strided<T>, rows: usize, cols: usize, 
             for at in (first..len.min(first + run)).step_by(SIDE) {
                 if is_large && (at * size_of::<T>()).is_multiple_of(CACHE_LINE) {
                     (0..SIDE).for_each(|ahead| prefetch_near(upcoming.at(ahead, at).ptr));
+                }
+                if is_large && is_near_far_too && line.is_multiple_of(per_line) {
+                    (0..SIDE).for_each(|ahead| prefetch(near.at(line + per_line, at + ahead).ptr));
                 }
                 let at = at.min(len - SIDE);
                 turn(from.at(line, at).ptr, to.at(line, at).ptr.cast_mut());
@@ -60,7 +64,7 @@ fn squares<T: Copy>(from: Strided<T>, to: Strided<T>, rows: usize, cols: usize, 
 /// Each pointer must have [`SIDE`] lines of as many elements, its stride apart.
 #[inline(always)]
 unsafe fn in_words<T>(from: *const T, from_stride: isize, to: *mut T, to_stride: isize) {
-    let (per_word, bits) = (size_of::<u64>() / size_of::<T>(), 8 * size_of::<T>());
+    let per_word = size_of::<u64>() / size_of::<T>();
     for line in (0..SIDE).step_by(per_word) {
         for at in (0..SIDE).step_by(per_word) {
             let mut words = [0; SIDE];
@@ -68,21 +72,29 @@ unsafe fn in_words<T>(from: *const T, from_stride: isize, to: *mut T, to_stride:
                 // SAFETY: the word lies within its line of the square.
                 *word = u64::from_le_bytes(unsafe { *from.offset((line + i) as isize * from_stride).add(at).cast() });
             }
-            for half in [4, 2, 1].into_iter().filter(|&half| half < per_word) {
-                // The lower `shift` bits of every `2 * shift`.
-                let (shift, mask) = (half * bits, u64::MAX / ((1 << (half * bits)) + 1));
-                for i in (0..per_word).filter(|i| i & half == 0) {
-                    let differences = ((words[i] >> shift) ^ words[i + half]) & mask;
-                    words[i] ^= differences << shift;
-                    words[i + half] ^= differences;
-                }
-            }
+            swap_corners::<T, 32>(&mut words, 0x0000_0000_ffff_ffff);
+            swap_corners::<T, 16>(&mut words, 0x0000_ffff_0000_ffff);
+            swap_corners::<T, 8>(&mut words, 0x00ff_00ff_00ff_00ff);
             for (i, word) in words.into_iter().enumerate().take(per_word) {
                 // SAFETY: the word lies within its line of the square.
                 unsafe {
                     to.offset((at + i) as isize * to_stride).add(line).cast::<[u8; 8]>().write(word.to_le_bytes())
                 };
             }
+        }
+    }
+}
+
+/// In each square whose lines have `2 * BITS` bits, swaps the upper right corner with the lower left. The `mask` has the
+/// lower half of each such line.
+#[inline(always)]
+fn swap_corners<T, const BITS: usize>(words: &mut [u64; SIDE], mask: u64) {
+    let half = BITS / (8 * size_of::<T>());
+    for line in 0..size_of::<u64>() / size_of::<T>() {
+        if half > 0 && line & half == 0 {
+            let differences = ((words[line] >> BITS) ^ words[line + half]) & mask;
+            words[line] ^= differences << BITS;
+            words[line + half] ^= differences;
         }
     }
 }

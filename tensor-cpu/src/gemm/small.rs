@@ -15,7 +15,7 @@ pub(super) fn suits(b: View, shape: &[usize]) -> bool {
     /// The most multiply-adds in one matrix of a batch.
     const WORK: usize = 32 << 10;
     let (&[.., depth, cols], rows) = (b.shape, shape[shape.len() - 2]) else { return false };
-    let is_batch = b.len() > depth * cols && rows.saturating_mul(depth * cols) <= WORK;
+    let is_batch = b.len() > depth * cols && cols <= 2 * MAX_LANES && rows.saturating_mul(depth * cols) <= WORK;
     depth.max(cols) < MAX_LANES / 2 || is_batch && (cols > super::THIN || depth < MAX_LANES)
 }
 

@@ -137,9 +137,13 @@ impl<'a> Lookup<'a> {
             faults |= position | (size - 1).wrapping_sub(position);
             position as isize
         };
-        // With strides that it knows, the compiler uses vectors.
-        if (stride, step, index_step) == (1, 0, 1) {
-            (0..).zip(offsets.iter_mut()).for_each(|(pick, offset)| *offset = position(index(pick)));
+        // The compiler uses vectors for contiguous indices, and for products of 32-bit numbers.
+        if let (1, Ok(stride), Ok(_)) = (index_step, u32::try_from(stride), u32::try_from(size)) {
+            let mut start = 0isize;
+            for (pick, offset) in (0..).zip(offsets.iter_mut()) {
+                *offset = start.wrapping_add((u64::from(position(index(pick)) as u32) * u64::from(stride)) as isize);
+                start = start.wrapping_add(step);
+            }
         } else {
             for (pick, offset) in (0..).zip(offsets.iter_mut()) {
                 *offset = position(index(pick * index_step)).wrapping_mul(stride).wrapping_add(pick * step);

@@ -10,7 +10,7 @@ use crate::copy;
 use crate::layout::{View, by_size};
 use crate::map::{read_scalar, write_scalar};
 use crate::runtime::{Machine, part};
-use crate::simd::{Isa, LINE, dispatch};
+use crate::simd::{Isa, LINE, Vector, dispatch};
 
 /// Stretches of consecutive indices are taken whole if they are this long on average.
 const LONG_STRETCH: usize = 8;
@@ -93,7 +93,13 @@ unsafe fn update(isa: Isa, lookup: &Lookup, combine: Option<Reduction>, updates:
                 (None, _) => by_size!(dtype.size(), T => {
                     each_run!(T, |from, to, len| copy::run(from.cast(), to.cast(), len * size_of::<T>()))
                 }),
-                (Some(Reduction::Sum), DType::F32) => dispatch!(isa, V => each!(f32, |a, b| a + b)),
+                (Some(Reduction::Sum), DType::F32) => dispatch!(isa, V => each_run!(f32, |from, to, len| match len {
+                    1 => *to += *from,
+                    _ => for at in (0..len).step_by(V::LANES) {
+                        let (from, to) = (from.add(at), to.add(at));
+                        (V::load_upto(to, len - at) + V::load_upto(from, len - at)).store_upto(to, len - at);
+                    },
+                })),
                 (Some(Reduction::Product), DType::F32) => each!(f32, |a, b| a * b),
                 (Some(Reduction::Max), DType::F32) => each!(f32, |a, b| if a.is_nan() {
                     a

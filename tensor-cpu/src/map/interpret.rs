@@ -169,10 +169,18 @@ impl Tile {
     /// # Safety
     /// Both spans must have the tile's rows of bytes.
     unsafe fn look_up(&self, table: &[u8; 256], from: Span, to: Span) {
+        /// The compiler unrolls a run of a length that it knows.
+        const RUN: usize = 16;
         for row in 0..self.height {
             let (from, to) = (from.row::<u8>(row), to.row::<u8>(row));
             // SAFETY: each row has `width` bytes.
-            (0..self.width).for_each(|col| unsafe { to.add(col).write(table[usize::from(*from.add(col))]) });
+            unsafe {
+                let whole = self.width - self.width % RUN;
+                for col in (0..whole).step_by(RUN) {
+                    (col..col + RUN).for_each(|col| to.add(col).write_volatile(table[usize::from(*from.add(col))]));
+                }
+                (whole..self.width).for_each(|col| to.add(col).write_volatile(table[usize::from(*from.add(col))]));
+            }
         }
     }
 }

@@ -3,7 +3,8 @@
 //! The input lines under a line's windows are first combined into one, and then the pixels along that. So a window costs
 //! its height plus its width, and not their product. Padding is never read.
 
-use smallvec::SmallVec;
+use std::ops::Range;
+
 use tensor_core::op::{Pool, PoolKind};
 
 use super::counted_along;
@@ -14,6 +15,8 @@ use crate::simd::{Isa, MAX_LANES, Strided, Vector, dispatch};
 
 /// With one channel, results are computed at every position and then picked, up to this stride.
 const MAX_PICKED_STRIDE: usize = 4;
+/// The elements of the combined lines that are made at a time: 8 KiB.
+const BATCH: usize = 2048;
 
 /// Images whose pixels are runs of `channels`. Those of planar images have one, and each plane is an image.
 pub(super) struct Pooling<'a> {
@@ -25,14 +28,18 @@ pub(super) struct Pooling<'a> {
     pub pitch: usize,
 }
 
-/// What is the same for every line.
-struct Line {
-    /// With no taps that only ever meet padding.
+/// What every image of a call shares.
+struct Geometry {
+    /// The last axis, with no taps that only ever meet padding.
     axis: Axis,
     /// If its windows are taken a vector of positions at a time: the padding that they reach before and after the input.
     margins: Option<[usize; 2]>,
-    /// For a mean, what each pixel's divisor gets from this axis.
-    counts: Scratch,
+    /// For a mean, what each pixel's divisor gets from that axis.
+    counts: Vec<f32>,
+    /// For each line of an image's output: its part of `sources`, and what its divisors get from the other axes.
+    lines: Vec<(Range<usize>, f32)>,
+    /// The offsets of input lines within an image.
+    sources: Vec<isize>,
 }
 
 impl Pooling<'_> {
@@ -40,107 +47,94 @@ impl Pooling<'_> {
     /// The [`Windows`] must be valid for the channels, which are contiguous, and `to` must have room for those at every
     /// output pixel.
     pub unsafe fn run(&self, machine: &Machine, to: *mut f32) {
-        let (last, is_max) = (self.windows.axes.len() - 1, self.pool.kind == PoolKind::Max);
-        let axis = self.windows.last().trimmed();
-        let end = axis.start + ((axis.output - 1) * axis.stride) as isize + (axis.taps as isize - 1) * axis.dilation;
-        let margins = [-axis.start, end + 1 - axis.input as isize].map(|margin| margin.max(0) as usize);
-        let slides = self.channels == 1 && axis.stride <= MAX_PICKED_STRIDE && axis.taps > 0 && axis.output >= 4;
-        let is_narrow = margins.iter().all(|&margin| margin <= axis.input + MAX_LANES);
-        let counts = Scratch::<f32>::new(if is_max { 0 } else { axis.output });
-        for x in 0..if is_max { 0 } else { axis.output } {
-            // SAFETY: the scratch has a count for each pixel of a line.
-            unsafe { counts.ptr().add(x).write(counted_along(self.pool, self.windows, last, x) as f32) };
-        }
-        let line = Line { axis, margins: (slides && is_narrow).then_some(margins), counts };
-
-        let (lines, shared) = (self.windows.pixels() / axis.output, Shared::new((&line, to)));
-        let taps: usize = self.windows.axes.iter().map(|axis| axis.taps.min(axis.input)).sum();
+        let (geometry, to) = (self.geometry(), Shared::new(to));
+        let (axis, lines) = (geometry.axis, self.windows.images * geometry.lines.len());
+        let taps = geometry.sources.len() / geometry.lines.len() + axis.taps;
         let cycles = (lines * axis.input.max(axis.output)).saturating_mul(taps * self.channels) / 4;
         machine.parallel_ranges(lines, cycles, &|some| {
-            let (line, to) = shared.get();
             // SAFETY: each task writes its own lines.
             dispatch!(machine.isa, V => unsafe {
-                if is_max { self.lines::<V, true>(machine.isa, line, some, to) } else { self.lines::<V, false>(machine.isa, line, some, to) }
+                match self.pool.kind {
+                    PoolKind::Max => self.lines::<V, true>(machine.isa, &geometry, some, to.get()),
+                    PoolKind::Mean { .. } => self.lines::<V, false>(machine.isa, &geometry, some, to.get()),
+                }
             })
         });
     }
 
-    /// Lists the input lines under a line of outputs, and gives what those axes contribute to its divisors.
-    fn sources(&self, mut line: usize, sources: &mut SmallVec<[*const f32; 16]>) -> usize {
-        let mut count = 1;
-        sources.clear();
-        sources.push(self.windows.ptr);
-        for (index, axis) in self.windows.axes.iter().enumerate().rev().skip(1) {
-            let (at, earlier) = (line % axis.output, sources.len());
-            let (first, taps) = axis.inside(at);
-            for tap in 0..taps as isize {
-                let offset = (first as isize + tap * axis.dilation) * axis.pitch;
-                (0..earlier).for_each(|source| sources.push(sources[source].wrapping_offset(offset)));
+    fn geometry(&self) -> Geometry {
+        let (axis, last) = (self.windows.last().trimmed(), self.windows.axes.len() - 1);
+        let end = axis.start + ((axis.output - 1) * axis.stride) as isize + (axis.taps as isize - 1) * axis.dilation;
+        let margins = [-axis.start, end + 1 - axis.input as isize].map(|margin| margin.max(0) as usize);
+        let slides = self.channels == 1 && axis.stride <= MAX_PICKED_STRIDE && axis.taps > 0;
+        let is_narrow = margins.iter().all(|&margin| margin <= axis.input + MAX_LANES);
+        let counted = |index: usize, at: usize| counted_along(self.pool, self.windows, index, at) as f32;
+
+        let (mut lines, mut sources) = (vec![(0..1, 1.0)], vec![0]);
+        for (index, axis) in self.windows.axes[..last].iter().enumerate() {
+            let (outer_lines, outer_sources) = (std::mem::take(&mut lines), std::mem::take(&mut sources));
+            for ((outer, count), at) in outer_lines.iter().flat_map(|line| (0..axis.output).map(move |at| (line, at))) {
+                let ((first, taps), start) = (axis.inside(at), sources.len());
+                let own = (0..taps as isize).map(|tap| (first as isize + tap * axis.dilation) * axis.pitch);
+                sources.extend(outer_sources[outer.clone()].iter().flat_map(|outer| own.clone().map(move |own| outer + own)));
+                lines.push((start..sources.len(), count * counted(index, at)));
             }
-            sources.drain(..earlier);
-            count *=
-                if self.pool.kind == PoolKind::Max { 1 } else { counted_along(self.pool, self.windows, index, at) };
-            line /= axis.output;
         }
-        sources
-            .iter_mut()
-            .for_each(|source| *source = source.wrapping_offset(line as isize * self.windows.image_pitch));
-        count
+        let counts = (0..axis.output).map(|x| counted(last, x)).collect();
+        Geometry { axis, margins: (slides && is_narrow).then_some(margins), counts, lines, sources }
     }
 
     /// # Safety
     /// As for [`Pooling::run`]. No other call may be given any of these lines.
     #[inline(always)]
-    unsafe fn lines<V: Vector, const MAX: bool>(
-        &self,
-        isa: Isa,
-        line: &Line,
-        some: std::ops::Range<usize>,
-        to: *mut f32,
-    ) {
-        let (&Line { axis, margins, ref counts }, channels) = (line, self.channels);
+    unsafe fn lines<V: Vector, const MAX: bool>(&self, isa: Isa, geometry: &Geometry, some: Range<usize>, to: *mut f32) {
+        let (&Geometry { axis, margins, ref counts, .. }, channels) = (geometry, self.channels);
         let [before, after] = margins.unwrap_or_default();
-        let padded =
-            Scratch::filled((before + axis.input + after) * channels, if MAX { f32::NEG_INFINITY } else { 0.0 });
-        let positions = margins.map_or(0, |_| (axis.output - 1) * axis.stride + 1);
-        let (joined, slid, mut sources) = (padded.ptr().wrapping_add(before), Scratch::new(positions), SmallVec::new());
-        let (runs, run) =
-            if axis.pitch == channels as isize { (1, axis.input * channels) } else { (axis.input, channels) };
-        for index in some {
-            let count = self.sources(index, &mut sources) as f32;
-            let sources = &sources[..];
-            // SAFETY: the sources are input lines, the taps stay within the padded line, and the outputs are this line's.
+        let pitch = (before + axis.input + after) * channels;
+        let batch = (BATCH / pitch.max(1)).clamp(1, some.len());
+        let padded = Scratch::filled(batch * pitch, if MAX { f32::NEG_INFINITY } else { 0.0 });
+        let (joined, slid) = (padded.ptr().wrapping_add(before), Scratch::new(margins.map_or(0, |_| batch * pitch)));
+        let (runs, run) = if axis.pitch == channels as isize { (1, axis.input * channels) } else { (axis.input, channels) };
+        let (per_image, line_pitch) = (geometry.lines.len(), axis.output * self.pitch);
+
+        for first in some.clone().step_by(batch) {
+            let (rows, mut image, mut line) = (batch.min(some.end - first), first / per_image, first % per_image);
+            let outer_counts = geometry.lines[line..].iter().chain(geometry.lines.iter().cycle()).map(|line| line.1);
+            // SAFETY: the sources are input lines, the taps stay within the padded lines, and the outputs are this batch's.
             unsafe {
-                for x in 0..runs {
-                    let offset = x as isize * axis.pitch;
-                    combine::<V, MAX>(
-                        sources.len(),
-                        |tap| sources[tap].wrapping_offset(offset),
-                        run,
-                        None,
-                        joined.add(x * run),
-                    );
+                for row in 0..rows {
+                    let sources = &geometry.sources[geometry.lines[line].0.clone()];
+                    for x in 0..runs {
+                        let from = self.windows.ptr.wrapping_offset(image as isize * self.windows.image_pitch + x as isize * axis.pitch);
+                        let to = joined.add(row * pitch + x * run);
+                        combine::<V, MAX>(sources.len(), |tap| from.wrapping_offset(sources[tap]), run, None, to);
+                    }
+                    (image, line) = if line + 1 == per_image { (image + 1, 0) } else { (image, line + 1) };
                 }
-                let to = to.add(index * axis.output * self.pitch);
+                let to = to.add(first * line_pitch);
                 if margins.is_none() {
-                    for x in 0..axis.output {
-                        let ((first, taps), step) = (axis.inside(x), axis.dilation as usize);
-                        let divisor = (!MAX).then(|| count * *counts.ptr().add(x));
-                        let tap = |tap| joined.add((first + tap * step) * channels).cast_const();
-                        combine::<V, MAX>(taps, tap, channels, divisor, to.add(x * self.pitch));
+                    for (row, count) in (0..rows).zip(outer_counts) {
+                        for (x, own) in counts.iter().enumerate() {
+                            let ((first, taps), step) = (axis.inside(x), axis.dilation as usize);
+                            let tap = |tap| joined.add(row * pitch + (first + tap * step) * channels).cast_const();
+                            let to = to.add(row * line_pitch + x * self.pitch);
+                            combine::<V, MAX>(taps, tap, channels, (!MAX).then(|| count * own), to);
+                        }
                     }
                     continue;
                 }
+                // The batch is taken as one long line. What is computed between its lines is not picked.
                 let tap = |tap| joined.offset(axis.start + tap as isize * axis.dilation).cast_const();
-                combine::<V, MAX>(axis.taps, tap, positions, None, if axis.stride == 1 { to } else { slid.ptr() });
-                if axis.stride > 1 {
-                    let picked = Strided { ptr: slid.ptr(), row_stride: 0, col_stride: axis.stride as isize };
-                    copy::matrix(isa, size_of::<f32>(), picked.cast(), Strided::rows(to, 0).cast(), 1, axis.output);
-                }
-                for x in (0..if MAX { 0 } else { axis.output }).step_by(V::LANES) {
-                    let lanes = axis.output - x;
-                    let divisors = V::load_upto(counts.ptr().add(x), lanes) * V::splat(count);
-                    (V::load_upto(to.add(x), lanes) / divisors).store_upto(to.add(x), lanes);
+                let positions = (rows - 1) * pitch + (axis.output - 1) * axis.stride + 1;
+                combine::<V, MAX>(axis.taps, tap, positions, None, slid.ptr());
+                let picked = Strided { ptr: slid.ptr(), row_stride: pitch as isize, col_stride: axis.stride as isize };
+                copy::matrix(isa, size_of::<f32>(), picked.cast(), Strided::rows(to, line_pitch).cast(), rows, axis.output);
+                for (row, count) in (0..if MAX { 0 } else { rows }).zip(outer_counts) {
+                    for x in (0..axis.output).step_by(V::LANES) {
+                        let (to, lanes) = (to.add(row * line_pitch + x), axis.output - x);
+                        let divisors = V::load_upto(counts.as_ptr().add(x), lanes) * V::splat(count);
+                        (V::load_upto(to, lanes) / divisors).store_upto(to, lanes);
+                    }
                 }
             }
         }
@@ -167,7 +161,10 @@ unsafe fn combine<V: Vector, const MAX: bool>(
             // SAFETY: the vectors, each with so many lanes in use, end within `len`.
             unsafe {
                 let mut totals = [V::splat(if MAX { f32::NEG_INFINITY } else { 0.0 }); $vectors];
-                for index in 0..count {
+                for j in 0..if count > 0 { $vectors } else { 0 } {
+                    totals[j] = V::load_upto(run(0).add($at + j * V::LANES), $lanes);
+                }
+                for index in 1..count {
                     let from = run(index).add($at);
                     for j in 0..$vectors {
                         let x = V::load_upto(from.add(j * V::LANES), $lanes);
@@ -181,15 +178,13 @@ unsafe fn combine<V: Vector, const MAX: bool>(
             }
         };
     }
-    if len >= VECTORS * V::LANES {
-        for at in (0..len).step_by(VECTORS * V::LANES) {
-            // The last group may overlap the one before it.
-            let at = at.min(len - VECTORS * V::LANES);
-            vectors!(VECTORS, at, V::LANES);
-        }
-    } else {
-        for at in (0..len).step_by(V::LANES) {
-            vectors!(1, at, len - at);
-        }
+    let grouped = len - len % (VECTORS * V::LANES);
+    for at in (0..grouped).step_by(VECTORS * V::LANES) {
+        vectors!(VECTORS, at, V::LANES);
+    }
+    for at in (grouped..len).step_by(V::LANES) {
+        // The last vector overlaps the one before it, if there is one.
+        let at = at.min(len.saturating_sub(V::LANES));
+        vectors!(1, at, len - at);
     }
 }

@@ -52,6 +52,11 @@ impl Ending {
         })
     }
 
+    /// Whether it is much quicker if the output is a plain matrix.
+    pub fn needs_plain_rows(&self) -> bool {
+        self.requantise.is_some()
+    }
+
     /// See [`Epilogue::line_up`].
     pub fn line_up(&self, inputs: &[View], out: View, order: &[usize]) -> Lining {
         self.epilogue.line_up(inputs, out, order)

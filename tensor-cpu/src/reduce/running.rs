@@ -40,6 +40,17 @@ unsafe fn sweep<T: Copy, Total: Copy, const RUNNING: bool>(
         *only = total;
         return;
     }
+    if (2..=STREAMS).contains(&totals.len()) {
+        // A fixed number of totals stays in registers. The spare ones repeat the last.
+        let cols: [usize; STREAMS] = std::array::from_fn(|col| col.min(totals.len() - 1));
+        let mut held = cols.map(|col| totals[col]);
+        for row in 0..rows {
+            for (total, col) in held.iter_mut().zip(cols) {
+                step(total, from.at(row, col).ptr, to.at(row, col).ptr);
+            }
+        }
+        return totals.copy_from_slice(&held[..totals.len()]);
+    }
     for row in 0..rows {
         let (from, to) = (from.at(row, 0), to.at(row, 0));
         for (col, total) in totals.iter_mut().enumerate() {
@@ -110,7 +121,7 @@ pub(super) unsafe fn product<T: Copy + Into<f64>>(
     from: *const T,
     [mut kept, mut reduced]: [Space; 2],
     to: *mut T,
-    narrow: fn(f64) -> T,
+    narrow: impl Fn(f64) -> T + Sync,
 ) {
     let (cycles, pointers) = (kept.len().saturating_mul(reduced.len()), Shared::new((from, to)));
     let ((cols, col_stride), (rows, row_stride)) = (kept.pop(), reduced.pop());
@@ -118,7 +129,7 @@ pub(super) unsafe fn product<T: Copy + Into<f64>>(
     let blocks = cols.div_ceil(width);
     machine.parallel_ranges(kept.len() * blocks, cycles, &|some| {
         let ((from, to), mut totals) = (pointers.get(), [1.0; NEIGHBOURS]);
-        for block in some {
+        dispatch!(machine.isa, V => for block in some {
             let (line, first) = (block / blocks, block % blocks * width);
             let totals = &mut totals[..width.min(cols - first)];
             totals.fill(1.0);
@@ -131,6 +142,6 @@ pub(super) unsafe fn product<T: Copy + Into<f64>>(
                 }
                 (0..).zip(totals).for_each(|(col, total)| to.add(line * cols + first + col).write(narrow(*total)));
             }
-        }
+        })
     });
 }

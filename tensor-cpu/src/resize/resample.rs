@@ -47,6 +47,7 @@ pub(crate) unsafe fn resample(machine: &Machine, axis: usize, [x, indices, weigh
                     (1, 2) => weigh_elements(from, taps, 2, to),
                     (1, 4) => weigh_elements(from, taps, 4, to),
                     (1, _) => weigh_elements(from, taps, count, to),
+                    (_, 2) => weigh_rows::<V>(from, taps, 2, cols, to),
                     _ => weigh_rows::<V>(from, taps, count, cols, to),
                 }
             });

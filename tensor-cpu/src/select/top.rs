@@ -1,5 +1,7 @@
 //! The largest or smallest elements along an axis, in order. Sorting is the case of all of them.
 
+use std::hint::select_unpredictable;
+
 use super::keys::Reader;
 use crate::layout::{Space, View, by_size};
 use crate::runtime::{Machine, Scratch};
@@ -92,7 +94,8 @@ impl Search {
                         continue;
                     }
                     for (&key, index) in group.iter().zip(at..) {
-                        if !beats(key, bar) {
+                        // Many of the first few beat the bar, so a test would often be mispredicted.
+                        if at > 0 && !beats(key, bar) {
                             continue;
                         }
                         let entry = Entry::from(key ^ self.flip) << u64::BITS | index as Entry;
@@ -100,7 +103,9 @@ impl Search {
                             (entries[held], held) = (entry, held + 1);
                             continue;
                         }
-                        held = self.count.min(held + 1);
+                        if held < self.count {
+                            (entries[held], held) = (Entry::MAX, held + 1);
+                        }
                         insert(&mut entries[..held], entry);
                         bar = (held == self.count).then(|| (entries[held - 1] >> u64::BITS) as u64);
                     }
@@ -116,12 +121,11 @@ impl Search {
     }
 }
 
-/// Puts an entry in its place among some that are in order, and drops the last of those.
+/// Puts an entry in its place among some that are in order, and drops whichever is then the worst.
 #[inline(always)]
 fn insert(entries: &mut [Entry], mut entry: Entry) {
-    let Some((last, earlier)) = entries.split_last_mut() else { return };
-    for other in earlier {
-        (*other, entry) = (entry.min(*other), entry.max(*other));
+    for other in entries {
+        let is_better = entry < *other;
+        (*other, entry) = (select_unpredictable(is_better, entry, *other), select_unpredictable(is_better, *other, entry));
     }
-    *last = entry;
 }

@@ -6,8 +6,20 @@ use tensor_core::DType;
 use crate::map::loops::{Call, Function, each, guarded};
 use crate::simd::{MAX_LANES, Vector, dispatch};
 
-/// The floats of smaller magnitude than this are within the range of `i32`.
-const I32_END: f32 = -(i32::MIN as f32);
+/// A [`Function`] that casts floats to wide integers. Vector units convert only to `i32`, and do not saturate.
+macro_rules! truncating {
+    ($Float:ty => $Integer:ty) => {
+        // SAFETY: a `Function` gets a valid call for these types, and the quick closure only floats within `i32`.
+        |call: &Call| dispatch!(call.isa, V => unsafe {
+            guarded(
+                call,
+                #[inline(always)] |x: $Float, ()| x.abs() < i32::MAX as $Float,
+                #[inline(always)] |x, ()| <$Integer>::from(x.to_int_unchecked::<i32>()),
+                |x, ()| x as $Integer,
+            )
+        })
+    };
+}
 
 pub(super) fn cast(from: DType, to: DType) -> Option<Function> {
     use DType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
@@ -19,14 +31,12 @@ pub(super) fn cast(from: DType, to: DType) -> Option<Function> {
         (F32, F64) => each!(wide |x: f32| f64::from(x)),
         (F64, F32) => each!(wide |x: f64| x as f32),
 
-        (F32, I64) => floats_to_i64,
-        (F32, I32) => {
-            each!(wide |x: f32| if x >= I32_END { i32::MAX } else { saturate(x, -I32_END, I32_END.next_down()) })
-        }
+        (F32, I64) => truncating!(f32 => i64),
+        (F32, I32) => truncating!(f32 => i32),
         (F32, I16) => each!(|x: f32| saturate(x, i16::MIN.into(), i16::MAX.into()) as i16),
         (F32, I8) => each!(wide |x: f32| saturate(x, i8::MIN.into(), i8::MAX.into()) as i8),
         (F32, U8) => each!(wide |x: f32| saturate(x, 0.0, u8::MAX.into()) as u8),
-        (F64, I64) => each!(|x: f64| x as i64),
+        (F64, I64) => truncating!(f64 => i64),
         (F64, I32) => each!(|x: f64| x as i32),
 
         (I64, F32) => each!(|x: i64| x as f32),
@@ -67,20 +77,6 @@ fn saturate(x: f32, low: f32, high: f32) -> i32 {
     let x = if x > low { x } else { low };
     // SAFETY: the value lies between the two bounds.
     unsafe { if x < high { x } else { high }.to_int_unchecked() }
-}
-
-/// # Safety
-/// The call must be valid for a cast from `f32` to `i64`.
-unsafe fn floats_to_i64(call: &Call) {
-    // SAFETY: the closures take the call's types, and the quick one is given only floats within `i32`.
-    dispatch!(call.isa, V => unsafe {
-        guarded(
-            call,
-            #[inline(always)] |x: f32, ()| x.abs() < I32_END,
-            #[inline(always)] |x, ()| i64::from(x.to_int_unchecked::<i32>()),
-            |x, ()| x as i64,
-        )
-    })
 }
 
 /// # Safety

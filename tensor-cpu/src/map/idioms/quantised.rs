@@ -98,13 +98,12 @@ fn combination(registers: &Registers, [x, scale, zero]: [Reg; 3], result: DType)
 /// # Safety
 /// The call must be valid for two operands and a result of `T`, a byte, and have the constants of a [`combination`].
 unsafe fn combine<T: Copy + Into<f32> + TryFrom<i8>, const SUM: bool>(call: &Call) {
-    let [a_zero, b_zero, a_scale, b_scale, zero] = call.signature.constants;
-    let is_signed = T::try_from(-1).is_ok();
-    let low = if is_signed { -128.0 } else { 0.0 } - zero;
-    let (high, zero) = (low + 255.0, zero as i32 as u8);
     // SAFETY: the closure takes the call's types, and gives the bits of one.
     dispatch!(call.isa, V => unsafe {
-        scalars(call, #[inline(always)] |a: T, b: T, ()| {
+        let [a_zero, b_zero, a_scale, b_scale, zero] = call.signature.constants;
+        let low = if T::try_from(-1).is_ok() { -128.0 } else { 0.0 } - zero;
+        let (high, zero) = (low + 255.0, zero as i32 as u8);
+        scalars(call, #[inline(always)] move |a: T, b: T, ()| {
             let (a, b) = ((a.into() - a_zero) * a_scale, (b.into() - b_zero) * b_scale);
             let steps = if SUM { a + b } else { a * b };
             let steps = if steps > low { steps } else { low };

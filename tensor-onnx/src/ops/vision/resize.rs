@@ -247,12 +247,16 @@ fn resize(node: &Node) -> Result<Expr> {
         DType::F32
     };
     let mut y = if filter.is_some() { x.cast(wide)? } else { x.clone() };
-    for (index, change) in changes.iter().enumerate() {
+    let mut repeats = vec![1; x.ndim()?];
+    // An inner axis costs the most for each element, so it is resized while the tensor is at its smallest.
+    let (shrinking, growing): (Vec<_>, Vec<_>) =
+        changes.iter().enumerate().partition(|(_, change)| change.fixed_scale().is_none_or(|scale| scale <= 1.0));
+    for (index, change) in shrinking.into_iter().chain(growing.into_iter().rev()) {
         let crop = [roi.select(0, 0)?.select(0, index)?, roi.select(0, 1)?.select(0, index)?];
         match change.fixed_scale() {
             Some(1.0) if mapping != Mapping::Crop => continue,
             Some(scale) if only_repeats && scale.fract() == 0.0 && &change.old * scale as i64 == change.new => {
-                y = y.repeat_interleave(change.axis, scale as i64)?;
+                repeats[change.axis] *= scale as i64;
                 continue;
             }
             _ => {}
@@ -273,12 +277,24 @@ fn resize(node: &Node) -> Result<Expr> {
             )?;
         }
     }
+    let y = repeated(&y, &repeats)?;
     match filter {
         _ if dtype.is_float() => y.cast(dtype),
         None => Ok(y),
         Some(Filter::Linear) if !node.attr_or("antialias", false)? => truncated(&y, dtype),
         Some(_) => y.round()?.cast(dtype),
     }
+}
+
+/// Repeats each element so many times along each axis, in one copy.
+fn repeated(x: &Expr, counts: &[i64]) -> Result<Expr> {
+    let (mut spread, mut sizes) = (x.clone(), x.dims()?);
+    for (axis, &count) in counts.iter().enumerate().rev().filter(|(_, count)| **count != 1) {
+        let mut shape = spread.dims()?;
+        shape.insert(axis + 1, count.into());
+        (spread, sizes[axis]) = (spread.unsqueeze(axis + 1)?.broadcast_to(shape)?, &sizes[axis] * count);
+    }
+    if counts.iter().all(|&count| count == 1) { Ok(spread) } else { spread.reshape_axes(0..spread.ndim()?, sizes) }
 }
 
 /// Drops the fractions, as ONNX Runtime does after plain linear interpolation. A whole number that the weighted sums
