@@ -98,9 +98,10 @@ impl<T: Copy> Stack<T> {
         unsafe {
             match (cols, from.col_stride) {
                 _ if to.col_stride != 1 => self.plain(isa),
-                (2, _) if weaves => dispatch!(isa, V => self.weave::<2>()),
-                (3, _) if weaves => dispatch!(isa, V => self.weave::<3>()),
-                (4, _) if weaves => dispatch!(isa, V => self.weave::<4>()),
+                (2, 0) if weaves => dispatch!(isa, V => self.weave::<2>(0)),
+                (2, stride) if weaves => dispatch!(isa, V => self.weave::<2>(stride)),
+                (3, stride) if weaves => dispatch!(isa, V => self.weave::<3>(stride)),
+                (4, stride) if weaves => dispatch!(isa, V => self.weave::<4>(stride)),
                 (CHUNK.., -1) => dispatch!(isa, V => self.pick::<-1>()),
                 (CHUNK.., 0) => dispatch!(isa, V => self.pick::<0>()),
                 (CHUNK.., 2) => dispatch!(isa, V => self.pick::<2>()),
@@ -112,11 +113,12 @@ impl<T: Copy> Stack<T> {
     }
 
     /// # Safety
-    /// The stack must be valid, with `COLS` columns and at least [`CHUNK`] rows. The source's columns must be contiguous,
+    /// The stack must be valid, with `COLS` columns and at least [`CHUNK`] rows. The source's columns must be contiguous
+    /// and `col_stride` apart,
     /// and the destination dense.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn weave<const COLS: usize>(&self) {
+    unsafe fn weave<const COLS: usize>(&self, col_stride: isize) {
         let rows = self.rows;
         self.each_matrix(
             #[inline(always)]
@@ -126,7 +128,7 @@ impl<T: Copy> Stack<T> {
                     let row = row.min(rows - CHUNK);
                     // SAFETY: the chunk ends within the rows.
                     unsafe {
-                        let column = |col: usize| from.ptr.offset(col as isize * from.col_stride).add(row);
+                        let column = |col: usize| from.ptr.offset(col as isize * col_stride).add(row);
                         let mut woven = [[*from.ptr; COLS]; CHUNK];
                         for col in 0..COLS {
                             for i in 0..CHUNK {

@@ -64,6 +64,11 @@ fn squares<T: Copy>(from: Strided<T>, to: Strided<T>, rows: usize, cols: usize, 
 /// Each pointer must have [`SIDE`] lines of as many elements, its stride apart.
 #[inline(always)]
 unsafe fn in_words<T>(from: *const T, from_stride: isize, to: *mut T, to_stride: isize) {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<T>() <= 2 {
+        // SAFETY: it needs the same.
+        return unsafe { crate::simd::transpose_narrow(from, from_stride, to, to_stride) };
+    }
     let per_word = size_of::<u64>() / size_of::<T>();
     for line in (0..SIDE).step_by(per_word) {
         for at in (0..SIDE).step_by(per_word) {

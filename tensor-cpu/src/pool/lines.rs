@@ -94,6 +94,7 @@ impl Pooling<'_> {
         let batch = (BATCH / pitch.max(1)).clamp(1, some.len());
         let padded = Scratch::filled(batch * pitch, if MAX { f32::NEG_INFINITY } else { 0.0 });
         let (joined, slid) = (padded.ptr().wrapping_add(before), Scratch::new(margins.map_or(0, |_| batch * pitch)));
+        let picked = Scratch::new(margins.map_or(0, |_| batch * axis.output));
         let (runs, run) = if axis.pitch == channels as isize { (1, axis.input * channels) } else { (axis.input, channels) };
         let (per_image, line_pitch) = (geometry.lines.len(), axis.output * self.pitch);
 
@@ -127,13 +128,17 @@ impl Pooling<'_> {
                 let tap = |tap| joined.offset(axis.start + tap as isize * axis.dilation).cast_const();
                 let positions = (rows - 1) * pitch + (axis.output - 1) * axis.stride + 1;
                 combine::<V, MAX>(axis.taps, tap, positions, None, slid.ptr());
-                let picked = Strided { ptr: slid.ptr(), row_stride: pitch as isize, col_stride: axis.stride as isize };
-                copy::matrix(isa, size_of::<f32>(), picked.cast(), Strided::rows(to, line_pitch).cast(), rows, axis.output);
+                let mut sums = Strided { ptr: slid.ptr(), row_stride: pitch as isize, col_stride: axis.stride as isize };
+                if MAX || axis.stride > 1 {
+                    let dense = Strided::rows(if MAX { to } else { picked.ptr() }, line_pitch);
+                    copy::matrix(isa, size_of::<f32>(), sums.cast(), dense.cast(), rows, axis.output);
+                    sums = dense;
+                }
                 for (row, count) in (0..if MAX { 0 } else { rows }).zip(outer_counts) {
                     for x in (0..axis.output).step_by(V::LANES) {
-                        let (to, lanes) = (to.add(row * line_pitch + x), axis.output - x);
+                        let (x, lanes) = (x.min(axis.output.saturating_sub(V::LANES)), axis.output);
                         let divisors = V::load_upto(counts.as_ptr().add(x), lanes) * V::splat(count);
-                        (V::load_upto(to, lanes) / divisors).store_upto(to, lanes);
+                        (V::load_upto(sums.at(row, 0).ptr.add(x), lanes) / divisors).store_upto(to.add(row * line_pitch + x), lanes);
                     }
                 }
             }

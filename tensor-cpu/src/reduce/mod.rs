@@ -16,9 +16,9 @@ use crate::copy;
 use crate::layout::{Space, View};
 use crate::map::Floats;
 use crate::rows::across::SHORT_LANE;
-use crate::rows::{fold, sum};
+use crate::rows::{extreme, sum};
 use crate::runtime::{Machine, Scratch, Shared};
-use crate::simd::{Isa, MAX_LANES, Strided, Vector, dispatch};
+use crate::simd::{Isa, Strided, Vector, dispatch};
 
 /// The elements in a chunk when they are contiguous, and so are spread over many lanes.
 const ROW_CHUNK: usize = 16 << 10;
@@ -186,23 +186,7 @@ unsafe fn accumulate_vectors<V: Vector>(
                         |x| x,
                     )
                 } else {
-                    let mut lanes = fold::<V>(
-                        from,
-                        rows,
-                        f32::identity(op),
-                        #[inline(always)]
-                        |x| x,
-                        combine,
-                    );
-                    // Halving the lanes, rather than going through them, has no branch to mispredict.
-                    let mut both = [0.0; 2 * MAX_LANES];
-                    let mut half = V::LANES;
-                    while half > 1 {
-                        half /= 2;
-                        lanes.store(both.as_mut_ptr());
-                        lanes = combine(lanes, V::load(both.as_ptr().add(half)));
-                    }
-                    combine(lanes, V::splat(*to)).to_array()[0]
+                    f32::combine(op, *to, extreme::<V>(from, rows, op == Reduction::Max))
                 };
             }
         } else {

@@ -7,7 +7,7 @@ use crate::simd::{Vector, prefetch};
 /// # Safety
 /// The row must hold `len` elements.
 #[inline(always)]
-pub(crate) unsafe fn fold<V: Vector>(
+pub(super) unsafe fn fold<V: Vector>(
     from: *const f32,
     len: usize,
     identity: f32,
@@ -35,6 +35,43 @@ pub(crate) unsafe fn fold<V: Vector>(
         }
     }
     combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]))
+}
+
+/// The largest or the smallest element of a row, or NaN if it has one.
+///
+/// # Safety
+/// The row must hold `len` elements.
+#[inline(always)]
+pub(crate) unsafe fn extreme<V: Vector>(from: *const f32, len: usize, is_max: bool) -> f32 {
+    /// Enough independent results to cover the latency of each step.
+    const PARTS: usize = 4;
+    // SAFETY: the slice is the row.
+    let row = unsafe { std::slice::from_raw_parts(from, len) };
+    // The smallest is the negated largest of the negations. A sum shows whether there may be a NaN, for less than it
+    // takes to carry one along.
+    let (sign, lowest) = (V::splat(if is_max { 0.0 } else { -0.0 }), V::splat(f32::NEG_INFINITY));
+    let (mut peaks, mut sums, mut at) = ([lowest; PARTS], [V::zero(); PARTS], 0);
+    // SAFETY: the loads stop at `len`.
+    unsafe {
+        while at + PARTS * V::LANES <= len {
+            for (peak, sum) in peaks.iter_mut().zip(&mut sums) {
+                let x = V::load(from.add(at));
+                (*peak, *sum, at) = (if is_max { x } else { x.xor(sign) }.max(*peak), *sum + x, at + V::LANES);
+            }
+        }
+        while at < len {
+            // The last vector overlaps the one before it, if there is one.
+            let x = V::load_upto(from.add(at.min(len.saturating_sub(V::LANES))), len);
+            let signed = if len < V::LANES { V::select(V::first_lanes(len), x.xor(sign), lowest) } else { x.xor(sign) };
+            (peaks[0], sums[0], at) = (signed.max(peaks[0]), sums[0] + x, at + V::LANES);
+        }
+    }
+    let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    if V::any(V::select(sum.eq(sum), V::zero(), lowest).eq(lowest)) && row.iter().any(|x| x.is_nan()) {
+        return f32::NAN;
+    }
+    let peak = peaks[0].max(peaks[1]).max(peaks[2].max(peaks[3])).largest();
+    if is_max { peak } else { -peak }
 }
 
 /// Writes `map(vector, position, lanes in use)` for each vector of a row. `to` may be `from`.

@@ -50,18 +50,7 @@ const BATCH: usize = 4;
 #[inline(always)]
 unsafe fn peak<V: Vector>(from: *const f32, len: usize) -> V {
     // SAFETY: the fold stops at `len`.
-    let peaks = unsafe {
-        fold::<V>(
-            from,
-            len,
-            f32::NEG_INFINITY,
-            #[inline(always)]
-            |x| x,
-            V::max,
-        )
-    }
-    .to_array();
-    V::splat(peaks[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a }))
+    V::splat(unsafe { fold::<V>(from, len, f32::NEG_INFINITY, #[inline(always)] |x| x, V::max) }.largest())
 }
 
 /// # Safety

@@ -1,5 +1,6 @@
 //! What kernels run on: an instruction set, threads and memory.
 
+mod cores;
 mod fork;
 mod memory;
 mod scratch;

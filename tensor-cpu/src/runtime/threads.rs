@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::fork::PerProcess;
-use super::part;
+use super::{cores, part};
 
 /// Polls between offers to give up the core, which matter when there are more threads than cores.
 const SPINS_PER_YIELD: u32 = 256;
@@ -98,8 +98,8 @@ impl Pool {
             .collect();
         let job = Job { task, shares: &shares, panic: Mutex::new(None) };
         slot.job.store((&raw const job).cast_mut().cast(), Relaxed);
-        crew.wake(threads - 1, self.spin);
         slot.state.store(OWNED | OPEN, Release);
+        crew.wake(threads - 1, self.spin);
 
         job.work(0);
 
@@ -119,10 +119,19 @@ impl Crew {
     /// Sees to it that `wanted` helpers are watching the board, or on their way.
     fn wake(&self, wanted: usize, spin: Duration) {
         let Some(helpers) = &self.helpers else { return };
-        while self.board.watchers.fetch_update(Relaxed, Relaxed, |count| (count < wanted).then_some(count + 1)).is_ok()
-        {
-            let board = Arc::clone(&self.board);
-            helpers.spawn(move || board.watch(spin));
+        let add_one = |count: usize| (count < wanted).then_some(count + 1);
+        let mut has_woken = false;
+        while self.board.watchers.fetch_update(Relaxed, Relaxed, add_one).is_ok() {
+            let (board, core) = (Arc::clone(&self.board), cores::current());
+            helpers.spawn(move || {
+                core.filter(|&core| cores::current() == Some(core)).into_iter().for_each(cores::leave);
+                board.watch(spin)
+            });
+            has_woken = true;
+        }
+        // A helper that has been put on this core needs a turn on it to leave.
+        if has_woken {
+            std::thread::yield_now();
         }
     }
 }

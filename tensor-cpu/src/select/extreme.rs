@@ -6,7 +6,7 @@ use super::keys::{NAN, Reader};
 use crate::layout::{Space, View, innermost, is_float};
 use crate::map::Floats;
 use crate::rows::across::{self, MAX_WIDTH};
-use crate::rows::fold;
+use crate::rows::extreme;
 use crate::runtime::Machine;
 use crate::simd::{Strided, Vector, dispatch};
 
@@ -60,20 +60,8 @@ pub(crate) unsafe fn arg_reduce(machine: &Machine, axis: usize, max: bool, last:
 impl Extreme {
     #[inline(always)]
     fn among_floats<V: Vector>(self, row: &[f32]) -> usize {
-        let (sign, lowest) = (if self.max { 1.0 } else { -1.0 }, f32::NEG_INFINITY);
         // SAFETY: the length is the slice's.
-        let peaks = unsafe {
-            fold::<V>(
-                row.as_ptr(),
-                row.len(),
-                lowest,
-                #[inline(always)]
-                |x| x * V::splat(sign),
-                V::max_or_nan,
-            )
-        };
-        let peak =
-            sign * peaks.to_array()[..V::LANES].iter().fold(lowest, |a, &b| if b > a || b.is_nan() { b } else { a });
+        let peak = unsafe { extreme::<V>(row.as_ptr(), row.len(), self.max) };
         let is_peak = |&x: &f32| x == peak || x.is_nan();
         let vectors = row.len().div_ceil(V::LANES);
         for index in 0..vectors {

@@ -28,6 +28,8 @@ pub(crate) use self::batch::Batch;
 pub(crate) use self::isa::Isa;
 #[cfg(not(any(target_arch = "aarch64", target_arch = "wasm32")))]
 pub(crate) use self::portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::transpose::transpose_narrow;
 pub(crate) use self::transpose::{Strided, copy_matrix};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::{avx2::Avx2, avx512::Avx512};
@@ -135,6 +137,20 @@ pub(crate) trait Vector:
     #[inline(always)]
     fn abs(self) -> Self {
         self.and(Self::splat(f32::from_bits(0x7fff_ffff)))
+    }
+
+    /// The largest of the lanes, none of which may be NaN.
+    #[inline(always)]
+    fn largest(self) -> f32 {
+        let mut lanes = self.to_array();
+        let mut half = Self::LANES / 2;
+        while half > 0 {
+            for lane in 0..half {
+                lanes[lane] = if lanes[lane] > lanes[lane + half] { lanes[lane] } else { lanes[lane + half] };
+            }
+            half /= 2;
+        }
+        lanes[0]
     }
 
     /// The larger, or NaN if either is.

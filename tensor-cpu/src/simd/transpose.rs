@@ -78,3 +78,44 @@ pub(crate) unsafe fn copy_matrix<V: Vector, T: Copy>(
         }
     }
 }
+
+/// Writes the transpose of an 8 x 8 block of elements of 1 or 2 bytes.
+///
+/// # Safety
+/// Each pointer must have 8 rows of 8 elements, its stride apart, and the two blocks must not overlap.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) unsafe fn transpose_narrow<T>(from: *const T, from_stride: isize, to: *mut T, to_stride: isize) {
+    use std::arch::x86_64::*;
+    let (from, to) = (|row: isize| from.wrapping_offset(row * from_stride), |row: isize| to.wrapping_offset(row * to_stride));
+    // Weaving each row of the first half with its fellow in the second, three times over, transposes them.
+    // SAFETY: SSE2 is part of x86-64, and each access is to one row.
+    unsafe {
+        if size_of::<T>() == 1 {
+            let row = |row: isize| _mm_loadu_si64(from(row).cast());
+            let weave = |[a, b, c, d]: [__m128i; 4]| {
+                [_mm_unpacklo_epi8(a, c), _mm_unpackhi_epi8(a, c), _mm_unpacklo_epi8(b, d), _mm_unpackhi_epi8(b, d)]
+            };
+            let once = |first: isize| _mm_unpacklo_epi8(row(first), row(first + 4));
+            for (pair, row) in weave(weave([once(0), once(1), once(2), once(3)])).into_iter().zip([0, 2, 4, 6]) {
+                _mm_storeu_si64(to(row).cast(), pair);
+                _mm_storeu_si64(to(row + 1).cast(), _mm_unpackhi_epi64(pair, pair));
+            }
+        } else {
+            let mut rows = [_mm_setzero_si128(); 8];
+            for (row, index) in rows.iter_mut().zip(0..) {
+                *row = _mm_loadu_si128(from(index).cast());
+            }
+            for _ in 0..3 {
+                let old = rows;
+                for index in 0..4 {
+                    rows[2 * index] = _mm_unpacklo_epi16(old[index], old[index + 4]);
+                    rows[2 * index + 1] = _mm_unpackhi_epi16(old[index], old[index + 4]);
+                }
+            }
+            for (row, index) in rows.into_iter().zip(0..) {
+                _mm_storeu_si128(to(index).cast(), row);
+            }
+        }
+    }
+}

@@ -31,6 +31,9 @@ pub(super) const DOUBLE_DATA: u32 = 10;
 const UINT64_DATA: u32 = 11;
 const EXTERNAL_DATA: u32 = 13;
 
+/// The numbers of `AttributeProto`'s lists of floats, integers and strings.
+const LISTS: [u32; 3] = [7, 8, 9];
+
 /// How deeply prost lets messages nest.
 const MAX_DEPTH: usize = 100;
 
@@ -159,6 +162,12 @@ impl Walk<'_> {
             let number = key >> 3;
             let wire_type = WireType::try_from(u64::from(key & 7)).map_err(malformed)?;
             ensure!(number > 0, Format, "it has no valid field at byte {}", self.position - 1);
+            // An attribute with a list holds no tensor, and the list has a field for each of what may be millions of items.
+            if kind == Kind::Attribute && LISTS.contains(&number) {
+                encode_key(number, wire_type, &mut out);
+                self.read(grow(&mut out, end - self.position)?)?;
+                break;
+            }
             let holds_numbers = kind == Kind::Tensor
                 && matches!(number, FLOAT_DATA | INT32_DATA | INT64_DATA | RAW_DATA | DOUBLE_DATA | UINT64_DATA);
             data_fields += u64::from(holds_numbers || matches!(number, STRING_DATA | EXTERNAL_DATA));

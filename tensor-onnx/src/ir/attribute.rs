@@ -60,6 +60,7 @@ pub trait FromAttribute: Sized {
 macro_rules! conversions {
     ($($rust:ty, $expected:literal: $($pattern:pat => $value:expr),+;)*) => {$(
         impl FromAttribute for $rust {
+            #[inline]
             fn from_attribute(attribute: &Attribute) -> Result<Self> {
                 let value = match attribute {
                     $($pattern => $value,)+
@@ -90,12 +91,18 @@ conversions! {
 
 impl<T: FromAttribute> FromAttribute for Vec<T> {
     fn from_attribute(attribute: &Attribute) -> Result<Self> {
-        match attribute {
-            Attribute::Floats(items) => items.iter().map(|&item| T::from_attribute(&Attribute::Float(item))).collect(),
-            Attribute::Ints(items) => items.iter().map(|&item| T::from_attribute(&Attribute::Int(item))).collect(),
-            Attribute::Strings(items) => {
-                items.iter().map(|item| T::from_attribute(&Attribute::String(item.clone()))).collect()
+        /// Room is made for all the items at once, since a tree ensemble has millions.
+        fn each<Item, T: FromAttribute>(items: &[Item], wrap: impl Fn(&Item) -> Attribute) -> Result<Vec<T>> {
+            let mut values = Vec::with_capacity(items.len());
+            for item in items {
+                values.push(T::from_attribute(&wrap(item))?);
             }
+            Ok(values)
+        }
+        match attribute {
+            Attribute::Floats(items) => each(items, |&item| Attribute::Float(item)),
+            Attribute::Ints(items) => each(items, |&item| Attribute::Int(item)),
+            Attribute::Strings(items) => each(items, |item| Attribute::String(item.clone())),
             Attribute::List(items) => items.iter().map(T::from_attribute).collect(),
             other => Err(other.mismatch("a list")),
         }

@@ -53,10 +53,12 @@ impl Depthwise {
             }
         }
         let filters = Filters { ptr: centred.ptr(), channels };
-        let widen = [0, 1].map(|input| [Instr::Input(input), Instr::Cast(DType::F32, 2 * input)]);
-        let widen = [widen.as_flattened(), &[Instr::Binary(Binary::Sub, 1, 3)]].concat();
-        let (widen, x_zero) =
-            (Code::new(&widen, |_| x.dtype, 2, DType::F32, None), View { shape: &[], strides: &[], ..x_zero });
+        // This is a dequantisation by a scale of 1, which maps do in one loop.
+        // SAFETY: the zero point is one valid byte.
+        let (zero, one) = (unsafe { map::read_scalar(x_zero.ptr, x.dtype) }.cast(DType::F32), 1f32.into());
+        let centre = [Instr::Input(0), Instr::Cast(DType::F32, 0), Instr::Const(DType::F32, zero), Instr::Binary(Binary::Sub, 1, 2)];
+        let scale = [Instr::Const(DType::F32, one), Instr::Binary(Binary::Mul, 3, 4)];
+        let widen = Code::new(&[&centre[..], &scale].concat(), |_| x.dtype, 1, DType::F32, None);
 
         // A band is some outputs along the first spatial axis. It is several windows long, since bands overlap by one.
         let (axis, slab) = (whole.axes[0], x.shape[3..].iter().product::<usize>() * channels);
@@ -84,7 +86,7 @@ impl Depthwise {
             let first_row = (image * axis.output + first) * slab_pixels;
             // SAFETY: the band is a part of `x`, the windows lie over its copy, and each task writes its own pixels.
             unsafe {
-                map::run(&machine.serial(), &widen, &[View { ptr, shape: &band_shape, ..x }, x_zero, band]);
+                map::run(&machine.serial(), &widen, &[View { ptr, shape: &band_shape, ..x }, band]);
                 let sweeper = Sweeper::new(machine.isa, &windows, filters);
                 for pixels in sweeper.runs(0..windows.pixels(), ROWS) {
                     output.fill(

@@ -6,6 +6,7 @@
 mod attributes;
 pub(super) mod features;
 mod forest;
+mod forks;
 pub(super) mod linear;
 pub(super) mod maps;
 mod scores;

@@ -1,5 +1,7 @@
 //! Tree ensembles: reading their two encodings, and what is done with their scores.
 
+use std::cell::LazyCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 use tensor_core::prelude::*;
@@ -8,6 +10,7 @@ use super::attributes::{any_of, rows};
 use super::forest::{Aggregate, Forest, Place, Test};
 use super::scores::{Transform, both_sides, class_labels, classified};
 use crate::error::{bail, ensure};
+use crate::ir::Attribute;
 use crate::ops::{Entry, multi, op};
 use crate::{Error, FromAttribute, Node, Result};
 
@@ -28,6 +31,19 @@ const TESTS: [(&str, Test); 6] = [
 ];
 const AGGREGATES: [(&str, Aggregate); 4] =
     [("AVERAGE", Aggregate::Mean), ("SUM", Aggregate::Sum), ("MIN", Aggregate::Min), ("MAX", Aggregate::Max)];
+
+/// A node's place in [`TESTS`], or `None` for a leaf.
+struct Mode(Option<u8>);
+
+impl FromAttribute for Mode {
+    fn from_attribute(attribute: &Attribute) -> Result<Self> {
+        let name: &[u8] = if let Attribute::String(name) = attribute { name } else { b"" };
+        match TESTS.iter().position(|(own, _)| own.as_bytes() == name) {
+            None if name != b"LEAF" => bail!(Argument, "{:?} is not a mode of a node", String::from_attribute(attribute)?),
+            found => Ok(Self(found.map(|test| test as u8))),
+        }
+    }
+}
 
 fn sized<T>(name: &str, values: Vec<T>, len: usize) -> Result<Vec<T>> {
     ensure!(values.len() == len, Argument, "{name} must have {len} entries, but has {}", values.len());
@@ -59,7 +75,7 @@ fn places(
     let features: Vec<i64> = column(node, "nodes_featureids", len)?;
     let ids: [Vec<i64>; 2] = [column(node, "nodes_falsenodeids", len)?, column(node, "nodes_truenodeids", len)?];
     let missing = node.attr_or("nodes_missing_value_tracks_true", Vec::new())?;
-    let place = |at: usize| {
+    let mut place = |at: usize| {
         let Some(test) = test_of(at)? else { return Ok(Place::Leaf(SmallVec::new())) };
         let next = [0, 1].map(|side| link(at, side, ids[side][at]).unwrap_or(usize::MAX));
         let feature = features[at].try_into().unwrap_or(usize::MAX);
@@ -71,7 +87,9 @@ fn places(
             next,
         })
     };
-    (0..len).map(place).collect()
+    let mut places = Vec::with_capacity(len);
+    (0..len).try_for_each(|at| place(at).map(|place| places.push(place)))?;
+    Ok(places)
 }
 
 /// The encoding before opset 5, in which leaves are nodes, and the weights' attributes start with `prefix`.
@@ -79,19 +97,28 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
     let thresholds = floats(node, "nodes_values")?;
     let len = thresholds.len();
     let (trees, ids): (Vec<i64>, Vec<i64>) = (column(node, "nodes_treeids", len)?, column(node, "nodes_nodeids", len)?);
-    let position: FxHashMap<(i64, i64), usize> = trees.iter().copied().zip(ids).zip(0..).collect();
-    let modes: Vec<String> = column(node, "nodes_modes", len)?;
-    let test_of = |at: usize| match TESTS.into_iter().find(|(name, _)| *name == modes[at]) {
-        None if modes[at] != "LEAF" => bail!(Argument, "{:?} is not a mode of a node", modes[at]),
-        found => Ok(found.map(|(_, test)| test)),
+    let (mut roots, mut starts) = (Vec::new(), FxHashMap::default());
+    for (at, &tree) in trees.iter().enumerate() {
+        starts.entry(tree).or_insert_with(|| {
+            roots.push(at);
+            at
+        });
+    }
+    // Nodes are nearly always listed in the order of their ids, which saves a table of them all.
+    let all = LazyCell::new(|| trees.iter().copied().zip(ids.iter().copied()).zip(0..).collect::<FxHashMap<_, usize>>());
+    let position = |tree: i64, id: i64| {
+        let guess = starts.get(&tree)?.wrapping_add(id as usize);
+        if trees.get(guess) == Some(&tree) && ids[guess] == id { Some(guess) } else { all.get(&(tree, id)).copied() }
     };
-    let mut places = places(node, &thresholds, test_of, |at, _, id| position.get(&(trees[at], id)).copied())?;
+    let modes: Vec<Mode> = column(node, "nodes_modes", len)?;
+    let test_of = |at: usize| Ok(modes[at].0.map(|test| TESTS[usize::from(test)].1.clone()));
+    let mut places = places(node, &thresholds, test_of, |at, _, id| position(trees[at], id))?;
 
     let weights = floats(node, &format!("{prefix}_weights"))?;
     let part = |name: &str| column::<i64>(node, &format!("{prefix}_{name}"), weights.len());
     let owners = part("treeids")?.into_iter().zip(part("nodeids")?);
     for ((owner, target), &weight) in owners.zip(part("ids")?).zip(&weights) {
-        let Some(&at) = position.get(&owner) else { bail!(Argument, "a weight is for the missing node {owner:?}") };
+        let Some(at) = position(owner.0, owner.1) else { bail!(Argument, "a weight is for the missing node {owner:?}") };
         // With one target ONNX Runtime reads only a leaf's first weight, and skl2onnx relies on that.
         if let Place::Leaf(own) = &mut places[at]
             && (targets != 1 || own.is_empty())
@@ -99,8 +126,7 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
             own.push((target.try_into().unwrap_or(usize::MAX), weight));
         }
     }
-    let mut seen = FxHashSet::default();
-    Ok(Forest { places, roots: (0..len).filter(|&at| seen.insert(trees[at])).collect(), targets })
+    Ok(Forest { places, roots, targets })
 }
 
 /// The encoding of `TreeEnsemble`, in which splits and leaves are listed apart.
