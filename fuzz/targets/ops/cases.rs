@@ -336,6 +336,10 @@ fn blocks(source: &mut Source) -> Result<Case> {
 fn resized(source: &mut Source) -> Result<Case> {
     let (shape, dtype) = (source.shape(0), source.dtype());
     let x = source.tensor(&shape, dtype)?;
+    if let ([images, _, _], true) = (&shape[..], source.flag()) {
+        let taps = [*images, source.below(10), source.size()];
+        return case(Op::Sample, [x, source.tensor(&taps, DType::I64)?, source.tensor(&taps, dtype)?]);
+    }
     if source.flag() {
         let taps = [source.size(), source.below(6)];
         return case(

@@ -16,9 +16,6 @@ use crate::layout::{View, innermost};
 use crate::map::{Epilogue, Floats, Lining};
 use crate::runtime::Machine;
 
-/// Bands are of any size, and take the direct method.
-const USAGE: Usage = Usage { transposed: false, keep: true, is_direct: true, images: None, size: None };
-
 type PerLayer<T> = SmallVec<[T; MAX_LAYERS]>;
 
 pub(super) struct Chain(Vec<Layer>);
@@ -60,7 +57,8 @@ impl Chain {
             let others = weights + 1..weights + 1 + stage.map_or(0, |stage| stage.operands);
             let dtypes = operands[others.clone()].iter().map(|operand| operand.dtype);
             let epilogue = Epilogue::after_floats(stage.map(|stage| &stage.program), DType::F32, dtypes)?;
-            let filter = operands[weights].constant.map(|w| prepare_filter(machine, conv, w, USAGE)).transpose()?;
+            let filter =
+                operands[weights].constant.map(|w| prepare_filter(machine, conv, w, Usage::BANDS)).transpose()?;
             layers.push(Layer { weights, filter, epilogue, others: others.clone() });
             weights = others.end;
         }
@@ -98,7 +96,7 @@ impl Routine for Chain {
                 None => {
                     let raw = RawFilter::new(convolution(fused)?, views[layer.weights], false);
                     // SAFETY: weights that were not prepared are not absorbed, so their view is valid.
-                    Arc::new(unsafe { Filter::new(machine, &raw, Usage { keep: false, ..USAGE }) }?)
+                    Arc::new(unsafe { Filter::new(machine, &raw, Usage { keep: false, ..Usage::BANDS }) }?)
                 }
             });
         }

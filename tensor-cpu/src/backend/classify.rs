@@ -7,6 +7,7 @@ use tensor_core::DType;
 use tensor_core::backend::{Operand, Parts, chain_layers};
 use tensor_core::op::{Axes, Conv, Fused, Instr, Op, Program, Recurrent, Reduction};
 
+use super::pointwise;
 use crate::conv::FEW_CHANNELS;
 use crate::layout::is_float;
 use crate::map::{Code, Epilogue};
@@ -20,6 +21,8 @@ pub(super) enum Class<'a> {
     SumOfMap(&'a Program, &'a Axes),
     /// A matrix product or a convolution of floats.
     Product(Parts<'a, Operand<'a>>),
+    /// A pointwise convolution of a map.
+    Pointwise(Parts<'a, Operand<'a>>),
     /// A product with quantised weights, and the type of its sums.
     Quantised(Parts<'a, Operand<'a>>, DType),
     /// A depthwise convolution with those on either side of it.
@@ -35,6 +38,9 @@ pub(super) fn classify<'a>(op: &'a Op, operands: &'a [Operand<'a>]) -> Option<Cl
     match parts.core {
         Op::Map(program) => has_code(program, operands).then_some(Class::Map(program)),
         Op::Chain(layers) => is_chain(layers, operands).then_some(Class::Chain(layers)),
+        Op::Conv(_) if pointwise::prologue(&parts).is_some_and(|(program, own)| has_code(program, own)) => {
+            has_epilogue_code().then_some(Class::Pointwise(parts))
+        }
         Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) if is_float(first) => {
             let takes_prologue = parts.prologue.is_none() || leaky_slope(&parts).is_some();
             (takes_prologue && has_epilogue_code()).then_some(Class::Product(parts))

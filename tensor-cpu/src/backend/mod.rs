@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `classify` | Says which family of kernels runs an op, if any |
 //! | `launch` | Turns tensors into views, and keeps a kernel's set-up between runs |
-//! | `map`, `product`, `quantised`, `chain`, `recurrent`, `plain` | One family each |
+//! | `map`, `product`, `pointwise`, `quantised`, `chain`, `recurrent`, `plain` | One family each |
 //! | `rewrite` | Joins ops of a graph that a family runs as one |
 
 mod chain;
@@ -12,6 +12,7 @@ mod classify;
 mod launch;
 mod map;
 mod plain;
+mod pointwise;
 mod product;
 mod quantised;
 mod recurrent;
@@ -28,6 +29,7 @@ use self::classify::{Class, classify};
 use self::launch::kernel;
 use self::map::{Map, ShortMap, SumOfMap};
 use self::plain::Plain;
+use self::pointwise::Pointwise;
 use self::product::Product;
 use self::quantised::Quantised;
 use crate::runtime::{Machine, catch_refusal};
@@ -67,6 +69,7 @@ impl Backend for Cpu {
                 Class::SumOfMap(program, axes) => kernel(machine, SumOfMap::new(program, axes, operands)),
                 Class::Product(_) if !matches!(op, Op::Fused(_)) && is_bare() => self.bare_product.clone(),
                 Class::Product(parts) => kernel(machine, Product::new(machine, &parts)?),
+                Class::Pointwise(parts) => kernel(machine, Pointwise::new(machine, &parts)?),
                 Class::Quantised(parts, sums) => kernel(machine, Quantised::new(machine, &parts, sums)?),
                 Class::Recurrent(layer) => Arc::new(recurrent::Layer::new(machine, layer, operands)?),
                 Class::Chain(layers) => kernel(machine, Chain::new(machine, layers, operands)?),

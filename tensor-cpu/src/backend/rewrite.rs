@@ -14,7 +14,7 @@ use crate::simd::Isa;
 pub(super) fn run(graph: &Graph, isa: Isa) -> Result<Graph> {
     let graph = graph.rewrite(|expr, _| join_phases(expr).transpose())?;
     let chained = graph.rewrite(|expr, uses| join_chain(expr, uses).transpose())?;
-    chained.rewrite(|expr, _| fold_leaky_relu(expr, isa).transpose())
+    chained.rewrite(|expr, uses| fold_map(expr, uses).or_else(|| fold_leaky_relu(expr, isa)).transpose())
 }
 
 /// The layers of a chain, or a convolution as its one layer, if the weights are constant.
@@ -44,6 +44,19 @@ fn join_chain(expr: &Expr, uses: &Uses) -> Option<Result<Expr>> {
     let (later, source) = (layers(expr)?, expr.inputs().first()?);
     let earlier = layers(source).filter(|_| uses.is_single(source))?;
     if_native(Op::Chain(earlier.into_iter().chain(later).collect()), source.inputs(), &expr.inputs()[1..])
+}
+
+/// Makes a map the prologue of the pointwise convolution that alone reads it.
+fn fold_map(expr: &Expr, uses: &Uses) -> Option<Result<Expr>> {
+    let ([layer], [mapped, weights, ..]) = (<[Fused; 1]>::try_from(layers(expr)?).ok()?, expr.inputs()) else {
+        return None;
+    };
+    let Op::Map(program) = mapped.op() else { return None };
+    // Layers with few channels have a method of their own, which reads planar images as they are.
+    let w = operand(weights)?;
+    let is_wide = w.rank() == 4 && w.size(0)?.min(w.size(1)?) >= FEW_CHANNELS;
+    (is_wide && uses.is_single(mapped)).then_some(())?;
+    if_native(layer.after(program.clone(), mapped.inputs().len()).into(), mapped.inputs(), &expr.inputs()[1..])
 }
 
 /// Makes a leaky ReLU the prologue of a 1-D convolution that reads it, as in a vocoder's residual blocks.

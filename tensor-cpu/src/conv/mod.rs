@@ -38,6 +38,11 @@ pub(crate) struct Usage {
     pub size: Option<[usize; 2]>,
 }
 
+impl Usage {
+    /// For kept filters that see an image a band of lines at a time. Bands are of any size, and take the direct method.
+    pub const BANDS: Self = Self { transposed: false, keep: true, is_direct: true, images: None, size: None };
+}
+
 /// A layer's weights, prepared for the method that suits it.
 #[allow(clippy::large_enum_variant)]
 pub(crate) enum Filter {

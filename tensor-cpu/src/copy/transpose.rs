@@ -37,7 +37,8 @@ fn squares<T: Copy>(from: Strided<T>, to: Strided<T>, rows: usize, cols: usize, 
     let (from, to, lines, len) =
         if reads_far { (from.transposed(), to.transposed(), cols, rows) } else { (from, to, rows, cols) };
     let ((far, near), run) = (if reads_far { (from, to) } else { (to, from) }, RUN / size_of::<T>());
-    let (per_line, is_near_far_too) = (CACHE_LINE / size_of::<T>(), near.col_stride.unsigned_abs() * size_of::<T>() > RUN);
+    let (per_line, is_near_far_too) =
+        (CACHE_LINE / size_of::<T>(), near.col_stride.unsigned_abs() * size_of::<T>() > RUN);
     let is_large = lines * len * size_of::<T>() > 64 * RUN;
     for first in (0..len).step_by(run) {
         for line in (0..lines).step_by(SIDE) {

@@ -3,7 +3,7 @@
 use tensor_core::DType;
 
 use crate::layout::{Space, View};
-use crate::runtime::{Machine, Scratch};
+use crate::runtime::{Machine, Scratch, part};
 use crate::simd::{Strided, dispatch};
 
 /// A register tile: with 8-byte elements it fills 12 AVX2 registers.
@@ -11,6 +11,8 @@ const TILE_ROWS: usize = 6;
 const TILE_COLS: usize = 8;
 /// The rows in a task, which share each packed panel.
 const BLOCK_ROWS: usize = 96;
+/// The panels in a task. Packing several at once reads the right operand in longer runs.
+const PANELS: usize = 4;
 /// The multiply-adds in a cycle, roughly: one AVX2 register of 8-byte elements.
 const TERMS_PER_CYCLE: usize = 4;
 /// Storing a result is taken to cost as much as this many more terms.
@@ -51,13 +53,14 @@ unsafe fn run<T: Copy + Default>(
     let (rows, cols, depth) = (out.shape[rank - 2], out.shape[rank - 1], a.shape[a.rank() - 1]);
     let mut batch = Space::new(3);
     (0..rank - 2).for_each(|axis| batch.push(out.shape[axis], |operand| [a, b, out][operand].stride(axis, rank)));
-    let (blocks, panels) = (rows.div_ceil(BLOCK_ROWS), cols.div_ceil(TILE_COLS));
-    let cycles = out.len().saturating_mul(depth + OVERHEAD) / TERMS_PER_CYCLE;
-    machine.parallel_ranges(batch.len() * blocks * panels, cycles, &|tasks| {
-        let panel = Scratch::<[T; TILE_COLS]>::new(depth);
+    let (row_tiles, groups) = (rows.div_ceil(TILE_ROWS), cols.div_ceil(PANELS * TILE_COLS));
+    let (blocks, cycles) = (rows.div_ceil(BLOCK_ROWS), out.len().saturating_mul(depth + OVERHEAD) / TERMS_PER_CYCLE);
+    machine.parallel_ranges(batch.len() * blocks * groups, cycles, &|tasks| {
+        let panels = Scratch::<[T; TILE_COLS]>::new(depth * PANELS);
         for task in tasks {
-            let (matrix, first_row, col) =
-                (task / panels / blocks, task / panels % blocks * BLOCK_ROWS, task % panels * TILE_COLS);
+            let (matrix, tiles) = (task / groups / blocks, part(row_tiles, blocks, task / groups % blocks));
+            let first = task % groups * PANELS * TILE_COLS;
+            let starts = (first..cols.min(first + PANELS * TILE_COLS)).step_by(TILE_COLS).zip(0..);
             let [a, b, out] = [(a, 0), (b, 1), (out, 2)].map(|(view, operand)| {
                 let ptr = view.at(batch.offset(matrix, operand)).cast::<T>();
                 Strided { ptr, row_stride: view.stride(0, 2), col_stride: view.stride(1, 2) }
@@ -65,14 +68,19 @@ unsafe fn run<T: Copy + Default>(
             // SAFETY: a tile past the edge repeats the last row or column, and stores only what is inside.
             unsafe {
                 for k in 0..depth {
-                    panel.ptr().add(k).write(std::array::from_fn(|j| *b.at(k, (col + j).min(cols - 1)).ptr));
+                    for (col, panel) in starts.clone() {
+                        panels.ptr().add(panel * depth + k).write(match b.col_stride {
+                            1 if col + TILE_COLS <= cols => *b.at(k, col).ptr.cast(),
+                            _ => std::array::from_fn(|j| *b.at(k, (col + j).min(cols - 1)).ptr),
+                        });
+                    }
                 }
-                let block = first_row..rows.min(first_row + BLOCK_ROWS);
-                dispatch!(machine.isa, V => for row in block.step_by(TILE_ROWS) {
+                let corners = starts.flat_map(|start| tiles.clone().map(move |tile| (tile * TILE_ROWS, start)));
+                dispatch!(machine.isa, V => for (row, (col, panel)) in corners {
                     let left: [_; TILE_ROWS] = std::array::from_fn(|i| a.at((row + i).min(rows - 1), 0));
                     let mut sums = [[T::default(); TILE_COLS]; TILE_ROWS];
                     for k in 0..depth {
-                        let right = *panel.ptr().add(k);
+                        let right = *panels.ptr().add(panel * depth + k);
                         for i in 0..TILE_ROWS {
                             let factor = *left[i].at(0, k).ptr;
                             for j in 0..TILE_COLS {

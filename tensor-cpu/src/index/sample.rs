@@ -29,17 +29,23 @@ pub(crate) unsafe fn sample(machine: &Machine, [x, indices, weights]: [View; 3],
     machine.parallel_ranges(out.shape[0] * chunks, cycles, &|some| {
         for chunk in some {
             let (image, first) = (chunk / chunks, chunk % chunks * width);
-            let [x, indices, weights, out] = [(x, 0), (indices, first), (weights, first), (out, first)].map(|(view, first)| {
-                let offset = image as isize * view.strides[0] + first as isize * view.strides[2];
-                let ptr = view.ptr.wrapping_offset(offset * view.dtype.size() as isize).cast_const();
-                Strided { ptr, row_stride: view.strides[1], col_stride: view.strides[2] }
-            });
+            let [x, indices, weights, out] =
+                [(x, 0), (indices, first), (weights, first), (out, first)].map(|(view, first)| {
+                    let offset = image as isize * view.strides[0] + first as isize * view.strides[2];
+                    let ptr = view.ptr.wrapping_offset(offset * view.dtype.size() as isize).cast_const();
+                    Strided { ptr, row_stride: view.strides[1], col_stride: view.strides[2] }
+                });
             let (pixels, to) = (x.cast(), out.cast());
-            let chunk = Chunk { pixels, last_pixel, channels, indices: indices.cast(), weights: weights.cast(), taps, to };
+            let chunk =
+                Chunk { pixels, last_pixel, channels, indices: indices.cast(), weights: weights.cast(), taps, to };
             // SAFETY: these are the views' parts for some places of one image, which no other task has.
             unsafe {
                 let places = width.min(places - first);
-                if by_pixel { dispatch!(machine.isa, V => chunk.by_pixel::<V>(places)) } else { chunk.by_channel(places) }
+                if by_pixel {
+                    dispatch!(machine.isa, V => chunk.by_pixel::<V>(places))
+                } else {
+                    chunk.by_channel(places)
+                }
             }
         }
     });
@@ -65,7 +71,9 @@ impl Chunk {
     #[inline(always)]
     unsafe fn tap(&self, tap: usize, place: usize) -> (usize, f32) {
         // SAFETY: both reads are of that tap.
-        unsafe { ((*self.indices.at(tap, place).ptr).min(self.last_pixel).max(0) as usize, *self.weights.at(tap, place).ptr) }
+        unsafe {
+            ((*self.indices.at(tap, place).ptr).min(self.last_pixel).max(0) as usize, *self.weights.at(tap, place).ptr)
+        }
     }
 
     /// # Safety
@@ -79,7 +87,10 @@ impl Chunk {
             for place in 0..places {
                 for (tap, term) in terms.iter_mut().enumerate() {
                     let (pixel, weight) = self.tap(tap, place);
-                    *term = (select_unpredictable(weight == 0.0, zeros.ptr().cast_const(), self.pixels.at(0, pixel).ptr), weight);
+                    *term = (
+                        select_unpredictable(weight == 0.0, zeros.ptr().cast_const(), self.pixels.at(0, pixel).ptr),
+                        weight,
+                    );
                 }
                 for channel in (0..self.channels).step_by(V::LANES) {
                     let (mut sum, lanes) = (V::zero(), self.channels - channel);

@@ -101,20 +101,8 @@ unsafe fn update(isa: Isa, lookup: &Lookup, combine: Option<Reduction>, updates:
                     },
                 })),
                 (Some(Reduction::Product), DType::F32) => each!(f32, |a, b| a * b),
-                (Some(Reduction::Max), DType::F32) => each!(f32, |a, b| if a.is_nan() {
-                    a
-                } else if a > b {
-                    a
-                } else {
-                    b
-                }),
-                (Some(Reduction::Min), DType::F32) => each!(f32, |a, b| if a.is_nan() {
-                    a
-                } else if a < b {
-                    a
-                } else {
-                    b
-                }),
+                (Some(Reduction::Max), DType::F32) => each!(f32, |a, b| if a.is_nan() || a > b { a } else { b }),
+                (Some(Reduction::Min), DType::F32) => each!(f32, |a, b| if a.is_nan() || a < b { a } else { b }),
                 (Some(Reduction::Sum), DType::I64) => each!(i64, |a, b| a.wrapping_add(b)),
                 (Some(op), _) => {
                     for (pick, &offset) in (0..).zip(offsets) {

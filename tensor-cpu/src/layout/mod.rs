@@ -169,3 +169,22 @@ macro_rules! by_size {
     }};
 }
 pub(crate) use by_size;
+
+/// The parts of some views that line up with a box of a tensor which they broadcast to.
+pub(crate) struct Boxes(smallvec::SmallVec<[(*mut u8, DType, Strides); 4]>);
+
+impl Boxes {
+    /// For the box that starts at `corner`.
+    pub fn new<'a>(views: impl IntoIterator<Item = &'a View<'a>>, corner: &[usize]) -> Self {
+        let part = |view: &View| {
+            let strides: Strides = (0..corner.len()).map(|axis| view.stride(axis, corner.len())).collect();
+            let offset = corner.iter().zip(&strides).map(|(&index, stride)| index as isize * stride).sum();
+            (view.at(offset), view.dtype, strides)
+        };
+        Self(views.into_iter().map(part).collect())
+    }
+
+    pub fn views<'a>(&'a self, shape: &'a [usize]) -> impl Iterator<Item = View<'a>> {
+        self.0.iter().map(move |(ptr, dtype, strides)| View { ptr: *ptr, dtype: *dtype, shape, strides })
+    }
+}

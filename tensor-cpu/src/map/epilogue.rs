@@ -6,7 +6,7 @@ use tensor_core::{DType, Result};
 
 use super::compile::{Code, live};
 use super::interpret::Operand;
-use crate::layout::{Space, Strides, View};
+use crate::layout::{Boxes, Space, Strides, View};
 use crate::product::{Activation, Finish, Region, Sink, Target};
 use crate::runtime::Machine;
 use crate::simd::{Isa, Strided};
@@ -240,15 +240,9 @@ impl Bound<'_> {
     /// `self` must be valid, and take `f32` products. `products` must be a valid view of those of the box, elsewhere or
     /// in their very places in the output. The box must lie in the output, and no other call may be given any of it.
     pub unsafe fn apply_to_box(&self, machine: &Machine, corner: &[usize], products: View) {
-        let (code, rank) = (self.epilogue.rests[0].as_ref().expect("a whole program can always run"), corner.len());
-        let others = || self.inputs.iter().chain([&self.output]);
-        let strides: SmallVec<[Strides; 4]> =
-            others().map(|view| (0..rank).map(|axis| view.stride(axis, rank)).collect()).collect();
-        let boxes = others().zip(&strides).map(|(view, strides)| {
-            let offset = corner.iter().zip(strides).map(|(&index, stride)| index as isize * stride).sum();
-            View { ptr: view.at(offset), shape: products.shape, strides, ..*view }
-        });
-        let views: SmallVec<[View; 8]> = [products].into_iter().chain(boxes).collect();
+        let code = self.epilogue.rests[0].as_ref().expect("a whole program can always run");
+        let boxes = Boxes::new(self.inputs.iter().chain([&self.output]), corner);
+        let views: SmallVec<[View; 8]> = [products].into_iter().chain(boxes.views(products.shape)).collect();
         if code.copied_operand() != Some(0) || products.ptr != views[views.len() - 1].ptr {
             // SAFETY: the code is compiled for these views, which are all of the box.
             unsafe { super::run(&machine.serial(), code, &views) }

@@ -76,7 +76,9 @@ impl Pooling<'_> {
             for ((outer, count), at) in outer_lines.iter().flat_map(|line| (0..axis.output).map(move |at| (line, at))) {
                 let ((first, taps), start) = (axis.inside(at), sources.len());
                 let own = (0..taps as isize).map(|tap| (first as isize + tap * axis.dilation) * axis.pitch);
-                sources.extend(outer_sources[outer.clone()].iter().flat_map(|outer| own.clone().map(move |own| outer + own)));
+                sources.extend(
+                    outer_sources[outer.clone()].iter().flat_map(|outer| own.clone().map(move |own| outer + own)),
+                );
                 lines.push((start..sources.len(), count * counted(index, at)));
             }
         }
@@ -87,7 +89,13 @@ impl Pooling<'_> {
     /// # Safety
     /// As for [`Pooling::run`]. No other call may be given any of these lines.
     #[inline(always)]
-    unsafe fn lines<V: Vector, const MAX: bool>(&self, isa: Isa, geometry: &Geometry, some: Range<usize>, to: *mut f32) {
+    unsafe fn lines<V: Vector, const MAX: bool>(
+        &self,
+        isa: Isa,
+        geometry: &Geometry,
+        some: Range<usize>,
+        to: *mut f32,
+    ) {
         let (&Geometry { axis, margins, ref counts, .. }, channels) = (geometry, self.channels);
         let [before, after] = margins.unwrap_or_default();
         let pitch = (before + axis.input + after) * channels;
@@ -95,7 +103,8 @@ impl Pooling<'_> {
         let padded = Scratch::filled(batch * pitch, if MAX { f32::NEG_INFINITY } else { 0.0 });
         let (joined, slid) = (padded.ptr().wrapping_add(before), Scratch::new(margins.map_or(0, |_| batch * pitch)));
         let picked = Scratch::new(margins.map_or(0, |_| batch * axis.output));
-        let (runs, run) = if axis.pitch == channels as isize { (1, axis.input * channels) } else { (axis.input, channels) };
+        let (runs, run) =
+            if axis.pitch == channels as isize { (1, axis.input * channels) } else { (axis.input, channels) };
         let (per_image, line_pitch) = (geometry.lines.len(), axis.output * self.pitch);
 
         for first in some.clone().step_by(batch) {
@@ -106,7 +115,10 @@ impl Pooling<'_> {
                 for row in 0..rows {
                     let sources = &geometry.sources[geometry.lines[line].0.clone()];
                     for x in 0..runs {
-                        let from = self.windows.ptr.wrapping_offset(image as isize * self.windows.image_pitch + x as isize * axis.pitch);
+                        let from = self
+                            .windows
+                            .ptr
+                            .wrapping_offset(image as isize * self.windows.image_pitch + x as isize * axis.pitch);
                         let to = joined.add(row * pitch + x * run);
                         combine::<V, MAX>(sources.len(), |tap| from.wrapping_offset(sources[tap]), run, None, to);
                     }
@@ -128,7 +140,8 @@ impl Pooling<'_> {
                 let tap = |tap| joined.offset(axis.start + tap as isize * axis.dilation).cast_const();
                 let positions = (rows - 1) * pitch + (axis.output - 1) * axis.stride + 1;
                 combine::<V, MAX>(axis.taps, tap, positions, None, slid.ptr());
-                let mut sums = Strided { ptr: slid.ptr(), row_stride: pitch as isize, col_stride: axis.stride as isize };
+                let mut sums =
+                    Strided { ptr: slid.ptr(), row_stride: pitch as isize, col_stride: axis.stride as isize };
                 if MAX || axis.stride > 1 {
                     let dense = Strided::rows(if MAX { to } else { picked.ptr() }, line_pitch);
                     copy::matrix(isa, size_of::<f32>(), sums.cast(), dense.cast(), rows, axis.output);
@@ -138,7 +151,8 @@ impl Pooling<'_> {
                     for x in (0..axis.output).step_by(V::LANES) {
                         let (x, lanes) = (x.min(axis.output.saturating_sub(V::LANES)), axis.output);
                         let divisors = V::load_upto(counts.as_ptr().add(x), lanes) * V::splat(count);
-                        (V::load_upto(sums.at(row, 0).ptr.add(x), lanes) / divisors).store_upto(to.add(row * line_pitch + x), lanes);
+                        (V::load_upto(sums.at(row, 0).ptr.add(x), lanes) / divisors)
+                            .store_upto(to.add(row * line_pitch + x), lanes);
                     }
                 }
             }

@@ -163,8 +163,8 @@ unsafe fn multiply(machine: &Machine, left: *const f32, [rows, len, cols]: [usiz
         cols,
         segments: 1,
         len,
-        // SAFETY: the product gives a table for the rows that it asks for.
         zeros: Shared::new(std::ptr::null()),
+        // SAFETY: the product gives a table for the rows that it asks for.
         left: &|_, rows, table| unsafe { locate_rows(left.get(), len as isize, rows, table) },
         right: &|_| Right::Packed(weights.matrix(0)),
         place: &|_| Place { row: 0, step: 1, col: 0 },

@@ -50,7 +50,19 @@ const BATCH: usize = 4;
 #[inline(always)]
 unsafe fn peak<V: Vector>(from: *const f32, len: usize) -> V {
     // SAFETY: the fold stops at `len`.
-    V::splat(unsafe { fold::<V>(from, len, f32::NEG_INFINITY, #[inline(always)] |x| x, V::max) }.largest())
+    V::splat(
+        unsafe {
+            fold::<V>(
+                from,
+                len,
+                f32::NEG_INFINITY,
+                #[inline(always)]
+                |x| x,
+                V::max,
+            )
+        }
+        .largest(),
+    )
 }
 
 /// # Safety

@@ -126,6 +126,7 @@ impl Search {
 fn insert(entries: &mut [Entry], mut entry: Entry) {
     for other in entries {
         let is_better = entry < *other;
-        (*other, entry) = (select_unpredictable(is_better, entry, *other), select_unpredictable(is_better, *other, entry));
+        (*other, entry) =
+            (select_unpredictable(is_better, entry, *other), select_unpredictable(is_better, *other, entry));
     }
 }

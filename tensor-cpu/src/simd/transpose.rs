@@ -87,7 +87,8 @@ pub(crate) unsafe fn copy_matrix<V: Vector, T: Copy>(
 #[inline(always)]
 pub(crate) unsafe fn transpose_narrow<T>(from: *const T, from_stride: isize, to: *mut T, to_stride: isize) {
     use std::arch::x86_64::*;
-    let (from, to) = (|row: isize| from.wrapping_offset(row * from_stride), |row: isize| to.wrapping_offset(row * to_stride));
+    let (from, to) =
+        (|row: isize| from.wrapping_offset(row * from_stride), |row: isize| to.wrapping_offset(row * to_stride));
     // Weaving each row of the first half with its fellow in the second, three times over, transposes them.
     // SAFETY: SSE2 is part of x86-64, and each access is to one row.
     unsafe {

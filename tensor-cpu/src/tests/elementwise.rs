@@ -44,11 +44,11 @@ fn check_instr(instr: Instr, inputs: &[Tensor]) -> Result<()> {
     Ok(())
 }
 
-const UNARY: [Unary; 22] = {
+const UNARY: [Unary; 32] = {
     use Unary::*;
     [
         Neg, Abs, Sign, Not, Floor, Ceil, Round, Trunc, Sqrt, Exp, Log, Sin, Cos, Tan, Tanh, Erf, Sigmoid, Silu, Gelu,
-        GeluTanh, IsNan, IsInf,
+        GeluTanh, IsNan, IsInf, Expm1, Log1p, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh,
     ]
 };
 

@@ -72,7 +72,7 @@ fn a_concatenation_of_two_convolutions_makes_no_copy_and_each_other_copy_is_a_st
     let (x, mut random) = (Expr::input(TensorType::new(DType::F32, [2, 9, 6, 6])), Random::new(0));
     let mut conv =
         |outputs: usize| x.conv(&random.tensor(&[outputs, 9, 1, 1], DType::F32)?.lazy(), None, &Conv::new(2));
-    let (a, b) = (conv(5)?.relu()?, conv(7)?);
+    let (a, b) = (conv(17)?.relu()?, conv(19)?);
     // The input is turned channels-last once, for both.
     assert_eq!(steps(x.clone(), Expr::concat(&[&a, &b], 1)?)?, ["Copy", "Conv+Map", "Conv", "Concat"]);
     assert_eq!(steps(x.clone(), Expr::concat(&[&b, &x], 1)?)?, ["Copy", "Conv", "Concat+Copy"]);

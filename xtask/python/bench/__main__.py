@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import statistics
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from .engines import ROOT, TARGET, Command, Figures, measure, program, script, t
 
 PEERS = {
     "models": ["onnxruntime", "openvino", "rten", "tract"],
+    "layers": ["onnxruntime"],
     "gemm": ["openblas"],
     "eager": ["ndarray", "candle"],
     "serving": ["onnxruntime"],
@@ -18,6 +21,8 @@ PEERS = {
     "sparse": ["scipy", "pytorch"],
     "web": ["onnxruntime-web"],
 }
+# A lead of this or more is level, within the noise of a shared machine.
+LEVEL = 0.9
 KEYS = ["median_ms", "first_result_ms", "peak_mb"]
 GPU_KEYS = ["median_ms", "dispatches", "submissions", "read_backs", "bytes_uploaded", "bytes_downloaded"]
 GPU_KEYS += ["bytes_processed"]
@@ -76,9 +81,10 @@ def gpu_command(engine: str, subject: str, threads: int, names: list[str]) -> Co
 def cases(args: argparse.Namespace) -> list[Path]:
     folder = args.models or TARGET / f"bench-{args.suite}"
     if not args.models:
-        subprocess.run([*script("prepare", "" if args.suite == "models" else "hub"), args.suite, folder], check=True)
+        needs = "hub" if args.suite in ("serving", "web") else ""
+        subprocess.run([*script("prepare", needs), args.suite, folder], check=True)
     found = sorted(path.parent for path in folder.glob("**/model.onnx"))
-    found = [case for case in found if not args.names or case.name in args.names]
+    found = [case for case in found if not args.names or any(case.match(name) for name in args.names)]
     if not found:
         raise SystemExit(f"no such case in {folder}")
     return found
@@ -87,12 +93,12 @@ def cases(args: argparse.Namespace) -> list[Path]:
 def command(suite: str, engine: str, subject: str, threads: int, names: list[str]) -> Command:
     flag = f"--threads={threads}"
     match suite, engine:
-        case "models", "ours":
+        case "models" | "layers", "ours":
             inputs = f"--inputs={subject}/test_data_set_0"
             return [program("tensor"), "bench", f"{subject}/model.onnx", inputs, "--json", flag]
         case "models", "rten" | "tract":
             return [program(engine), subject]
-        case "models", _:
+        case "models" | "layers", _:
             return [*script("model", engine), engine, subject, str(threads)]
         case "gemm", "ours":
             return [program("gemm"), flag, *(names or PRODUCTS)]
@@ -122,7 +128,7 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
         engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
     }
     commands = {engine: line for engine, line in commands.items() if line}
-    keys = {"gpu": GPU_KEYS, "web": KEYS[:2]}.get(args.suite, KEYS)
+    keys = {"gpu": GPU_KEYS, "web": KEYS[:2], "layers": KEYS[:1]}.get(args.suite, KEYS)
     best: dict[str, dict[str, Figures]] = {}
     for _ in range(args.rounds):
         for engine in list(commands):
@@ -150,10 +156,23 @@ def as_row(name: str, engines: dict[str, Figures], columns: list[str]) -> str:
     return f"{name:36}" + "".join(f"{cell:>24}" for cell in cells)
 
 
+def summary(peer: str, results: dict[str, dict[str, Figures]]) -> str:
+    """Our lead over a peer, on the workloads that it ran: the mean, and the worst few."""
+    raced = {name: engines for name, engines in results.items() if peer in engines}
+    leads = sorted((engines[peer]["median_ms"] / engines["ours"]["median_ms"], name) for name, engines in raced.items())
+    if not leads:
+        return f"{peer} ran nothing"
+    mean, behind = statistics.geometric_mean(lead for lead, _ in leads), sum(lead < LEVEL for lead, _ in leads)
+    worst = ", ".join(f"{name} {lead:.2f}x" for lead, name in leads[:5])
+    return f"Over {peer}: {mean:.2f}x as a geometric mean, and {behind} of {len(leads)} under {LEVEL}x. Worst: {worst}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__)
     parser.add_argument("suite", choices=PEERS)
-    parser.add_argument("names", nargs="*", help="only these models, networks, matrices or ROWSxINNERxCOLUMNS products")
+    parser.add_argument(
+        "names", nargs="*", help="only these cases (* is any text), networks, matrices or ROWSxINNERxCOLUMNS products"
+    )
     parser.add_argument("--models", type=Path, help="a folder of cases, for the suites that run models")
     parser.add_argument("--peers", type=lambda text: [*filter(None, text.split(","))], help="separated by commas")
     parser.add_argument("--threads", type=int, default=2)
@@ -172,9 +191,13 @@ def main() -> None:
         if args.suite == "gpu":
             print(f"Ours on a model: {' / '.join(GPU_KEYS)}")
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
+    results = {}
     for subject in subjects:
         for name, engines in race(args, subject):
             print(as_json(name, engines) if args.json else as_row(name, engines, columns), flush=True)
+            results[name] = engines
+    for peer in args.peers:
+        print(summary(peer, results), file=sys.stderr)
 
 
 if __name__ == "__main__":

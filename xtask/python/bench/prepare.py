@@ -3,13 +3,14 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from . import families, layers
 from .engines import torch_python
 
 RANDOM = np.random.default_rng(0)
@@ -35,6 +36,11 @@ def classifiers(folder: Path) -> None:
         shutil.copyfile(path, case / "model.onnx")
 
 
+def models(folder: Path) -> None:
+    classifiers(folder)
+    families.write(folder)
+
+
 def served(folder: Path, names: Iterable[str] = SERVED) -> None:
     from huggingface_hub import hf_hub_download
 
@@ -57,4 +63,6 @@ def web(folder: Path) -> None:
     write_inputs(folder / "minilm", {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0})
 
 
-{"models": classifiers, "gpu": classifiers, "serving": served, "web": web}[sys.argv[1]](Path(sys.argv[2]))
+SUITES: dict[str, Callable[[Path], None]] = {"models": models, "layers": layers.write, "gpu": models}
+SUITES |= {"serving": served, "web": web}
+SUITES[sys.argv[1]](Path(sys.argv[2]))

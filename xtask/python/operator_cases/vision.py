@@ -62,6 +62,14 @@ def cases() -> Iterator[Case]:
     yield Case("DeformConv", [x, normal(6, 2, 3, 2), normal(2, 24, 3, 7), normal(6), normal(2, 12, 3, 7)], attributes)
     attributes = dict(strides=[2, 1], pads=[1, 0, 1, 2], dilations=[1, 2])
     yield Case("Col2Im", [normal(2, 12, 21), ints([6, 7]), ints([3, 2])], attributes)
+    windows: list[dict] = [dict(pads=[1, 2, 1, 0], strides=[2, 1]), dict(dilations=[2, 2], ceil_mode=1)]
+    for order, attributes in product((0, 1), windows):
+        ties = np.round(normal(2, 3, 6, 7))
+        yield Case("MaxPool", [ties], dict(kernel_shape=[2, 3], storage_order=order, **attributes), outputs=(0, 1))
+    yield Case("AveragePool", [x], dict(kernel_shape=[900, 900], strides=[900, 900], ceil_mode=1))
+    yield Case("DeformConv", [normal(1, 9, 5, 5), normal(4, 9, 3, 3), normal(1, 18, 3, 3)])
+    yield Case("GridSample", [normal(2, 1, 3, 4, 5), uniform(-1.2, 1.2, 2, 3, 2, 4, 3)])
+    yield Case("NonMaxSuppression", [uniform(1, 40, 1, 200, 4), normal(1, 2, 200), ints([90]), floats([0.5])])
     yield Case("CenterCropPad", [x, ints([10, 3])], dict(axes=[-1, 2]))
     yield Case("MaxUnpool", [normal(1, 1, 3), ints([[[0, 3, 4]]])], dict(kernel_shape=[3], strides=[2], pads=[1, 1]))
     for centred in (0, 1):

@@ -8,6 +8,7 @@ use tensor_core::op::{Binary, Conv, Instr};
 use super::super::tiles::{Output, ROWS};
 use crate::conv::depthwise::{Filters, Sweeper};
 use crate::conv::{Axis, Windows};
+use crate::copy;
 use crate::layout::{Strides, View, innermost};
 use crate::map::{self, Code};
 use crate::product::Target;
@@ -56,7 +57,12 @@ impl Depthwise {
         // This is a dequantisation by a scale of 1, which maps do in one loop.
         // SAFETY: the zero point is one valid byte.
         let (zero, one) = (unsafe { map::read_scalar(x_zero.ptr, x.dtype) }.cast(DType::F32), 1f32.into());
-        let centre = [Instr::Input(0), Instr::Cast(DType::F32, 0), Instr::Const(DType::F32, zero), Instr::Binary(Binary::Sub, 1, 2)];
+        let centre = [
+            Instr::Input(0),
+            Instr::Cast(DType::F32, 0),
+            Instr::Const(DType::F32, zero),
+            Instr::Binary(Binary::Sub, 1, 2),
+        ];
         let scale = [Instr::Const(DType::F32, one), Instr::Binary(Binary::Mul, 3, 4)];
         let widen = Code::new(&[&centre[..], &scale].concat(), |_| x.dtype, 1, DType::F32, None);
 
@@ -86,7 +92,12 @@ impl Depthwise {
             let first_row = (image * axis.output + first) * slab_pixels;
             // SAFETY: the band is a part of `x`, the windows lie over its copy, and each task writes its own pixels.
             unsafe {
-                map::run(&machine.serial(), &widen, &[View { ptr, shape: &band_shape, ..x }, band]);
+                let (mut bytes, turned) = (View { ptr, shape: &band_shape, ..x }, Scratch::<u8>::new(len));
+                if !x.is_unit(1) {
+                    let channels_last = View { ptr: turned.ptr(), dtype: x.dtype, ..band };
+                    copy::tensor(&machine.serial(), std::mem::replace(&mut bytes, channels_last), channels_last);
+                }
+                map::run(&machine.serial(), &widen, &[bytes, band]);
                 let sweeper = Sweeper::new(machine.isa, &windows, filters);
                 for pixels in sweeper.runs(0..windows.pixels(), ROWS) {
                     output.fill(

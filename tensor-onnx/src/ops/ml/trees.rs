@@ -39,7 +39,9 @@ impl FromAttribute for Mode {
     fn from_attribute(attribute: &Attribute) -> Result<Self> {
         let name: &[u8] = if let Attribute::String(name) = attribute { name } else { b"" };
         match TESTS.iter().position(|(own, _)| own.as_bytes() == name) {
-            None if name != b"LEAF" => bail!(Argument, "{:?} is not a mode of a node", String::from_attribute(attribute)?),
+            None if name != b"LEAF" => {
+                bail!(Argument, "{:?} is not a mode of a node", String::from_attribute(attribute)?)
+            }
             found => Ok(Self(found.map(|test| test as u8))),
         }
     }
@@ -105,7 +107,8 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
         });
     }
     // Nodes are nearly always listed in the order of their ids, which saves a table of them all.
-    let all = LazyCell::new(|| trees.iter().copied().zip(ids.iter().copied()).zip(0..).collect::<FxHashMap<_, usize>>());
+    let all =
+        LazyCell::new(|| trees.iter().copied().zip(ids.iter().copied()).zip(0..).collect::<FxHashMap<_, usize>>());
     let position = |tree: i64, id: i64| {
         let guess = starts.get(&tree)?.wrapping_add(id as usize);
         if trees.get(guess) == Some(&tree) && ids[guess] == id { Some(guess) } else { all.get(&(tree, id)).copied() }
@@ -118,7 +121,9 @@ fn by_node_ids(node: &Node, prefix: &str, targets: usize) -> Result<Forest> {
     let part = |name: &str| column::<i64>(node, &format!("{prefix}_{name}"), weights.len());
     let owners = part("treeids")?.into_iter().zip(part("nodeids")?);
     for ((owner, target), &weight) in owners.zip(part("ids")?).zip(&weights) {
-        let Some(at) = position(owner.0, owner.1) else { bail!(Argument, "a weight is for the missing node {owner:?}") };
+        let Some(at) = position(owner.0, owner.1) else {
+            bail!(Argument, "a weight is for the missing node {owner:?}")
+        };
         // With one target ONNX Runtime reads only a leaf's first weight, and skl2onnx relies on that.
         if let Place::Leaf(own) = &mut places[at]
             && (targets != 1 || own.is_empty())

@@ -56,7 +56,8 @@ impl Walker {
         let is_plain = targets == 1 && matches!(aggregate, Aggregate::Sum | Aggregate::Mean);
 
         // The roots come first. Each fork then has two steps side by side, which are copies of where it leads.
-        let (mut own, mut sources) = (Vec::with_capacity(forks.len()), Vec::from_iter(roots.iter().map(|&at| at as u32)));
+        let (mut own, mut sources) =
+            (Vec::with_capacity(forks.len()), Vec::from_iter(roots.iter().map(|&at| at as u32)));
         for (at, fork) in forks.iter().enumerate() {
             own.push(match places.get(at) {
                 Some(Place::Leaf(weights)) if is_plain => {
@@ -140,7 +141,13 @@ impl Walker {
     /// What the leaves that these steps lead to hold, for the row of `keys` that `row_of` gives each walk. The first `blind`
     /// steps are taken without looking whether all have arrived.
     #[inline(always)]
-    fn walk(&self, mut places: [u32; WALKS], mut blind: u32, keys: &[[i64; WALKS]], row_of: impl Fn(usize) -> usize) -> [i64; WALKS] {
+    fn walk(
+        &self,
+        mut places: [u32; WALKS],
+        mut blind: u32,
+        keys: &[[i64; WALKS]],
+        row_of: impl Fn(usize) -> usize,
+    ) -> [i64; WALKS] {
         let steps = &self.steps[..];
         loop {
             for _ in 0..blind {

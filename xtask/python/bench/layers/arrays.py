@@ -92,8 +92,22 @@ def cases() -> Cases:
 
     yield "gather_embeddings", lambda g: g("Gather", g.values(100_000, 16), g.indices(1024, 26, below=100_000))
     yield "gather_nd", lambda g: g("GatherND", g.input(64, 64, 64), g.indices(50_000, 3, below=64))
-    yield "scatter_nd", lambda g: g("ScatterND", g.input(256, 256, 8), g.indices(5000, 2, below=256), g.input(5000, 8), reduction="add")
-    yield "scatter_max", lambda g: g("ScatterElements", g.input(2000, 32), g.indices(10_000, 32, below=2000), g.input(10_000, 32), reduction="max")
+    yield (
+        "scatter_nd",
+        lambda g: g(
+            "ScatterND", g.input(256, 256, 8), g.indices(5000, 2, below=256), g.input(5000, 8), reduction="add"
+        ),
+    )
+    yield (
+        "scatter_max",
+        lambda g: g(
+            "ScatterElements",
+            g.input(2000, 32),
+            g.indices(10_000, 32, below=2000),
+            g.input(10_000, 32),
+            reduction="max",
+        ),
+    )
     yield "non_zero_sparse", lambda g: g("NonZero", g.input(4, 400, 400, dtype=bool, low=-99, high=1))
     yield "non_zero_dense", lambda g: g("NonZero", g.input(300_000, dtype=bool))
     yield "compress", lambda g: g("Compress", g.input(25_200, 16), g.input(25_200, dtype=bool), axis=0)

@@ -1,5 +1,7 @@
 """Functions of each element."""
 
+from typing import Any
+
 import numpy as np
 from onnx import TensorProto
 
@@ -7,9 +9,10 @@ from ..graph import Graph
 from .case import BYTES, POSITIVE, SCALE, ZERO, Build, Cases
 
 SHAPE = (1, 48, 96, 96)
-OF_ANY_FLOAT = """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Mish
-Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Tan Tanh ThresholdedRelu Acos Asin Atanh"""
-INTEGERS = {"low": 1, "high": 1e9}
+OF_ANY_FLOAT = """Abs Acos Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf
+IsNaN LeakyRelu Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Tan Tanh
+ThresholdedRelu"""
+INTEGERS: dict[str, Any] = {"low": 1, "high": 1e9}
 
 
 def on(op: str, count: int, attributes: dict | None = None, **options: object) -> Build:
@@ -32,8 +35,9 @@ def cases() -> Cases:
     yield "sum_of_four", on("Sum", 4)
     yield "and", on("And", 2, dtype=bool)
     yield "add_f16", on("Add", 2, dtype=np.float16)
-    yield "shift_u64", lambda g: g("BitShift", g.input(*SHAPE, dtype=np.uint64, **INTEGERS), np.uint64(7), direction="RIGHT")
-    yield "hash_i64", lambda g: g("Mod", g("Mul", g.indices(4096, 64, below=10**9), np.int64(2654435761)), np.int64(1000003))
+    seven, multiplier, buckets = np.uint64(7), np.int64(2654435761), np.int64(1000003)
+    yield "shift_u64", lambda g: g("BitShift", g.input(*SHAPE, dtype=np.uint64, **INTEGERS), seven, direction="RIGHT")
+    yield "hash_i64", lambda g: g("Mod", g("Mul", g.indices(4096, 64, below=10**9), multiplier), buckets)
     yield "clip", lambda g: g("Clip", g.input(*SHAPE), np.float32(0), np.float32(0.5))
     yield "where", lambda g: g("Where", g.input(*SHAPE, dtype=bool), g.input(*SHAPE), g.input(*SHAPE))
     yield "add_per_channel", lambda g: g("Add", g.input(*SHAPE), g.values(48, 1, 1))
@@ -41,10 +45,10 @@ def cases() -> Cases:
     yield "normalise_pixels", lambda g: g("Div", g("Sub", g.input(480, 640, 3), g.values(3)), g.values(3, **POSITIVE))
     yield "outer_difference", lambda g: g("Sub", g.input(600, 1, 2), g.input(1, 600, 2))
 
-    casts = [(np.float32, "FLOAT16"), (np.float16, "FLOAT"), (np.float32, "INT64"), (np.float32, "INT32")]
-    casts += [(np.float32, "UINT8"), (np.int64, "FLOAT"), (np.int16, "FLOAT"), (np.float64, "INT64"), (np.int32, "DOUBLE")]
-    for source, to in casts:
-        name = f"cast_{np.dtype(source).name}_to_{to.lower()}"
+    casts = "float32:FLOAT16 float16:FLOAT float32:INT64 float32:INT32 float32:UINT8 int64:FLOAT int16:FLOAT"
+    for cast in [*casts.split(), "float64:INT64", "int32:DOUBLE"]:
+        source, to = cast.split(":")
+        name = f"cast_{source}_to_{to.lower()}"
         yield name, on("Cast", 1, {"to": getattr(TensorProto, to)}, dtype=source, low=0, high=200)
 
     yield "quantize", lambda g: g("QuantizeLinear", g.input(*SHAPE), SCALE, ZERO)

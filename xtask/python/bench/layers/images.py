@@ -49,7 +49,18 @@ def convolution(channels: int, outputs: int, side: int, spatial: int, attributes
 
 
 def quantised(shape: tuple[int, ...], **attributes: Any) -> Layer:
-    return lambda g, x: g("QLinearConv", x, SCALE, ZERO, g.values(*shape, **SIGNED_BYTES), SCALE, SIGNED_ZERO, np.float32(0.5), ZERO, **attributes)
+    return lambda g, x: g(
+        "QLinearConv",
+        x,
+        SCALE,
+        ZERO,
+        g.values(*shape, **SIGNED_BYTES),
+        SCALE,
+        SIGNED_ZERO,
+        np.float32(0.5),
+        ZERO,
+        **attributes,
+    )
 
 
 def node(op: str, *operands: Any, **attributes: Any) -> Layer:
@@ -63,7 +74,9 @@ def regions(g: Graph, count: int, side: int) -> np.ndarray:
 
 def cases() -> Cases:
     for name, (shape, outputs, side, attributes) in CONVOLUTIONS.items():
-        yield from in_both_orders(f"conv_{name}", shape, convolution(shape[1], outputs, side, len(shape) - 2, attributes))
+        yield from in_both_orders(
+            f"conv_{name}", shape, convolution(shape[1], outputs, side, len(shape) - 2, attributes)
+        )
     same = {"pads": [1] * 4}
     yield from in_both_orders("qlinear_conv", (1, 64, 56, 56), quantised((64, 64, 3, 3), **same), **BYTES)
     yield from in_both_orders("qlinear_conv_1x1", (1, 144, 56, 56), quantised((24, 144, 1, 1)), **BYTES)
@@ -71,11 +84,26 @@ def cases() -> Cases:
     yield from in_both_orders("max_pool_bytes", MAP, node("MaxPool", kernel_shape=[3, 3], strides=[2, 2]), **BYTES)
 
     layers: dict[str, tuple[tuple[int, ...], Layer]] = {
-        "conv_transpose": ((1, 64, 32, 32), lambda g, x: g("ConvTranspose", x, g.weights(64, 32, 4, 4), strides=[2, 2], **same)),
-        "conv_transpose_to_3_channels": ((1, 32, 96, 96), lambda g, x: g("ConvTranspose", x, g.weights(32, 3, 4, 4), strides=[2, 2], **same)),
-        "conv_transpose_1d": ((1, 128, 400), lambda g, x: g("ConvTranspose", x, g.weights(128, 64, 16), strides=[8], pads=[4, 4])),
-        "conv_transpose_as_istft": ((1, 258, 200), lambda g, x: g("ConvTranspose", x, g.weights(258, 1, 256), strides=[64])),
-        "deform_conv": ((1, 64, 32, 32), lambda g, x: g("DeformConv", x, g.weights(64, 64, 3, 3), g.input(1, 18, 32, 32), **same)),
+        "conv_transpose": (
+            (1, 64, 32, 32),
+            lambda g, x: g("ConvTranspose", x, g.weights(64, 32, 4, 4), strides=[2, 2], **same),
+        ),
+        "conv_transpose_to_3_channels": (
+            (1, 32, 96, 96),
+            lambda g, x: g("ConvTranspose", x, g.weights(32, 3, 4, 4), strides=[2, 2], **same),
+        ),
+        "conv_transpose_1d": (
+            (1, 128, 400),
+            lambda g, x: g("ConvTranspose", x, g.weights(128, 64, 16), strides=[8], pads=[4, 4]),
+        ),
+        "conv_transpose_as_istft": (
+            (1, 258, 200),
+            lambda g, x: g("ConvTranspose", x, g.weights(258, 1, 256), strides=[64]),
+        ),
+        "deform_conv": (
+            (1, 64, 32, 32),
+            lambda g, x: g("DeformConv", x, g.weights(64, 64, 3, 3), g.input(1, 18, 32, 32), **same),
+        ),
         "max_pool_2x2": (MAP, node("MaxPool", kernel_shape=[2, 2], strides=[2, 2])),
         "max_pool_3x3_stride_2": ((1, 64, 112, 112), node("MaxPool", kernel_shape=[3, 3], strides=[2, 2], **same)),
         "max_pool_13x13": ((1, 256, 20, 20), node("MaxPool", kernel_shape=[13, 13], pads=[6] * 4)),
@@ -105,15 +133,42 @@ def cases() -> Cases:
         "depth_to_space": (MAP, node("DepthToSpace", blocksize=2)),
         "space_to_depth": ((1, 3, 512, 512), node("SpaceToDepth", blocksize=2)),
         "grid_sample": (MAP, lambda g, x: g("GridSample", x, g.input(1, 64, 64, 2))),
-        "grid_sample_picture": ((1, 3, 256, 256), lambda g, x: g("GridSample", x, g.input(1, 256, 256, 2), padding_mode="border")),
+        "grid_sample_picture": (
+            (1, 3, 256, 256),
+            lambda g, x: g("GridSample", x, g.input(1, 256, 256, 2), padding_mode="border"),
+        ),
         "grid_sample_nearest": (MAP, lambda g, x: g("GridSample", x, g.input(1, 64, 64, 2), mode="nearest")),
-        "roi_align": (MAP, lambda g, x: g("RoiAlign", x, g.given(regions(g, 100, 64)), ints(*[0] * 100), output_height=7, output_width=7)),
-        "max_roi_pool": (MAP, lambda g, x: g("MaxRoiPool", x, g.given(np.pad(regions(g, 100, 64), [(0, 0), (1, 0)])), pooled_shape=[7, 7])),
+        "roi_align": (
+            MAP,
+            lambda g, x: g(
+                "RoiAlign", x, g.given(regions(g, 100, 64)), ints(*[0] * 100), output_height=7, output_width=7
+            ),
+        ),
+        "max_roi_pool": (
+            MAP,
+            lambda g, x: g(
+                "MaxRoiPool", x, g.given(np.pad(regions(g, 100, 64), [(0, 0), (1, 0)])), pooled_shape=[7, 7]
+            ),
+        ),
     }
     for name, (shape, layer) in layers.items():
         yield from in_both_orders(name, shape, layer)
 
     yield "col2im", lambda g: g("Col2Im", g.input(1, 32 * 9, 4096), ints(64, 64), ints(3, 3), pads=[1] * 4)
-    yield "max_unpool", lambda g: g("MaxUnpool", g.input(1, 64, 32, 32), g.given(4 * np.arange(65536).reshape(1, 64, 32, 32)), kernel_shape=[2, 2], strides=[2, 2])
+    yield (
+        "max_unpool",
+        lambda g: g(
+            "MaxUnpool",
+            g.input(1, 64, 32, 32),
+            g.given(4 * np.arange(65536).reshape(1, 64, 32, 32)),
+            kernel_shape=[2, 2],
+            strides=[2, 2],
+        ),
+    )
     yield "affine_grid", lambda g: g("AffineGrid", g.input(4, 2, 3), ints(4, 3, 256, 256))
-    yield "non_max_suppression", lambda g: g("NonMaxSuppression", g.given(regions(g, 3000, 600)[None]), g.input(1, 1, 3000), ints(1000), floats(0.6))
+    yield (
+        "non_max_suppression",
+        lambda g: g(
+            "NonMaxSuppression", g.given(regions(g, 3000, 600)[None]), g.input(1, 1, 3000), ints(1000), floats(0.6)
+        ),
+    )
