@@ -97,7 +97,9 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
                             panels.widen::<V>(panel.cast(), depth * width, buffer.ptr());
                             panel = buffer.ptr();
                         }
-                        (panel, upcoming.cast())
+                        let bytes = (depth * V::PANEL * panels.float.bytes())
+                            .min(panels.end.addr().saturating_sub(upcoming.addr()));
+                        (panel, if bytes == 0 { (panel, 0) } else { (upcoming.cast(), bytes / size_of::<f32>()) })
                     }
                     Right::Strided(matrix) => {
                         let in_group = (col - cols.start) % group;
@@ -112,10 +114,9 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
                             );
                         }
                         let panel = buffer.ptr().add(in_group * depth).cast_const();
-                        (panel, panel.wrapping_add(if by_rows { depth * V::PANEL } else { 0 }))
+                        (panel, (panel, 0))
                     }
                 };
-                let upcoming = (upcoming, depth * V::PANEL);
                 Strip { rows, panel, cols: count, target: target.at(0, col), accumulates: pass > 0, upcoming }
                     .run::<V>();
             }

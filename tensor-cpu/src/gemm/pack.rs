@@ -43,12 +43,15 @@ pub(crate) struct Panels {
     pub ptr: *const u8,
     pub float: Float,
     pub depth: usize,
+    /// Where to stop prefetching. Asking for memory that is not mapped costs a walk of the page tables each time.
+    pub end: *const u8,
 }
 
 impl Panels {
+    /// Panels that are in cache already.
     #[inline(always)]
     pub fn of_f32(ptr: *const f32, depth: usize) -> Self {
-        Self { ptr: ptr.cast(), float: Float::F32, depth }
+        Self { ptr: ptr.cast(), float: Float::F32, depth, end: ptr.cast() }
     }
 
     /// Row `k` of the panel that starts at column `col` and is `width` wide with its padding.
@@ -185,6 +188,7 @@ pub(crate) struct Packed {
     storage: Storage,
     float: Float,
     depth: usize,
+    matrices: usize,
     matrix_bytes: usize,
 }
 
@@ -207,6 +211,7 @@ impl Packed {
             storage: Storage::new::<u8>(machine, matrices.saturating_mul(matrix_bytes), keep)?,
             float,
             depth,
+            matrices,
             matrix_bytes,
         };
 
@@ -245,6 +250,7 @@ impl Packed {
             ptr: self.storage.ptr::<u8>().wrapping_add(index * self.matrix_bytes),
             float: self.float,
             depth: self.depth,
+            end: self.storage.ptr::<u8>().wrapping_add(self.matrices * self.matrix_bytes),
         }
     }
 }

@@ -17,6 +17,9 @@ const ACROSS_ROWS: usize = 16;
 /// In rows of fewer elements than this, the loop's own work is a large share.
 const SHORT_ROW: usize = 64;
 
+/// The processor's own prefetchers follow rows with gaps of up to so many elements.
+const NEAR_ROWS: usize = 64;
+
 /// An operand of a program: a matrix whose strides count its own elements.
 ///
 /// It is *valid* at a size if it would be as a [`Strided`] matrix of those elements.
@@ -150,7 +153,7 @@ impl Tile {
         let from = corner(operand, size, row, col);
         if self.suits(&from) {
             let span = Span { ptr: from.ptr.cast_mut(), stride: from.row_stride * size as isize };
-            if from.row_stride.unsigned_abs() > cols {
+            if from.row_stride.unsigned_abs() > cols + NEAR_ROWS {
                 span.prefetch(height..(2 * height).min(rows - row), width * size);
             }
             return span;

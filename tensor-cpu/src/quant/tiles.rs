@@ -102,7 +102,7 @@ impl Output<'_> {
     /// `origin`, and has room for a whole number of panels.
     ///
     /// # Safety
-    /// The output must be valid and have the rows, from 1 to [`ROWS`] of them, and the columns. No other call may be
+    /// The output must be valid and have the rows, of which there are some, and the columns. No other call may be
     /// given any of those results. `panel` must be whole vectors.
     pub unsafe fn fill(
         &self,

@@ -9,11 +9,15 @@ use tensor_core::Result;
 use tensor_core::backend::RecurrentInputs;
 use tensor_core::op::{Cell, Instr, Recurrent, Unary};
 
-use crate::gemm::{Packed, Place, Product, Right, batched, locate_rows};
+use crate::gemm::{Packed, Panels, Place, Product, Right, batched, locate_rows};
 use crate::layout::View;
 use crate::map::{Floats, convert};
 use crate::product::Sink;
 use crate::runtime::{Machine, Scratch, Shared, part};
+use crate::simd::{Vector, dispatch};
+
+/// Up to so many multiply-adds take less time than setting up a general product.
+const TINY_PRODUCT: usize = 6 << 10;
 
 /// Whether the layer has its cell's default functions, and neither peepholes nor coupled gates.
 pub(crate) fn handles(layer: &Recurrent) -> bool {
@@ -126,12 +130,11 @@ impl Call<'_> {
             };
             // SAFETY: the scratch holds a row for each sequence, and the other rows are those of the views.
             unsafe {
-                let direct = Sink::plain(sums.ptr(), width);
-                multiply(machine, state(0, 0), [rows, size, direct_gates(cell) * size], &self.weights.direct, &direct);
+                let direct = direct_gates(cell) * size;
+                self.multiply(machine, state(0, 0), [rows, direct], &self.weights.direct, sums.ptr());
                 if let Some(weights) = &self.weights.after_reset {
                     (0..rows).for_each(|row| gates(row).reset(isa, reset_states.ptr().add(row * size)));
-                    let candidate = Sink::plain(sums.ptr().add(direct_gates(cell) * size), width);
-                    multiply(machine, reset_states.ptr(), [rows, size, size], weights, &candidate);
+                    self.multiply(machine, reset_states.ptr(), [rows, size], weights, sums.ptr().add(direct));
                 }
                 for row in 0..rows {
                     let output = at(&self.series, row).cast::<f32>();
@@ -149,26 +152,71 @@ impl Call<'_> {
             }
         }
     }
+
+    /// Multiplies `rows` dense states by `weights`, which have `cols` columns, into rows with room for every gate.
+    ///
+    /// # Safety
+    /// The three must be of those sizes.
+    unsafe fn multiply(
+        &self,
+        machine: &Machine,
+        left: *const f32,
+        [rows, cols]: [usize; 2],
+        weights: &Packed,
+        to: *mut f32,
+    ) {
+        let (len, width, panels) = (self.size, self.cell.gates() * self.size, weights.matrix(0));
+        // The whole batch decides, since a thread's share of it must not.
+        if self.series.shape[1] * len * cols <= TINY_PRODUCT {
+            return dispatch!(machine.isa, V => for row in 0..rows {
+                // SAFETY: the row is one of the operands'.
+                unsafe { multiply_row::<V>(left.add(row * len), panels, cols, to.add(row * width)) }
+            });
+        }
+        let left = Shared::new(left);
+        let product = Product {
+            batch: 1,
+            rows,
+            cols,
+            segments: 1,
+            len,
+            zeros: Shared::new(std::ptr::null()),
+            // SAFETY: the product gives a table for the rows that it asks for.
+            left: &|_, rows, table| unsafe { locate_rows(left.get(), len as isize, rows, table) },
+            right: &|_| Right::Packed(weights.matrix(0)),
+            place: &|_| Place { row: 0, step: 1, col: 0 },
+        };
+        // SAFETY: the product describes just those operands.
+        unsafe { product.run(machine, &Sink::plain(to, width)) }
+    }
 }
 
-/// Multiplies a dense matrix of `rows` x `len` by `weights`, which have `cols` columns.
+/// One row times a matrix, with no set-up.
 ///
 /// # Safety
-/// `left` must have `rows * len` elements, the weights be `len` x `cols`, and the sink be valid for `rows` x `cols`.
-unsafe fn multiply(machine: &Machine, left: *const f32, [rows, len, cols]: [usize; 3], weights: &Packed, sink: &Sink) {
-    let left = Shared::new(left);
-    let product = Product {
-        batch: 1,
-        rows,
-        cols,
-        segments: 1,
-        len,
-        zeros: Shared::new(std::ptr::null()),
-        // SAFETY: the product gives a table for the rows that it asks for.
-        left: &|_, rows, table| unsafe { locate_rows(left.get(), len as isize, rows, table) },
-        right: &|_| Right::Packed(weights.matrix(0)),
-        place: &|_| Place { row: 0, step: 1, col: 0 },
-    };
-    // SAFETY: the product describes just those operands.
-    unsafe { product.run(machine, sink) }
+/// The panels must be of `f32`, and valid at `cols` columns. `left` must have their depth, and `to` room for `cols`.
+#[inline(always)]
+unsafe fn multiply_row<V: Vector>(left: *const f32, panels: Panels, cols: usize, to: *mut f32) {
+    /// Enough independent sums to cover the latency of each step.
+    const PARTS: usize = 8;
+    for col in (0..cols).step_by(V::LANES) {
+        let first = col / V::PANEL * V::PANEL;
+        let width = V::PANEL.min((cols - first).next_multiple_of(V::LANES));
+        let (right, mut sums) =
+            (panels.row(first, width, 0).cast::<f32>().wrapping_add(col - first), [V::zero(); PARTS]);
+        let whole = panels.depth / PARTS * PARTS;
+        // SAFETY: `k` is below the depth, and a panel is padded to whole vectors.
+        unsafe {
+            for start in (0..whole).step_by(PARTS) {
+                for (sum, k) in sums.iter_mut().zip(start..) {
+                    *sum = V::load(right.add(k * width)).mul_add(V::splat(*left.add(k)), *sum);
+                }
+            }
+            for k in whole..panels.depth {
+                sums[0] = V::load(right.add(k * width)).mul_add(V::splat(*left.add(k)), sums[0]);
+            }
+            let [a, b, c, d, e, f, g, h] = sums;
+            (((a + b) + (c + d)) + ((e + f) + (g + h))).store_upto(to.add(col), cols - col);
+        }
+    }
 }

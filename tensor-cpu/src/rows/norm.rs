@@ -1,9 +1,11 @@
-//! Normalisation: a row at a time or, as in an InstanceNorm of channels-last images, of many columns together.
+//! Normalisation: a row at a time, short rows side by side, or many columns together, as in an InstanceNorm of
+//! channels-last images.
 
 use smallvec::SmallVec;
 use tensor_core::DType;
 use tensor_core::op::{Axes, Binary, Instr, Norm};
 
+use super::across;
 use super::lanes::{Affine, norm_row};
 use crate::layout::{Space, View};
 use crate::map::{self, Code, Floats};
@@ -25,8 +27,53 @@ pub(crate) unsafe fn norm(machine: &Machine, norm: &Norm, x: View, affine: &[Vie
     unsafe {
         match by_columns(norm, x) {
             Some(order) => columns(machine, norm, Floats::dense(machine, x, &order).view(), affine, out),
+            None if has_short_rows(norm, x, affine, out) => short_rows(machine, norm, x, affine, out),
             None => rows(machine, norm, x, affine, out),
         }
+    }
+}
+
+/// Whether all is `f32`, and the rows are better taken side by side, and share their scale and bias.
+fn has_short_rows(norm: &Norm, x: View, affine: &[View], out: View) -> bool {
+    let is_shared = |view: &View| (0..x.rank() - 1).all(|axis| view.stride(axis, x.rank()) == 0);
+    let are_floats = affine.iter().chain([&x, &out]).all(|view| view.dtype == DType::F32);
+    norm.axes == 1
+        && are_floats
+        && x.shape == out.shape
+        && across::suits(x.rank() - 1, x)
+        && affine.iter().all(is_shared)
+}
+
+/// # Safety
+/// As for [`norm`], with operands that [have short rows](has_short_rows).
+unsafe fn short_rows(machine: &Machine, norm: &Norm, x: View, affine: &[View], out: View) {
+    let (axis, len) = (x.rank() - 1, x.shape[x.rank() - 1]);
+    let affine_at = |index: usize, at: usize| match affine.get(index) {
+        // SAFETY: the view broadcasts to a row.
+        Some(view) => unsafe { *view.at(at as isize * view.stride(axis, axis + 1)).cast() },
+        None => [1.0, -0.0][index],
+    };
+    // SAFETY: the accesses stop at the block's width, and every result is written.
+    unsafe {
+        across::for_each_block(machine, axis, [x, out], x.len(), &|from, width, to| {
+            dispatch!(machine.isa, V => for col in (0..width).step_by(V::LANES) {
+                let (count, mut total, mut squares) = (V::splat(len as f32), V::zero(), V::zero());
+                for at in 0..if norm.centre { len } else { 0 } {
+                    total = total + V::load_upto(from.at(at, 0).ptr.add(col), width - col);
+                }
+                let mean = total / count;
+                for at in 0..len {
+                    let deviation = V::load_upto(from.at(at, 0).ptr.add(col), width - col) - mean;
+                    squares = deviation.mul_add(deviation, squares);
+                }
+                let factor = V::splat(1.0) / (squares / count + V::splat(norm.epsilon as f32)).sqrt();
+                for at in 0..len {
+                    let normed = (V::load_upto(from.at(at, 0).ptr.add(col), width - col) - mean) * factor;
+                    let result = normed.mul_add(V::splat(affine_at(0, at)), V::splat(affine_at(1, at)));
+                    result.store_upto(to.cast::<f32>().at(at, 0).ptr.cast_mut().add(col), width - col);
+                }
+            })
+        })
     }
 }
 

@@ -60,6 +60,9 @@ pub(crate) trait Vector:
     /// The width of that tile, and so of a packed panel, in elements.
     const PANEL: usize = Self::LANES * Self::PANEL_VECTORS;
 
+    /// Whether the instruction set has a multiply-add. Without one, `f32::mul_add` is a slow library call.
+    const IS_FUSED: bool = true;
+
     /// One truth value per lane.
     type Mask: Copy;
 
@@ -127,6 +130,12 @@ pub(crate) trait Vector:
         // SAFETY: the slice is those elements, and is only written.
         unsafe { std::slice::from_raw_parts_mut(to, Self::LANES) }
             .convert_from_f32_slice(&self.to_array()[..Self::LANES]);
+    }
+
+    /// [`Vector::mul_add`] of scalars, for loops that the compiler vectorises.
+    #[inline(always)]
+    fn scalar_mul_add(a: f32, factor: f32, addend: f32) -> f32 {
+        if Self::IS_FUSED { a.mul_add(factor, addend) } else { a * factor + addend }
     }
 
     #[inline(always)]

@@ -43,6 +43,7 @@ arithmetic!(Add add +, Sub sub -, Mul mul *, Div div /);
 impl<const N: usize, const P: usize> Vector for Portable<N, P> {
     const LANES: usize = N;
     const PANEL_VECTORS: usize = P;
+    const IS_FUSED: bool = cfg!(target_feature = "fma");
     /// All bits set in the lanes that are true.
     type Mask = Self;
 
@@ -106,12 +107,7 @@ impl<const N: usize, const P: usize> Vector for Portable<N, P> {
 
     #[inline]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
-        // Without the instruction, a fused multiply-add is a slow library call.
-        if cfg!(target_feature = "fma") {
-            Self::from_fn(|i| self.0[i].mul_add(factor.0[i], addend.0[i]))
-        } else {
-            Self::from_fn(|i| self.0[i] * factor.0[i] + addend.0[i])
-        }
+        Self::from_fn(|i| Self::scalar_mul_add(self.0[i], factor.0[i], addend.0[i]))
     }
 
     #[inline]

@@ -15,6 +15,7 @@ arithmetic!(Simd128: Add add f32x4_add, Sub sub f32x4_sub, Mul mul f32x4_mul, Di
 impl Vector for Simd128 {
     const LANES: usize = 4;
     const PANEL_VECTORS: usize = 2;
+    const IS_FUSED: bool = false;
     type Mask = v128;
 
     #[inline(always)]

@@ -1,7 +1,8 @@
 //! Reductions, scans, softmax, normalisation, gather and scatter.
 
-use tensor_core::Error;
 use tensor_core::op::{Op, Reduction};
+
+use tensor_core::{Compiler, Error, Graph, TensorType};
 
 use super::*;
 
@@ -118,4 +119,16 @@ fn an_index_out_of_range_is_an_error() -> Result<()> {
 fn a_product_that_starts_with_zero_is_zero_however_large_the_rest() -> tensor_core::Result<()> {
     let x = Tensor::from_fn(&[400], |at| if at[0] == 0 { 0.0f32 } else { 1e6 })?;
     super::check(&Tensor::scalar(0.0f32), 0.0, |device| x.to(device)?.prod(0, false))
+}
+
+#[test]
+fn a_norm_of_16_bit_floats_that_is_spelt_out_does_not_overflow() -> Result<()> {
+    let x = Expr::input(TensorType::new(DType::F16, [1, 4]));
+    let centred = x.sub(x.mean(-1, true)?)?;
+    let y = centred.div(centred.square()?.mean(-1, true)?.add(1e-5)?.sqrt()?)?;
+    let plan = Compiler::new(&DEVICES[0].1[0]).compile(&Graph::new(vec![x], vec![y])?)?;
+    let x = Tensor::vector(vec![1000f32, -1000.0, 1000.0, -1000.0]).reshape([1, 4])?.cast(DType::F16)?;
+    let y = plan.run(vec![x.into()])?.remove(0).into_tensor()?;
+    assert_eq!(y.cast(DType::F32)?.to_vec::<f32>()?, [1.0, -1.0, 1.0, -1.0]);
+    Ok(())
 }

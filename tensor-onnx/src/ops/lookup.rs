@@ -1,6 +1,6 @@
 //! Finding elements of any type among others.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use tensor_core::prelude::*;
 use tensor_core::{Dim, Scalar, TensorType};
@@ -55,10 +55,12 @@ fn unique(node: &Node) -> Result<Vec<Expr>> {
         let x = inputs[0].as_tensor()?;
         let (keys, mut inverse) = (keys(x)?, Tensor::zeros(&x.shape()[..1], DType::I64)?);
         let width = keys.len() / inverse.len().max(1);
-        let mut occurrences: BTreeMap<&[Key], Vec<usize>> = BTreeMap::new();
+        let mut occurrences: HashMap<&[Key], Vec<usize>> = HashMap::new();
         (0..inverse.len()).for_each(|at| occurrences.entry(&keys[at * width..][..width]).or_default().push(at));
         let mut groups: Vec<Vec<usize>> = occurrences.into_values().collect();
-        if !is_sorted {
+        if is_sorted {
+            groups.sort_unstable_by_key(|group| &keys[group[0] * width..][..width]);
+        } else {
             groups.sort_unstable_by_key(|group| group[0]);
         }
         let (targets, _) = inverse.raw_mut::<i64>()?;

@@ -55,6 +55,11 @@ impl Expr {
         }
     }
 
+    pub(super) fn as_cast(&self) -> Option<&Expr> {
+        let Instr::Cast(_, a) = self.instr()? else { return None };
+        self.term(a)?.tensor()
+    }
+
     pub(super) fn as_binary(&self, wanted: Binary) -> Option<[Term<'_>; 2]> {
         match self.instr()? {
             Instr::Binary(op, a, b) if op == wanted => Some([self.term(a)?, self.term(b)?]),

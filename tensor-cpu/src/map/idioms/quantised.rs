@@ -5,8 +5,8 @@ use tensor_core::op::{Binary, Instr, Reg, Unary};
 
 use super::{Idiom, Registers};
 use crate::map::loops::{Call, Function, scalars};
-use crate::simd::dispatch;
 use crate::simd::math::ROUNDER;
+use crate::simd::{Vector, dispatch};
 
 /// `round(x / scale) + zero`, saturated. NaN gives 0.
 #[inline(always)]
@@ -74,8 +74,8 @@ fn dequantised(registers: &Registers, reg: Reg) -> Option<[Reg; 3]> {
 /// The result's scale is folded into theirs, so a value within a rounding error of a tie may land one step from where the
 /// separate ops would put it.
 fn combination(registers: &Registers, [x, scale, zero]: [Reg; 3], result: DType) -> Option<Idiom> {
-    /// Scales and zero points below this keep every intermediate value finite.
-    const LARGEST: f32 = 1e10;
+    /// Adding [`ROUNDER`] rounds only what is smaller than this.
+    const LARGEST: f32 = (1 << 21) as f32;
     let is_sum = registers.binary(x, Binary::Add).is_some();
     let (a, b) = registers.binary(x, if is_sum { Binary::Add } else { Binary::Mul })?;
     let operand = |reg: Reg| {
@@ -84,14 +84,20 @@ fn combination(registers: &Registers, [x, scale, zero]: [Reg; 3], result: DType)
     };
     let ((a, a_scale, a_zero), (b, b_scale, b_zero)) = (operand(a)?, operand(b)?);
     let (scale, zero) = (registers.constant(scale)?, registers.constant(zero)?);
-    let constants = [a_zero, b_zero, a_scale / scale, if is_sum { b_scale / scale } else { b_scale }, zero];
+    let (a_scale, b_scale) = (a_scale / scale, if is_sum { b_scale / scale } else { b_scale });
+    let [a_most, b_most] =
+        [(a_scale, a_zero), (b_scale, b_zero)].map(|(scale, zero)| scale.abs() * (255.0 + zero.abs()));
+    let (constants, most) = match is_sum {
+        true => ([a_scale, b_scale, -a_zero * a_scale - b_zero * b_scale, zero], a_most + b_most),
+        false => ([a_zero, b_zero, a_scale * b_scale, zero], a_most * b_most),
+    };
     let function: Function = match (is_sum, result) {
         (true, U8) => combine::<u8, true>,
         (true, _) => combine::<i8, true>,
         (false, U8) => combine::<u8, false>,
         (false, _) => combine::<i8, false>,
     };
-    let is_plain = constants.iter().all(|value| value.abs() < LARGEST) && zero.fract() == 0.0 && zero.abs() < 256.0;
+    let is_plain = most < LARGEST && zero.fract() == 0.0 && zero.abs() < 256.0;
     is_plain.then(|| Idiom::new(function, &[a, b], &constants, result))
 }
 
@@ -100,15 +106,16 @@ fn combination(registers: &Registers, [x, scale, zero]: [Reg; 3], result: DType)
 unsafe fn combine<T: Copy + Into<f32> + TryFrom<i8>, const SUM: bool>(call: &Call) {
     // SAFETY: the closure takes the call's types, and gives the bits of one.
     dispatch!(call.isa, V => unsafe {
-        let [a_zero, b_zero, a_scale, b_scale, zero] = call.signature.constants;
-        let low = if T::try_from(-1).is_ok() { -128.0 } else { 0.0 } - zero;
-        let (high, zero) = (low + 255.0, zero as i32 as u8);
+        let [first, second, third, zero, _] = call.signature.constants;
+        let (is_signed, base) = (T::try_from(-1).is_ok(), ROUNDER.to_bits() as i32 - zero as i32);
         scalars(call, #[inline(always)] move |a: T, b: T, ()| {
-            let (a, b) = ((a.into() - a_zero) * a_scale, (b.into() - b_zero) * b_scale);
-            let steps = if SUM { a + b } else { a * b };
-            let steps = if steps > low { steps } else { low };
-            let steps = if steps < high { steps } else { high };
-            ((steps + ROUNDER).to_bits() as u8).wrapping_add(zero)
+            let (a, b): (f32, f32) = (a.into(), b.into());
+            let rounded = match SUM {
+                true => V::scalar_mul_add(a, first, V::scalar_mul_add(b, second, third)) + ROUNDER,
+                false => V::scalar_mul_add((a - first) * (b - second), third, ROUNDER),
+            };
+            let code = (rounded.to_bits() as i32).wrapping_sub(base);
+            if is_signed { code.clamp(-128, 127) as u8 } else { code.clamp(0, 255) as u8 }
         })
     })
 }

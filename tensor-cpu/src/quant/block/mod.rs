@@ -57,7 +57,7 @@ pub(super) unsafe fn multiply(
                 let floats = if is_quantised { padded.ptr() } else { to.cast() };
                 floats.copy_from_nonoverlapping(a.at(lines.offset(row, 0)).cast(), depth);
                 floats.add(depth).write_bytes(0, blocks * block - depth);
-                for index in 0..*blocks {
+                for index in 0..if is_quantised || count < MANY_ROWS { *blocks } else { 0 } {
                     let (floats, bytes) = (floats.add(index * block), to.cast::<u8>().add(index * block));
                     let scale = if is_quantised { quantise(floats, *block, bytes) } else { 1.0 };
                     summaries.add(index).write([scale, -sum::<V>(floats, *block)]);
@@ -100,13 +100,11 @@ impl MicroKernel for Multiplication<'_> {
     }
 
     fn blocking(&self) -> Blocking {
+        let tiles = blocking(TILE_ROWS, self.unit.panel, self.cols, self.depth * self.cols);
         let is_widened = !self.rows.get().is_quantised && self.rows.get().count >= MANY_ROWS;
-        blocking(
-            if is_widened { gemm::TILE_ROWS } else { TILE_ROWS },
-            self.unit.panel,
-            self.cols,
-            self.depth * self.cols,
-        )
+        // Each block of rows widens the weights anew.
+        let max_rows = gemm::Product::block_rows(self.depth).next_multiple_of(gemm::TILE_ROWS);
+        if is_widened { Blocking { row_unit: gemm::TILE_ROWS, max_rows, ..tiles } } else { tiles }
     }
 
     unsafe fn compute(&self, Block { rows, cols, .. }: Block) {

@@ -4,7 +4,7 @@ use super::native;
 use crate::backend::Backend;
 use crate::op::{Binary, Norm, Op, Reduction, Unary};
 use crate::prelude::*;
-use crate::{Dim, Uses};
+use crate::{DType, Dim, Uses};
 
 pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Option<Expr> {
     normalisation(expr, backend).or_else(|| affine(expr, uses, backend))
@@ -12,6 +12,12 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
 
 /// The `x` whose mean over so many trailing axes this is.
 fn mean(expr: &Expr) -> Option<(&Expr, usize)> {
+    // A mean of 16-bit floats is taken in `f32`.
+    if let Some((widened, axes)) = expr.as_cast().and_then(mean) {
+        let x = widened.as_cast()?;
+        let [narrow, wide, result] = [x, widened, expr].map(|value| value.ty().as_tensor().ok().map(|ty| ty.dtype));
+        return (narrow == result && narrow?.is_float() && wide? == DType::F32).then_some((x, axes));
+    }
     let (sum, factor) = expr.unscaled();
     let (Op::Reduce { op: Reduction::Sum, axes }, [x]) = (sum.op(), sum.inputs()) else { return None };
     let first = x.shape().len() - axes.len();
