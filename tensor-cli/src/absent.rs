@@ -57,12 +57,13 @@ pub mod hub {
 
     pub use super::Command;
     use super::needs;
+    use crate::source::HubArgs;
 
-    pub fn from_hub(address: &str, _revision: &str, _token: Option<&str>) -> Result<PathBuf> {
+    pub fn from_hub(address: &str, _: &HubArgs) -> Result<PathBuf> {
         needs("hub", &format!("hf:{address}"))
     }
 
-    pub fn from_zoo(name: &str) -> Result<PathBuf> {
+    pub fn from_zoo(name: &str, _: &HubArgs) -> Result<PathBuf> {
         needs("hub", &format!("zoo:{name}"))
     }
 

@@ -45,23 +45,23 @@ enum Command {
     Run(run::Args),
     /// Time a model
     Bench(bench::Args),
-    /// Run a model on two backends, and name the first node where they part
+    /// Run two models, or one on two backends, and name the first node where they part
     Diff(diff::Args),
     /// Show a model's inputs, outputs and operators
     Info(info::Args),
     /// Draw a model with its shapes, as SVG
     Graph(graph::Args),
-    /// Report everything that is wrong with a model
+    /// Report everything that is wrong with a model, and whether tensor can run it
     Check(check::Args),
     /// Write a model with the type and shape of every value declared
     Shapes(rewrite::Args),
-    /// Move a model to another opset, or its weights to or from external data
+    /// Move a model to another opset or to f16, or its weights to or from external data
     Convert(rewrite::ConvertArgs),
     /// Fold constants and drop what has no effect
     Simplify(rewrite::Args),
     /// Replace calls of a model's own functions by their bodies
     Inline(rewrite::Args),
-    /// Store a model's weights in 8 bits, and report how far its outputs move
+    /// Store a model's weights in 8 or 4 bits, and report its size, error and speed
     #[command(alias = "quantise")]
     Quantize(quantize::Args),
     /// Feed one model's outputs to another's inputs, or prefix a model's names
@@ -100,7 +100,7 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Graph(args) => graph::main(args)?,
         Command::Check(args) => check::main(args, out)?,
         Command::Shapes(args) => rewrite::shapes(args)?,
-        Command::Convert(args) => rewrite::convert(args)?,
+        Command::Convert(args) => rewrite::convert(args, out)?,
         Command::Simplify(args) => rewrite::simplify(args, out)?,
         Command::Inline(args) => rewrite::inline(args)?,
         Command::Quantize(args) => quantize::main(args, out)?,

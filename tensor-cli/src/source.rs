@@ -11,12 +11,21 @@ use crate::commands::hub;
 pub struct SourceArgs {
     /// An ONNX file, or hf:owner/repo/file for one on the Hugging Face Hub, or zoo:NAME for one in the model zoo
     model: PathBuf,
+    #[command(flatten)]
+    hub: HubArgs,
+}
+
+#[derive(clap::Args)]
+pub struct HubArgs {
     /// The branch, tag or commit of an hf: model
     #[arg(long, default_value = "main")]
-    revision: String,
+    pub revision: String,
     /// An access token for the Hugging Face Hub [default: HF_TOKEN]
     #[arg(long)]
-    token: Option<String>,
+    pub token: Option<String>,
+    /// Use only what has been downloaded before
+    #[arg(long)]
+    pub offline: bool,
 }
 
 impl SourceArgs {
@@ -32,8 +41,8 @@ impl SourceArgs {
     /// As [`SourceArgs::path`], for another model.
     pub fn locate(&self, model: &Path) -> Result<PathBuf> {
         match model.to_str().and_then(|text| text.split_once(':')) {
-            Some(("hf", address)) => hub::from_hub(address, &self.revision, self.token.as_deref()),
-            Some(("zoo", name)) => hub::from_zoo(name),
+            Some(("hf", address)) => hub::from_hub(address, &self.hub),
+            Some(("zoo", name)) => hub::from_zoo(name, &self.hub),
             _ => Ok(model.into()),
         }
     }

@@ -1,8 +1,11 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod download;
+mod blob;
+mod digest;
+mod http;
 mod repository;
+mod settings;
 mod zoo;
 
 #[doc(no_inline)]

@@ -1,21 +1,34 @@
-//! Fetches files from the Hugging Face Hub, or from the mirror in `HF_ENDPOINT`, into a cache under `HF_HOME`.
+//! Fetches files from the Hugging Face Hub, or from a mirror, into the cache that huggingface_hub uses.
 
+use std::fmt;
 use std::path::{Component, Path, PathBuf};
-use std::{env, fmt, fs};
+use std::sync::{Mutex, PoisonError};
 
+use hf_hub::{Cache, CacheRepo, Repo, RepoType};
 use tensor_core::internal::{bail, ensure};
 use tensor_onnx::ModelFile;
-use url::Url;
 
-use crate::download::{Download, home, under};
-use crate::{Error, Result};
+use crate::blob::{self, Description};
+use crate::digest::{SHA1_DIGITS, is_hash};
+use crate::http::{Request, under};
+use crate::{Error, Result, settings};
+
+/// What stands for the commit when a mirror names none: Git's own name for no commit, ending on a hash of the revision.
+const NO_COMMIT: &str = "00000000000000000000000000000000";
 
 /// One revision of a model repository on the Hugging Face Hub.
+///
+/// All its files come from one commit, even if the branch moves meanwhile.
 pub struct Repository {
     name: String,
     revision: String,
     token: Option<String>,
+    cache: CacheRepo,
     folder: PathBuf,
+    is_offline: bool,
+    updates: bool,
+    /// That of the first file that was asked for.
+    commit: Mutex<Option<String>>,
 }
 
 /// Splits `owner/repo/file` into the repository and the file's path within it.
@@ -52,40 +65,86 @@ impl Repository {
     /// `name` is `owner/repo`. The default token is `HF_TOKEN`, or else the one that `hf auth login` stored.
     pub fn new(name: &str, revision: &str, token: Option<&str>) -> Result<Self> {
         [name, revision].into_iter().try_for_each(check_parts)?;
-        let home = home("HF_HOME", ".cache/huggingface")?;
-        let token = token.map(String::from).or_else(|| env::var("HF_TOKEN").ok());
-        let token =
-            token.or_else(|| fs::read_to_string(home.join("token")).ok()).filter(|token| !token.trim().is_empty());
-        let folder = home.join("tensor").join(name).join(revision.replace('/', "%2F"));
-        Ok(Self { name: name.into(), revision: revision.into(), token, folder })
+        let token = token.map(String::from).or_else(settings::token).map(|token| token.trim().to_owned());
+        let (root, repo) = (settings::cache()?, Repo::with_revision(name.into(), RepoType::Model, revision.into()));
+        Ok(Self {
+            name: name.into(),
+            revision: revision.into(),
+            token: token.filter(|token| !token.is_empty()),
+            folder: root.join(repo.folder_name()),
+            cache: Cache::new(root).repo(repo),
+            is_offline: settings::is_offline(),
+            updates: false,
+            commit: Mutex::new(is_hash(revision, SHA1_DIGITS).then(|| revision.into())),
+        })
+    }
+
+    /// Whether to use only what is cached. `HF_HUB_OFFLINE` asks for that too.
+    pub fn offline(self, is_offline: bool) -> Self {
+        Self { is_offline: is_offline || settings::is_offline(), ..self }
+    }
+
+    /// Whether to ask where the branch is now, even if the cache has the file from an earlier commit.
+    pub fn update(self, updates: bool) -> Self {
+        Self { updates, ..self }
     }
 
     /// The local path of a file. One that is cached needs no network.
     pub fn file(&self, file: &str) -> Result<PathBuf> {
         check_parts(file)?;
-        let path = self.folder.join(file);
-        if !path.is_file() {
-            self.download(file, &path)
-                .map_err(|error| error.at(format!("cannot fetch {file} of {} at {}", self.name, self.revision)))?;
-        }
+        let cached = match &*self.commit.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(commit) => Some(self.cache.pointer_path(commit).join(file)).filter(|path| path.is_file()),
+            None => self.cache.get(file),
+        };
+        let path = cached.filter(|_| !self.updates).map_or_else(|| self.download(file), Ok)?;
+        let snapshot = path.ancestors().nth(file.split('/').count()).and_then(Path::file_name).unwrap_or_default();
+        self.commit.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(snapshot.to_string_lossy().into());
         Ok(path)
     }
 
     /// The local path of an ONNX model, with its external data beside it.
     pub fn model(&self, file: &str) -> Result<PathBuf> {
+        let was_cached = self.cache.get(file).is_some() && !self.updates;
         let model = self.file(file)?;
-        for location in ModelFile::open(&model)?.external_files() {
-            self.file(&beside(file, &location)?)?;
+        let locations = || -> Result<Vec<String>> {
+            ModelFile::open(&model)?.external_files().iter().map(|location| beside(file, location)).collect()
+        };
+        let data = locations()?;
+        // Without commits, only fetching them together keeps a graph with its own weights.
+        let has_no_commit = self.pinned().is_some_and(|commit| commit.starts_with(NO_COMMIT));
+        if was_cached && has_no_commit && data.iter().any(|part| self.cache.get(part).is_none()) {
+            self.download(file)?;
+            return locations()?.iter().try_for_each(|part| self.download(part).map(drop)).map(|()| model);
         }
-        Ok(model)
+        data.iter().try_for_each(|part| self.file(part).map(drop)).map(|()| model)
     }
 
-    fn download(&self, file: &str, path: &Path) -> Result<()> {
-        let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-        let invalid = |cause| Error::Argument(format!("HF_ENDPOINT, {endpoint:?}, is not a web address: {cause}"));
-        let parts = self.name.split('/').chain(["resolve", &self.revision]).chain(file.split('/'));
-        let url = under(&Url::parse(&endpoint).map_err(invalid)?, parts)?;
-        Download::new(&url, self.token.as_deref(), u64::MAX, path)?.keep()
+    fn pinned(&self) -> Option<String> {
+        self.commit.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn download(&self, file: &str) -> Result<PathBuf> {
+        let (endpoint, pinned) = (settings::endpoint()?, self.pinned());
+        let address = |commit: Option<&String>| {
+            let revision = commit.filter(|commit| !commit.starts_with(NO_COMMIT)).unwrap_or(&self.revision);
+            under(&endpoint, self.name.split('/').chain(["resolve", revision]).chain(file.split('/')))
+        };
+        let fetch = || {
+            ensure!(!self.is_offline, Argument, "it is not cached, and the network is not to be used when offline");
+            let description =
+                Description::of(&Request { url: &address(pinned.as_ref())?, token: self.token.as_deref() })?;
+            let unnamed =
+                || format!("{NO_COMMIT}{:.8}", crate::digest::sha256(self.revision.as_bytes()).unwrap_or_default());
+            let commit = pinned.clone().or(description.commit.clone()).unwrap_or_else(unnamed);
+            let request = Request { url: &address(Some(&commit))?, token: self.token.as_deref() };
+            let path = self.cache.pointer_path(&commit).join(file);
+            blob::link(&blob::fetch(&self.folder, &request, &description, file)?, &path, file.split('/').count() + 1)?;
+            if pinned.is_none() {
+                self.cache.create_ref(&commit).map_err(|cause| Error::io(&self.folder, cause))?;
+            }
+            Ok(path)
+        };
+        fetch().map_err(|error: Error| error.at(format!("cannot fetch {file} of {} at {}", self.name, self.revision)))
     }
 }
 

@@ -1,22 +1,22 @@
-//! Lists and fetches the models of an ONNX Model Zoo manifest, into a cache under `ONNX_HOME`.
+//! The ONNX Model Zoo, whose models are on the Hub, and other zoos that have a manifest in its format.
 
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{self, PathBuf};
+use std::io::{self, ErrorKind, Seek};
+use std::path::{self, Path, PathBuf};
 
-use ring::digest::{self, SHA256};
 use serde_json::Value;
-use tensor_core::internal::{bail, ensure};
+use tensor_core::internal::{bail, ensure, write_file, write_file_with};
 use url::Url;
 
-use crate::download::{Download, home, under};
-use crate::{Error, Result};
+use crate::digest::{SHA256_DIGITS, is_hash, sha256};
+use crate::http::{Request, under};
+use crate::{Error, Repository, Result, settings};
 
 const MANIFEST: &str = "https://raw.githubusercontent.com/onnx/models/main/ONNX_HUB_MANIFEST.json";
 
-/// The zoo keeps its models in Git LFS, which GitHub serves from another host than the manifest.
-const FILES: &str = "https://media.githubusercontent.com/media/onnx/models/main/";
+/// Where the ONNX Model Zoo's files are on the Hub. Each has a repository of its own name.
+const ORGANISATION: &str = "onnxmodelzoo";
 
 /// A hundred times the size of the zoo's own manifest.
 const MAX_MANIFEST_BYTES: u64 = 64 << 20;
@@ -25,7 +25,8 @@ const MAX_MANIFEST_BYTES: u64 = 64 << 20;
 #[derive(Debug)]
 pub struct Zoo {
     manifest: Url,
-    files: Url,
+    /// `None` for the Hub.
+    files: Option<Url>,
     folder: PathBuf,
     is_offline: bool,
     on_stale: fn(&Error),
@@ -47,18 +48,11 @@ pub struct Listing {
     sha256: String,
 }
 
-fn hexadecimal(digest: digest::Digest) -> String {
-    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn sha256(mut source: impl Read) -> io::Result<String> {
-    let (mut hash, mut buffer) = (digest::Context::new(&SHA256), vec![0; 1 << 16]);
-    loop {
-        match source.read(&mut buffer)? {
-            0 => return Ok(hexadecimal(hash.finish())),
-            count => hash.update(&buffer[..count]),
-        }
-    }
+/// Downloads into a file that has no name, and so vanishes even if the process is killed.
+fn download(url: &Url, limit: u64, folder: &Path, name: &str) -> Result<File> {
+    let file = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    let file = file.map_err(|cause| Error::io(folder, cause))?;
+    Request { url, token: None }.download(&file, limit, name).map(|()| file)
 }
 
 /// A web address, or else a local path.
@@ -113,21 +107,18 @@ impl Zoo {
     /// By default the files are beside the manifest.
     pub fn new(manifest: Option<&str>, files: Option<&str>) -> Result<Self> {
         let manifest = manifest.map(String::from).or_else(|| env::var("ONNX_HUB_MANIFEST").ok());
-        let files = files.or(manifest.is_none().then_some(FILES));
+        let is_on_hub = manifest.is_none();
         let manifest = address(manifest.as_deref().unwrap_or(MANIFEST))?;
-        let folder = home("ONNX_HOME", ".cache/onnx")?.join("tensor");
-        let files = match files {
-            Some(files) => address(files)?,
-            None => {
-                manifest.join(".").map_err(|cause| Error::Argument(format!("{manifest} is in no folder: {cause}")))?
-            }
-        };
-        Ok(Self { manifest, files, folder, is_offline: false, on_stale: |_| {} })
+        let folder = settings::home("ONNX_HOME", "onnx")?.join("tensor");
+        let beside =
+            || manifest.join(".").map_err(|cause| Error::Argument(format!("{manifest} is in no folder: {cause}")));
+        let files = files.map(address).or_else(|| (!is_on_hub).then(beside)).transpose()?;
+        Ok(Self { manifest, files, folder, is_offline: false, on_stale: |_| {} }.offline(false))
     }
 
-    /// Whether to use only what is cached.
+    /// Whether to use only what is cached. For the ONNX Model Zoo, `HF_HUB_OFFLINE` asks for that too.
     pub fn offline(self, is_offline: bool) -> Self {
-        Self { is_offline, ..self }
+        Self { is_offline: is_offline || (self.files.is_none() && settings::is_offline()), ..self }
     }
 
     /// Sets what is told the reason when the manifest cannot be fetched, and its cached copy is used instead.
@@ -141,7 +132,7 @@ impl Zoo {
     }
 
     fn cached_manifest(&self) -> PathBuf {
-        let name = hexadecimal(digest::digest(&SHA256, self.manifest.as_str().as_bytes()));
+        let name = sha256(self.manifest.as_str().as_bytes()).unwrap_or_default();
         self.folder.join(format!("{name}.json"))
     }
 
@@ -155,9 +146,10 @@ impl Zoo {
         let fetch = || {
             ensure!(!self.is_offline, Argument, "it is not cached, and the network is not to be used");
             let path = self.cached_manifest();
-            let mut download = Download::new(&self.manifest, None, MAX_MANIFEST_BYTES, &path)?;
-            let listings = listings(&download.read(|file| io::read_to_string(file))?)?;
-            download.keep().map(|()| listings)
+            let text = io::read_to_string(download(&self.manifest, MAX_MANIFEST_BYTES, &self.folder, "manifest")?);
+            let text = text.map_err(|cause| Error::io(&path, cause))?;
+            let listings = listings(&text)?;
+            write_file(&path, text.as_bytes()).map(|()| listings)
         };
         fetch().or_else(|error| match self.cached_listings() {
             Ok(listings) if self.is_offline => Ok(listings),
@@ -171,37 +163,65 @@ impl Zoo {
 
     /// Where a model is kept, and whether it is there with the right contents.
     fn place(&self, listing: &Listing) -> Result<(PathBuf, bool)> {
-        let is_digest = listing.sha256.len() == 64 && listing.sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
-        ensure!(is_digest, Format, "the manifest gives no SHA-256 for {:?}", listing.name);
+        ensure!(
+            is_hash(&listing.sha256, SHA256_DIGITS),
+            Format,
+            "the manifest gives no SHA-256 for {:?}",
+            listing.name
+        );
         let path = self.folder.join(format!("{}.onnx", listing.sha256));
         let is_sound = File::open(&path).and_then(sha256).is_ok_and(|found| found == listing.sha256);
         Ok((path, is_sound))
     }
 
     /// The local path of a model, whose SHA-256 has been checked. One that is cached needs no network.
+    ///
+    /// The name is one of the manifest's or, for the ONNX Model Zoo, that of a repository of `onnxmodelzoo` on the Hub.
     pub fn model(&self, name: &str, opset: Option<i64>) -> Result<PathBuf> {
-        if let Ok((path, true)) = self.cached_listings().and_then(|all| self.place(&choose(all, name, opset)?)) {
+        let known = self.cached_listings().and_then(|all| choose(all, name, opset));
+        if let Some((path, true)) = known.as_ref().ok().and_then(|listing| self.place(listing).ok()) {
             return Ok(path);
         }
+        let Some(files) = &self.files else { return self.on_hub(name, opset, known.ok()) };
         let listing = choose(self.list()?, name, opset)?;
         let (path, is_sound) = self.place(&listing)?;
         let fetch = || {
             ensure!(!self.is_offline, Argument, "no sound copy is cached, and the network is not to be used");
             ensure!(listing.path.split('/').all(|part| part != ".."), Format, "its path leads out of the zoo");
-            let url = under(&self.files, listing.path.split('/'))?;
-            let mut download = Download::new(&url, None, listing.bytes.unwrap_or(u64::MAX), &path)?;
-            let found = download.read(|file| sha256(file))?;
+            let url = under(files, listing.path.split('/'))?;
+            let mut file = download(&url, listing.bytes.unwrap_or(u64::MAX), &self.folder, &listing.name)?;
+            let found = sha256(&file).map_err(|cause| Error::io(&path, cause))?;
             ensure!(
                 found == listing.sha256,
                 Format,
                 "its SHA-256 is {found}, but the manifest says {}",
                 listing.sha256
             );
-            download.keep()
+            write_file_with(&path, |out| file.rewind().and_then(|()| io::copy(&mut file, out)).map(drop))
         };
         if !is_sound {
             fetch().map_err(|error| error.at(format!("cannot fetch {:?}", listing.path)))?;
         }
         Ok(path)
+    }
+
+    fn on_hub(&self, name: &str, opset: Option<i64>, known: Option<Listing>) -> Result<PathBuf> {
+        let fetch = |name: &str| {
+            let repository = Repository::new(&format!("{ORGANISATION}/{name}"), "main", None)?;
+            repository.offline(self.is_offline).model(&format!("{name}.onnx"))
+        };
+        let listed =
+            |listing: Listing| fetch(listing.path.rsplit('/').next().unwrap_or(name).trim_end_matches(".onnx"));
+        let look_up = || choose(self.list()?, name, opset);
+        if known.is_some() || opset.is_some() {
+            return listed(known.map_or_else(look_up, Ok)?);
+        }
+        // To a stranger, the Hub calls a repository that does not exist private.
+        fetch(name).or_else(|error| match error.root() {
+            Error::Io { cause, .. } if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+                look_up().map_or(Err(error), listed)
+            }
+            _ => Err(error),
+        })
     }
 }

@@ -167,6 +167,9 @@ fn unreadable(head: &[u8], cause: &str) -> Error {
         [b'P', b'K', 3, 4, ..] => "this is a zip archive, such as a PyTorch checkpoint",
         [0x1f, 0x8b, ..] => "this is a gzip archive",
         [b'G', b'G', b'U', b'F', ..] => "this is a GGUF file",
+        [_, _, _, _, b'O', b'R', b'T', b'M', ..] => {
+            "this is ONNX Runtime's own .ort format. Use the .onnx file that it was converted from"
+        }
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "this is a safetensors file, which holds only weights",
         _ => cause,
     };

@@ -55,15 +55,18 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let (path, device) = (args.source.path()?, args.backend.device()?);
     let start = Instant::now();
     // The first run compiles, so that only the plan for these inputs is made.
-    let model = Model::new(&ModelFile::open(path)?, &device, &args.backend.options().precompile(false))?;
+    let file = ModelFile::open(path)?;
+    let model = Model::new(&file, &device, &args.backend.options().precompile(false))?;
     let opening = start.elapsed();
-    let inputs = args.inputs.read(&model)?;
+    let sample = args.inputs.read(&file, &model)?;
+    drop(file);
+    let inputs = &sample.inputs;
     let run = || -> Result<Duration> {
         let (inputs, start) = (inputs.clone(), Instant::now());
         pollster::block_on(model.run(inputs)?.to_host())?.iter().try_for_each(|(_, output)| lay_out(output))?;
         Ok(start.elapsed())
     };
-    let first = milliseconds(opening + run()?);
+    let first = milliseconds(opening + sample.explain(run())?);
     (0..WARM_UPS).try_for_each(|_| run().map(drop))?;
     let before = gpu::counts(&device);
     let mut times = (0..args.runs).map(|_| run()).collect::<Result<Vec<_>>>()?;
@@ -78,7 +81,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let [min, median, max] =
         [times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2, times[runs - 1]].map(milliseconds);
     if args.profile {
-        profile::show(&model, &inputs, runs.min(PROFILED_RUNS))?;
+        profile::show(&model, inputs, runs.min(PROFILED_RUNS))?;
     }
     if args.json {
         let mut report = serde_json::json!({

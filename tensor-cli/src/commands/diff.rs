@@ -1,14 +1,16 @@
 //! `tensor diff`.
 
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tensor_core::Value;
 use tensor_core::prelude::*;
-use tensor_onnx::Model;
 use tensor_onnx::cases::Tolerance;
 use tensor_onnx::proto::NodeProto;
+use tensor_onnx::{Model, ModelFile, Options, toolkit};
 
 use crate::backend::{Backend, BackendArgs};
 use crate::difference::Difference;
@@ -17,15 +19,17 @@ use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
-#[command(mut_arg("backend", |backend| backend.default_value("gpu")))]
+#[command(mut_arg("backend", |backend| backend.default_value("gpu").default_value_if("other", clap::builder::ArgPredicate::IsPresent, "cpu")))]
 pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
+    /// A second model to compare with the first, on the CPU unless --backend says otherwise
+    other: Option<PathBuf>,
     #[command(flatten)]
     inputs: SampleArgs,
     #[command(flatten)]
     backend: BackendArgs,
-    /// The backend to compare with
+    /// The backend to compare with, which runs the first model
     #[arg(long, value_enum, default_value = "cpu")]
     against: Backend,
     /// The largest difference that counts as none, as a part of a value's norm
@@ -33,32 +37,67 @@ pub struct Args {
     tolerance: f64,
 }
 
-/// One model on two backends.
+/// A model on a backend.
+struct Side {
+    name: String,
+    file: ModelFile,
+    device: Device,
+    options: Options,
+}
+
+impl Side {
+    fn nodes(&self) -> &[NodeProto] {
+        self.file.outline().graph.as_ref().map_or(&[], |graph| &graph.node)
+    }
+
+    /// The node that gives each value that depends on the `inputs`. They must be in order.
+    fn producers<'a>(&'a self, inputs: &Inputs) -> HashMap<&'a str, &'a NodeProto> {
+        let mut producers = HashMap::new();
+        for node in self.nodes() {
+            let varies =
+                |name: &String| producers.contains_key(name.as_str()) || inputs.iter().any(|(input, _)| input == name);
+            if node.input.iter().any(varies) || node.attribute.iter().any(|attribute| attribute.g.is_some()) {
+                producers.extend(node.output.iter().filter(|name| !name.is_empty()).map(|name| (name.as_str(), node)));
+            }
+        }
+        producers
+    }
+
+    /// Runs the model, or a part of it, on whichever of `values` it takes.
+    fn run(&self, file: &ModelFile, values: &Inputs, names: &[&str]) -> Result<Vec<Value>> {
+        let model = Model::new(file, &self.device, &self.options)?;
+        let is_taken =
+            |name: &str| model.inputs().iter().chain(model.overridable_inputs()).any(|input| input.name == name);
+        let outputs = model.run_for(values.iter().filter(|(name, _)| is_taken(name)).cloned(), names);
+        let outputs = outputs.and_then(|outputs| pollster::block_on(outputs.to_host()));
+        Ok(outputs.with_context(|| format!("on {}", self.name))?.into_values())
+    }
+}
+
+/// What is tried, and what it is held against.
 struct Pair {
-    models: [Model; 2],
+    sides: [Side; 2],
     inputs: Inputs,
     tolerance: f64,
 }
 
 impl Pair {
-    /// The first of the named values on which the backends part, and how.
-    fn first_difference<'a>(&self, names: &[&'a str]) -> Result<Option<(&'a str, String)>> {
-        let [ours, theirs] = self.models.each_ref().map(|model| {
-            let outputs =
-                model.run_for(self.inputs.clone(), names).and_then(|outputs| pollster::block_on(outputs.to_host()));
-            outputs.with_context(|| format!("on {}", model.device().name()))
-        });
-        for ((name, ours), theirs) in names.iter().zip(ours?.into_values()).zip(theirs?.into_values()) {
-            if let Some(how) = self.difference(&ours, &theirs)? {
-                return Ok(Some((name, how)));
-            }
-        }
-        Ok(None)
+    /// The named values on which the sides part, and how.
+    fn differences<'a>(&self, names: &[&'a str]) -> Result<Vec<(&'a str, String)>> {
+        let [ours, theirs] = self.sides.each_ref().map(|side| side.run(&side.file, &self.inputs, names));
+        let compared = |((name, ours), theirs): ((&&'a str, Value), Value)| {
+            self.difference(&ours, &theirs).map(|how| how.map(|how| (*name, how)))
+        };
+        names.iter().zip(ours?).zip(theirs?).map(compared).filter_map(Result::transpose).collect()
     }
 
     fn difference(&self, ours: &Value, theirs: &Value) -> Result<Option<String>> {
         let (a, b) = match (ours, theirs) {
-            (Value::Tensor(a), Value::Tensor(b)) if a.dtype().is_real() && ours.ty() == theirs.ty() => (a, b),
+            (Value::Tensor(a), Value::Tensor(b))
+                if a.dtype().is_real() && b.dtype().is_real() && a.shape() == b.shape() =>
+            {
+                (a, b)
+            }
             _ => return Ok(Tolerance::Norm(self.tolerance).compare(ours, theirs).err().map(|error| error.to_string())),
         };
         let Difference { relative: error, worst: (at, left, right), .. } = Difference::of(a, b)?;
@@ -71,42 +110,97 @@ impl Pair {
             ours.ty()
         )))
     }
+
+    /// How the sides part on `name` when each computes it from the same `values`, as near to it as they have any.
+    fn on_equal_inputs(&self, name: &str, values: &Inputs) -> Result<Option<String>> {
+        let others = Vec::from_iter(values.iter().map(|(other, _)| other.as_str()).filter(|other| *other != name));
+        let [ours, theirs] = self.sides.each_ref().map(|side| {
+            let part = toolkit::extract(&side.file, &nearest(side, name, &others, &self.inputs), &[name])?;
+            side.run(&part, values, &[name])
+        });
+        self.difference(&ours?[0], &theirs?[0])
+    }
+
+    /// The lines that say where the sides first part, given an `output` on which they do.
+    fn blame(&self, output: (&str, String)) -> Result<String> {
+        let [ours, theirs] = self.sides.each_ref().map(|side| side.producers(&self.inputs));
+        let in_order = self.sides[1].nodes().iter().flat_map(|node| &node.output).map(String::as_str);
+        let shared = Vec::from_iter(in_order.filter(|name| ours.contains_key(name) && theirs.contains_key(name)));
+        let describe = |value: &str| {
+            theirs.get(value).map_or("an input".into(), |node| format!("node {:?} ({})", node.name(), node.op_type()))
+        };
+        let parted = self.differences(&shared)?;
+        let Some((first, how)) = parted.first() else {
+            // Asking for every value stops all fusion, and so hides a fault of a fused kernel. Walk back from the output.
+            let mut found = output;
+            while let Some(node) = theirs.get(found.0) {
+                let computed = node.input.iter().filter(|name| shared.contains(&name.as_str()));
+                let mut earlier = computed.map(|name| self.differences(&[name]).map(|mut all| all.pop()));
+                let Some(earlier) = earlier.find_map(Result::transpose) else { break };
+                found = earlier?;
+            }
+            return Ok(format!(
+                "part only where nodes are fused, up to {}\nits output {:?}: {}",
+                describe(found.0),
+                found.0,
+                found.1
+            ));
+        };
+        let computed = self.sides[1].run(&self.sides[1].file, &self.inputs, &shared)?;
+        let values: Inputs =
+            shared.iter().map(|&name| name.to_owned()).zip(computed).chain(self.inputs.clone()).collect();
+        for (name, _) in &parted {
+            // A part that cannot be cut out, or that takes another type in each model, cannot be blamed.
+            if let Ok(Some(how)) = self.on_equal_inputs(name, &values) {
+                return Ok(format!("first part at {}\non equal inputs, its output {name:?}: {how}", describe(name)));
+            }
+        }
+        Ok(format!(
+            "part by small differences that add up: no node passes the tolerance on equal inputs\nthe first value to pass it is {first:?}: {how}"
+        ))
+    }
 }
 
-fn producer<'a>(nodes: &'a [NodeProto], value: &str) -> Option<&'a NodeProto> {
-    nodes.iter().find(|node| node.output.iter().any(|output| output == value))
+/// The values among `known` that `name` is computed from, with no other of them in between.
+fn nearest<'a>(side: &'a Side, name: &'a str, known: &[&'a str], inputs: &Inputs) -> Vec<&'a str> {
+    let (producers, mut pending, mut seen) = (side.producers(inputs), vec![name], HashSet::new());
+    while let Some(next) = pending.pop() {
+        let Some(node) = producers.get(next).filter(|_| !known.contains(&next)) else { continue };
+        // A subgraph may read any value around it.
+        if node.attribute.iter().any(|attribute| attribute.g.is_some()) {
+            return known.into();
+        }
+        pending.extend(node.input.iter().map(String::as_str).filter(|input| seen.insert(*input)));
+    }
+    known.iter().copied().filter(|name| seen.contains(name)).collect()
 }
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
-    let (file, options) = (args.source.open()?, args.backend.options().precompile(false));
-    let devices = [args.backend.device()?, args.backend.open(args.against)?];
-    let models = [Model::new(&file, &devices[0], &options)?, Model::new(&file, &devices[1], &options)?];
-    let inputs = args.inputs.read(&models[0])?;
-    let (pair, [ours, theirs]) =
-        (Pair { models, inputs, tolerance: args.tolerance }, devices.each_ref().map(Device::name));
+    let (first, options) = (args.source.open()?, args.backend.options().precompile(false));
+    let second = args.other.as_ref().map(|path| anyhow::Ok(ModelFile::open(args.source.locate(path)?)?)).transpose()?;
+    let side = |file: &ModelFile, device: Device, model: &str| {
+        let name = if second.is_some() { model.into() } else { device.name().into() };
+        Side { name, file: file.clone(), device, options: options.clone() }
+    };
+    let ours = side(second.as_ref().unwrap_or(&first), args.backend.device()?, "the second model");
+    let sides = [ours, side(&first, args.backend.open(args.against)?, "the first")];
+    let [ours, theirs] = sides.each_ref().map(|side| Model::new(&side.file, &side.device, &options));
+    let (ours, theirs) = (ours?, theirs?);
+    let mut outputs = Vec::from_iter(theirs.outputs().iter().map(|output| &*output.name));
+    outputs.retain(|name| ours.outputs().iter().any(|output| output.name == *name));
+    ensure!(!outputs.is_empty(), "the two models have no output of the same name");
 
-    let outputs: Vec<&str> = pair.models[0].outputs().iter().map(|output| &*output.name).collect();
-    let Some(mut found) = pair.first_difference(&outputs)? else {
-        writeln!(out, "{ours} and {theirs} agree on every output, to within {:e}", args.tolerance)?;
+    let sample = args.inputs.read(&first, &theirs)?;
+    let both = format!("{} and {}", sides[0].name, sides[1].name);
+    let pair = Pair { sides, inputs: sample.inputs.clone(), tolerance: args.tolerance };
+    let parted = sample.explain(pair.differences(&outputs))?;
+    let Some(output) = parted.first().cloned() else {
+        let which =
+            if outputs.len() == ours.outputs().len().max(theirs.outputs().len()) { "" } else { " that both have" };
+        writeln!(out, "{both} agree on every output{which}, to within {:e}", args.tolerance)?;
         return Ok(ExitCode::SUCCESS);
     };
-    let nodes = file.outline().graph.as_ref().map_or(&[][..], |graph| &graph.node);
-    let values = nodes.iter().flat_map(|node| &node.output).map(String::as_str).filter(|name| !name.is_empty());
-    if let Some(first) = pair.first_difference(&values.collect::<Vec<_>>())? {
-        found = first;
-    } else {
-        // Asking for every value stops all fusion, and so hides a fault of a fused kernel. Walk back from the output.
-        while let Some(node) = producer(nodes, found.0) {
-            let computed = node.input.iter().filter(|name| !name.is_empty() && producer(nodes, name).is_some());
-            let Some(earlier) = computed.map(|name| pair.first_difference(&[name])).find_map(Result::transpose) else {
-                break;
-            };
-            found = earlier?;
-        }
-    }
-    let (value, how) = found;
-    let node =
-        producer(nodes, value).map_or("an input".into(), |node| format!("node {:?} ({})", node.name(), node.op_type()));
-    writeln!(out, "{ours} and {theirs} first part at {node}\nits output {value:?}: {how}")?;
+    writeln!(out, "{both} {}", pair.blame(output)?)?;
+    parted.iter().try_for_each(|(name, how)| writeln!(out, "the model's output {name:?}: {how}"))?;
     Ok(ExitCode::FAILURE)
 }

@@ -10,6 +10,7 @@ use tensor_core::internal::{check_spares, is_same_file, write_file_with};
 use tensor_hub::{Repository, Zoo};
 use tensor_onnx::ModelFile;
 
+use crate::source::HubArgs;
 use crate::terminal::{printable, report};
 
 #[derive(clap::Subcommand)]
@@ -21,19 +22,24 @@ pub enum Command {
         /// Only those with this tag
         #[arg(long)]
         tag: Option<String>,
+        /// Use only the list that was downloaded before
+        #[arg(long)]
+        offline: bool,
         #[command(flatten)]
         zoo: ZooArgs,
     },
-    /// Download a model unless it is cached, and print its path
+    /// Download a model, or any other file of the Hub, unless it is cached, and print its path
     Fetch {
         /// A name from the list, or hf:owner/repo/file
         name: String,
         /// The opset [default: the newest that the zoo has]
         #[arg(long, value_name = "N")]
         opset: Option<i64>,
-        /// The branch, tag or commit of an hf: model
-        #[arg(long, default_value = "main")]
-        revision: String,
+        /// Ask where the branch of an hf: model is now, even if it is cached
+        #[arg(long, conflicts_with = "offline")]
+        update: bool,
+        #[command(flatten)]
+        hub: HubArgs,
         /// Also write the model here
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
@@ -50,9 +56,6 @@ pub struct ZooArgs {
     /// What the manifest's paths are relative to [default: its own folder]
     #[arg(long, value_name = "URL")]
     files: Option<String>,
-    /// Use only what the zoo's cache has
-    #[arg(long)]
-    offline: bool,
 }
 
 impl ZooArgs {
@@ -62,7 +65,7 @@ impl ZooArgs {
     }
 
     fn open(&self) -> Result<Zoo> {
-        Ok(open_zoo(self.manifest.as_deref(), self.files.as_deref())?.offline(self.offline))
+        open_zoo(self.manifest.as_deref(), self.files.as_deref())
     }
 }
 
@@ -70,22 +73,34 @@ fn open_zoo(manifest: Option<&str>, files: Option<&str>) -> Result<Zoo> {
     Ok(Zoo::new(manifest, files)?.on_stale(|error| report(format_args!("warning: using the cached manifest: {error}"))))
 }
 
+/// The repository of `hf:ADDRESS`, and the file's path in it.
+fn open_repository<'a>(address: &'a str, args: &HubArgs) -> Result<(Repository, &'a str)> {
+    let (name, file) = tensor_hub::split(address)?;
+    Ok((Repository::new(name, &args.revision, args.token.as_deref())?.offline(args.offline), file))
+}
+
 /// The cached copy of the model `hf:ADDRESS`.
-pub fn from_hub(address: &str, revision: &str, token: Option<&str>) -> Result<PathBuf> {
-    let (repository, file) = tensor_hub::split(address)?;
-    Ok(Repository::new(repository, revision, token)?.model(file)?)
+pub fn from_hub(address: &str, args: &HubArgs) -> Result<PathBuf> {
+    let (repository, file) = open_repository(address, args)?;
+    Ok(repository.model(file)?)
 }
 
 /// The cached copy of the model `zoo:NAME`.
-pub fn from_zoo(name: &str) -> Result<PathBuf> {
-    Ok(open_zoo(None, None)?.model(name, None)?)
+pub fn from_zoo(name: &str, args: &HubArgs) -> Result<PathBuf> {
+    Ok(open_zoo(None, None)?.offline(args.offline).model(name, None)?)
 }
 
 pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
     match command {
-        Command::List { filter, tag, zoo } => {
+        Command::List { filter, tag, offline, zoo } => {
             let filter = filter.unwrap_or_default().to_lowercase();
-            for model in zoo.open()?.list()?.into_iter().filter(|model| model.name.to_lowercase().contains(&filter)) {
+            for model in zoo
+                .open()?
+                .offline(offline)
+                .list()?
+                .into_iter()
+                .filter(|model| model.name.to_lowercase().contains(&filter))
+            {
                 if tag.as_ref().is_none_or(|tag| model.tags.iter().any(|own| own.eq_ignore_ascii_case(tag))) {
                     let size = model.bytes.map_or("?".into(), |bytes| DecimalBytes(bytes).to_string());
                     let line =
@@ -94,13 +109,18 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
                 }
             }
         }
-        Command::Fetch { name, opset, revision, output, zoo } => {
+        Command::Fetch { name, opset, update, hub, output, zoo } => {
             if let Some(path) = &output {
                 check_spares(path, zoo.local_manifest().as_slice())?;
             }
             let cached = match name.strip_prefix("hf:") {
-                Some(address) => from_hub(address, &revision, None)?,
-                None => zoo.open()?.model(name.strip_prefix("zoo:").unwrap_or(&name), opset)?,
+                Some(address) => {
+                    let (repository, file) = open_repository(address, &hub)?;
+                    let fetch =
+                        if file.to_lowercase().ends_with(".onnx") { Repository::model } else { Repository::file };
+                    fetch(&repository.update(update), file)?
+                }
+                None => zoo.open()?.offline(hub.offline).model(name.strip_prefix("zoo:").unwrap_or(&name), opset)?,
             };
             if let Some(path) = output.as_ref().filter(|path| !is_same_file(path, &cached)) {
                 // A plain copy keeps the checksum, but would leave external data behind.

@@ -29,6 +29,12 @@ pub struct ConvertArgs {
     /// The opset of the default domain [default: the model's own]
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
+    /// The type for weights and arithmetic. Inputs, outputs and nodes that could overflow stay f32
+    #[arg(long, value_parser = ["f16"])]
+    dtype: Option<String>,
+    /// A node to keep in f32; may be repeated
+    #[arg(long, value_name = "NODE", requires = "dtype")]
+    exclude: Vec<String>,
 }
 
 impl Args {
@@ -47,17 +53,33 @@ pub fn shapes(args: Args) -> Result<()> {
     Ok(())
 }
 
-pub fn convert(args: ConvertArgs) -> Result<()> {
-    args.files.rewrite(|file| args.opset.map_or(Ok(()), |opset| toolkit::convert(file, opset)))
+pub fn convert(args: ConvertArgs, out: &mut dyn Write) -> Result<()> {
+    let halved = args.files.rewrite(|file| {
+        args.opset.map_or(Ok(()), |opset| toolkit::convert(file, opset))?;
+        let excluded = Vec::from_iter(args.exclude.iter().map(String::as_str));
+        args.dtype.as_ref().map(|_| toolkit::convert_to_f16(file, &excluded)).transpose()
+    })?;
+    Ok(halved.map_or(Ok(()), |count| writeln!(out, "{count} nodes now compute in f16"))?)
 }
 
 pub fn simplify(args: Args, out: &mut dyn Write) -> Result<()> {
     let nodes = |file: &ModelFile| file.outline().graph.as_ref().map_or(0, |graph| graph.node.len());
-    let (before, after) = args.rewrite(|file| {
+    let (before, after, skipped) = args.rewrite(|file| {
         let before = nodes(file);
-        toolkit::simplify(file).map(|()| (before, nodes(file)))
+        toolkit::simplify_noting(file).map(|skipped| (before, nodes(file), skipped))
     })?;
-    Ok(writeln!(out, "{before} nodes became {after}")?)
+    writeln!(out, "{before} nodes became {after}")?;
+    list_skipped(&skipped, out)
+}
+
+/// Says what a command left as it was, and why.
+pub fn list_skipped(skipped: &[toolkit::Fault], out: &mut dyn Write) -> Result<()> {
+    const MAX_LINES: usize = 8;
+    skipped.iter().take(MAX_LINES).try_for_each(|fault| writeln!(out, "skipped {}", printable(fault)))?;
+    if skipped.len() > MAX_LINES {
+        writeln!(out, "and {} more", skipped.len() - MAX_LINES)?;
+    }
+    Ok(())
 }
 
 pub fn inline(args: Args) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tensor_core::internal::{check_spares, write_file};
-use tensor_core::{MapKey, Value};
+use tensor_core::{MapKey, Value, io};
 use tensor_onnx::{Model, ModelFile, cases};
 
 use crate::backend::BackendArgs;
@@ -23,6 +23,9 @@ pub struct Args {
     /// Write the outputs into this folder as output_N.pb, and do not print them
     #[arg(long, value_name = "DIR")]
     outputs: Option<PathBuf>,
+    /// The kind of file that --outputs writes
+    #[arg(long, default_value = "pb", value_parser = ["pb", "npy"], requires = "outputs")]
+    format: String,
     /// Compute this value of the graph, in place of the model's outputs; may be repeated
     #[arg(long = "value", value_name = "NAME")]
     values: Vec<String>,
@@ -46,11 +49,18 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
         return outputs.iter().try_for_each(|(name, value)| print(out, &printable(name), value));
     };
     std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let files = Vec::from_iter((0..outputs.iter().count()).map(|index| folder.join(format!("output_{index}.pb"))));
+    let files =
+        Vec::from_iter((0..outputs.iter().count()).map(|index| folder.join(format!("output_{index}.{}", args.format))));
     let read = [ModelFile::files_of(&path), args.inputs.files()].concat();
     files.iter().try_for_each(|file| check_spares(file, &read))?;
     for (file, (name, value)) in files.iter().zip(outputs.iter()) {
-        write_file(file, &cases::encode(name, value)?)?;
+        match args.format.as_str() {
+            "npy" => value
+                .as_tensor()
+                .and_then(|tensor| io::save_npy(file, tensor))
+                .with_context(|| format!("cannot write {name:?} as .npy"))?,
+            _ => write_file(file, &cases::encode(name, value)?)?,
+        }
     }
     Ok(())
 }

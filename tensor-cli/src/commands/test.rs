@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use tensor_onnx::ModelFile;
-use tensor_onnx::cases::{Report, Suite};
+use tensor_onnx::cases::{Report, Suite, Tolerance};
 
 use crate::backend::BackendArgs;
 use crate::gpu;
@@ -27,8 +27,21 @@ pub struct Args {
     /// Write a JSON object that says whether each case passed
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// How far each element may be off, as a part of its expected size [default: the case's data.json, or 1e-3]
+    #[arg(long, value_name = "X", value_parser = tolerance)]
+    rtol: Option<f64>,
+    /// How far each element may be off besides [default: the case's data.json, or 1e-7]
+    #[arg(long, value_name = "X", value_parser = tolerance)]
+    atol: Option<f64>,
+    /// In place of those two: how far a whole output may be off, as a part of its norm
+    #[arg(long, value_name = "X", value_parser = tolerance, conflicts_with_all = ["rtol", "atol"])]
+    tolerance: Option<f64>,
     #[command(flatten)]
     backend: BackendArgs,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&number| number >= 0.0).ok_or("expected a number that is not negative")
 }
 
 /// A suite holds cases, which hold data sets, which hold files.
@@ -47,6 +60,13 @@ fn case_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
 
 pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     let mut suite = Suite::open(&args.cases)?.filter(&args.filter.unwrap_or_default())?.options(args.backend.options());
+    suite = match (args.tolerance, args.rtol, args.atol) {
+        (Some(part), ..) => suite.tolerance(Tolerance::Norm(part)),
+        (None, None, None) => suite,
+        (None, rtol, atol) => {
+            suite.tolerance(Tolerance::Elementwise { rtol: rtol.unwrap_or(1e-3), atol: atol.unwrap_or(1e-7) })
+        }
+    };
     suite = suite.every(args.every);
     if let Some(list) = &args.expected_failures {
         suite = suite.expect_failures(list)?;

@@ -1,11 +1,12 @@
 //! The options that give a model its inputs.
 
 mod image;
+mod literal;
 mod made_up;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 pub use made_up::fill_in;
 use tensor_core::{Tensor, Value, io};
 use tensor_onnx::proto::{Bytes, Message, TensorProto};
@@ -18,7 +19,7 @@ pub struct InputArgs {
     /// A folder of input_N.pb files, each bound by the name inside it or else by position
     #[arg(long, value_name = "DIR")]
     inputs: Option<PathBuf>,
-    /// One input from a .npy file, a TensorProto (.pb) or an image; may be repeated
+    /// One input from a .npy file, a TensorProto (.pb) or an image, or as numbers such as 1,2,3; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
     #[command(flatten)]
@@ -31,6 +32,24 @@ pub fn named<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result
     Ok((name.into(), value.parse().map_err(|cause: T::Err| cause.to_string())?))
 }
 
+/// The sets of inputs in a folder: itself if it has input_N.pb, or else each folder that does, or else each tensor or picture.
+pub fn samples_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut paths = Vec::from_iter(entries.flatten().map(|entry| entry.path()).chain([folder.into()]));
+    paths.sort();
+    let is_set = |path: &PathBuf| path.join("input_0.pb").is_file();
+    let is_tensor = |path: &PathBuf| {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        ["npy", "pb", "png", "jpg", "jpeg", "bmp", "webp", "tif", "tiff"].iter().any(|known| extension == *known)
+            && !is_hidden
+    };
+    let has_sets = paths.iter().any(is_set);
+    paths.retain(|path| if has_sets { is_set(path) } else { is_tensor(path) });
+    ensure!(!paths.is_empty(), "{} has no folder of input_N.pb, no .npy file and no picture", folder.display());
+    Ok(paths)
+}
+
 impl InputArgs {
     /// The inputs given. One given by name replaces that of the folder.
     pub fn read(&self, model: &Model) -> Result<Inputs> {
@@ -41,6 +60,25 @@ impl InputArgs {
             let declared = model.inputs().iter().chain(model.overridable_inputs()).find(|input| input.name == *name);
             let tensor = self.read_file(path, declared.map_or(&ValueType::Unknown, |input| &input.ty), model);
             inputs.push((name.clone(), tensor.with_context(|| format!("cannot read input {name:?}"))?.into()));
+        }
+        Ok(inputs)
+    }
+
+    /// One of [`samples_in`] a folder. What it lacks comes from `--input`.
+    pub fn read_sample(&self, model: &Model, path: &Path) -> Result<Inputs> {
+        let mut inputs = if path.is_dir() { cases::read_inputs(model, path)? } else { Vec::new() };
+        for (name, value) in self.read(model)? {
+            let is_fixed = self.input.iter().any(|(given, _)| *given == name) && model.inputs().len() > 1;
+            if is_fixed && inputs.iter().all(|(own, _)| *own != name) {
+                inputs.push((name, value));
+            }
+        }
+        if path.is_file() {
+            let open = Vec::from_iter(
+                model.inputs().iter().filter(|input| inputs.iter().all(|(name, _)| *name != input.name)),
+            );
+            let [input] = open[..] else { bail!("a sample of {} inputs must be a folder of input_N.pb", open.len()) };
+            inputs.push((input.name.clone(), self.read_file(path, &input.ty, model)?.into()));
         }
         Ok(inputs)
     }
@@ -60,7 +98,16 @@ impl InputArgs {
                     || -> Result<Tensor> { Ok(TensorProto::decode(Bytes::from(std::fs::read(path)?))?.to_tensor()?) };
                 read().with_context(|| path.display().to_string())
             }
-            _ => self.image.fit(&io::load_image(path)?, declared, model.metadata()),
+            _ => match path
+                .to_str()
+                .filter(|_| !path.is_file())
+                .map(|text| literal::parse(text, declared))
+                .transpose()?
+                .flatten()
+            {
+                Some(tensor) => Ok(tensor),
+                None => self.image.fit(&io::load_image(path)?, declared, model.metadata()),
+            },
         }
     }
 }

@@ -10,6 +10,9 @@ mod images;
 #[cfg(unix)]
 mod inputs_survive;
 mod mistakes;
+#[cfg(feature = "hub")]
+mod mock;
+mod samples;
 #[cfg(unix)]
 mod saves;
 mod toolkit;

@@ -2,13 +2,11 @@
 
 use std::fs;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::hub::serve;
+use crate::mock::Server;
 use crate::{Folder, Outcome};
 
 /// The SHA-256 of `abc`, from FIPS 180-2.
@@ -17,7 +15,7 @@ const DIGEST: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f2
 struct Zoo {
     folder: Folder,
     manifest: String,
-    requests: Arc<AtomicUsize>,
+    server: Server,
 }
 
 impl Zoo {
@@ -33,14 +31,14 @@ impl Zoo {
             entry("Short", 12, "cut_short"),
             entry("Slow", 12, "stalled"),
         ]);
-        let (address, requests) = serve(vec![
+        let server = Server::of_files(vec![
             ("/zoo/manifest.json", format!("\u{feff}{manifest}").into()),
             ("/zoo/vision/net.onnx", "abc".into()),
             ("/zoo/altered", "abd".into()),
             ("/zoo/cut_short", "ab".into()),
             ("/zoo/stalled", "ab".into()),
         ]);
-        Self { folder: Folder::new(), manifest: format!("{address}/zoo/manifest.json"), requests }
+        Self { folder: Folder::new(), manifest: format!("{}/zoo/manifest.json", server.address), server }
     }
 
     fn variables(&self) -> [(&str, &str); 2] {
@@ -65,10 +63,10 @@ fn a_fetched_model_and_the_list_then_need_no_network() {
     zoo.run("fetch net -o net.onnx").succeeds();
     assert_eq!(fs::read(zoo.folder.path("net.onnx")).unwrap(), b"abc");
 
-    let before = zoo.requests.load(Ordering::Relaxed);
+    let before = zoo.server.requests().len();
     let path = zoo.folder.path(zoo.run("fetch Net").succeeds().stdout.trim_end());
     assert_eq!(zoo.run("list --offline --tag net").succeeds().stdout.lines().count(), 2);
-    assert_eq!(zoo.requests.load(Ordering::Relaxed), before);
+    assert_eq!(zoo.server.requests().len(), before);
 
     fs::write(&path, "damaged").unwrap();
     zoo.run("fetch Net --offline").fails(1, "no sound copy is cached");
@@ -93,8 +91,8 @@ fn a_download_that_is_killed_leaves_no_file() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tensor"));
     command.args(["hub", "fetch", "Slow"]).current_dir(&zoo.folder.0).env_clear().envs(zoo.variables());
     let mut child = command.spawn().unwrap();
-    // The manifest, the model, and then the stall count one each.
-    while zoo.requests.load(Ordering::Relaxed) < 3 {
+    // The manifest comes first.
+    while zoo.server.requests().len() < 2 {
         assert!(child.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(10));
     }

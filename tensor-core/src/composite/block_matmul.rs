@@ -21,6 +21,27 @@ impl Composite for BlockFormat {
     }
 }
 
+/// [`Op::TableMatMul`](crate::op::Op::TableMatMul).
+pub(crate) struct Table {
+    pub block: usize,
+}
+
+impl Composite for Table {
+    fn infer(&self, inputs: &[TensorType]) -> Result<Types> {
+        let [a, codes, scales, levels] = inputs else {
+            bail!(Argument, "TableMatMul takes 4 inputs, not {}", inputs.len())
+        };
+        ensure!(agree(&levels.shape, &[16.into()]), Shape, "4-bit codes need 16 levels, but got {levels}");
+        let format = BlockFormat { bits: 4, block: self.block, int8_activations: false };
+        typed(float("TableMatMul", [a, scales, levels])?, output_shape(&format, a, codes, &inputs[2..3])?)
+    }
+
+    fn decompose<T: Ops>(&self, inputs: &[&T]) -> Result<Outputs<T>> {
+        let steps = inputs[3].index_select(0, &unpacked(inputs[1], 4)?.cast(DType::I32)?)?;
+        one(times_scaled(inputs[0], &steps, inputs[2]))
+    }
+}
+
 fn output_shape(format: &BlockFormat, a: &TensorType, codes: &TensorType, per_block: &[TensorType]) -> Result<Dims> {
     let BlockFormat { bits, block, .. } = *format;
     let fits =
@@ -38,12 +59,21 @@ fn output_shape(format: &BlockFormat, a: &TensorType, codes: &TensorType, per_bl
     Ok(rows.iter().chain([columns]).cloned().collect())
 }
 
+/// `[n, blocks, block]`: each code in a byte of its own.
+fn unpacked<T: Ops>(codes: &T, bits: usize) -> Result<T> {
+    let shifts = T::lift(Tensor::arange(0, 8, bits as u8)?);
+    codes.unsqueeze(3)?.shr(shifts)?.and((1 << bits) - 1)?.flatten(2, 3)
+}
+
+fn times_scaled<T: Ops>(a: &T, steps: &T, scales: &T) -> Result<T> {
+    a.matmul(&steps.mul(scales.unsqueeze(2))?.flatten(1, 2)?.narrow(1, 0, a.dim(-1)?)?.t()?)
+}
+
 fn multiply<T: Ops>(format: &BlockFormat, [a, codes, scales]: [&T; 3], zeros: Option<&T>) -> Result<T> {
-    let shifts = T::lift(Tensor::arange(0, 8, format.bits as u8)?);
-    let codes = codes.unsqueeze(3)?.shr(shifts)?.and((1 << format.bits) - 1)?.flatten(2, 3)?.cast(a.element_type()?)?;
+    let codes = unpacked(codes, format.bits)?.cast(a.element_type()?)?;
     let steps = match zeros {
         Some(zeros) => codes.sub(zeros.unsqueeze(2))?,
         None => codes.sub(1 << (format.bits - 1))?,
     };
-    a.matmul(&steps.mul(scales.unsqueeze(2))?.flatten(1, 2)?.narrow(1, 0, a.dim(-1)?)?.t()?)
+    times_scaled(a, &steps, scales)
 }

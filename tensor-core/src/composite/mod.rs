@@ -79,6 +79,7 @@ macro_rules! match_op {
             Op::Sample => { let $composite = &sample::Sample; $body }
             &Op::Softmax { axis, log } => { let $composite = &softmax::Softmax { axis, log }; $body }
             Op::Sparse($composite) => $body,
+            &Op::TableMatMul { block } => { let $composite = &block_matmul::Table { block }; $body }
             Op::TopK($composite) => $body,
             $($others)*
         }

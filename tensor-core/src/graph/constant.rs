@@ -101,6 +101,25 @@ impl Constant {
         bytes.to_tensor(dtype, &shape).inspect(|tensor| *last_read = Arc::downgrade(&tensor.buffer))
     }
 
+    /// Some of the first axis, if the constant lies in a file: loading that reads no more.
+    pub(crate) fn stored_part(&self, start: usize, len: usize) -> Option<Self> {
+        let bytes = match &self.0.source {
+            Source::Bytes(bytes) => bytes,
+            Source::Table(table) => &table.bytes,
+            Source::Tensor(_) | Source::Loader(_) => return None,
+        };
+        let mut shape = self
+            .ty()
+            .shape
+            .iter()
+            .map(crate::Dim::known)
+            .map(|size| size.map(|size| size as usize))
+            .collect::<Option<Vec<_>>>()?;
+        let row = bytes.size().checked_div(std::mem::replace(shape.first_mut()?, len) as u64)?;
+        let part = bytes.part(row * start as u64, row * len as u64).filter(|part| part.in_memory().is_none())?;
+        Self::from_stored(part, self.ty().dtype, &shape).ok()
+    }
+
     /// The bytes, if they are in memory and loading would have to copy them all.
     pub(crate) fn misaligned_bytes(&self) -> Option<&SharedBytes> {
         let (Source::Bytes(bytes), dtype) = (&self.0.source, self.ty().dtype) else { return None };

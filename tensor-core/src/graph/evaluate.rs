@@ -3,17 +3,24 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Expr, Graph, last_uses, post_order};
+use super::{Constant, Expr, Graph, Node, last_uses, post_order};
 use crate::backend::dispatch;
 use crate::compiler::passes::fuse_maps;
 use crate::error::ensure;
 use crate::key::Key;
-use crate::op::Op;
+use crate::op::{Op, View};
 use crate::ops::Ops;
 use crate::{Compiler, Device, Error, Result, Tensor, Value};
 
 /// Constants up to this many elements are remembered. Larger ones are weights, and must be able to leave memory.
 const REMEMBERED: usize = 64;
+
+/// What a node cuts from the first axis of a constant that lies in a file, such as one expert's weights.
+fn stored_part(node: &Node) -> Option<Constant> {
+    let Op::View(View::Slice { axis: 0, start, len, step }) = &node.op else { return None };
+    let Op::Constant(whole) = node.inputs[0].op() else { return None };
+    whole.stored_part(start.size().ok().filter(|_| *step == 1)?, len.size().ok()?)
+}
 
 impl Expr {
     /// The value of a constant, or [`Error::Unresolved`].
@@ -26,15 +33,19 @@ impl Expr {
         if !self.checked()?.is_constant() {
             return Err(Error::Unresolved("the value of an operand".into()));
         }
-        let needs = |node: &super::Node| if node.value.get().is_some() { smallvec![] } else { node.inputs.clone() };
+        let needs = |node: &Node| match node.value.get().is_some() || stored_part(node).is_some() {
+            true => smallvec![],
+            false => node.inputs.clone(),
+        };
         let order = post_order(std::slice::from_ref(self), needs);
         let last_use = last_uses(&order, |node| node.inputs.clone());
         let mut values: FxHashMap<Key, Tensor> = FxHashMap::default();
         for (position, node) in order.iter().enumerate() {
             crate::limits::check()?;
-            let outputs = match node.value.get() {
-                Some(value) => smallvec![value.clone()],
-                None => {
+            let outputs = match (node.value.get(), stored_part(node)) {
+                (Some(value), _) => smallvec![value.clone()],
+                (None, Some(part)) => smallvec![part.load()?],
+                (None, None) => {
                     let inputs: SmallVec<[&Tensor; 4]> =
                         node.inputs.iter().map(|input| &values[&input.key()]).collect();
                     dispatch::eager(&node.op, &inputs).map_err(|error| node.blame(error))?

@@ -24,6 +24,7 @@ pub(super) const FAMILIES: &[Family] = &[
     ("int_matmul", 6, int_matmul),
     ("int_conv", 6, int_conv),
     ("block_matmul", 9, block_matmul),
+    ("table_matmul", 4, table_matmul),
 ];
 
 fn sweep(draw: &mut Draw, most_padding: usize) -> Sweep {
@@ -220,6 +221,16 @@ fn int_conv(draw: &mut Draw, index: usize) -> Result<Case> {
     let zeros = draw.thinned(&w[..1]);
     let inputs = [draw.bits(&x, left)?, draw.bits(&w, right)?, draw.bits(&[], left)?, draw.bits(&zeros, right)?];
     let case = Case::new(Op::IntConv(conv), inputs)?;
+    with_epilogue(draw, case)
+}
+
+fn table_matmul(draw: &mut Draw, index: usize) -> Result<Case> {
+    let (block, rows) = (draw.pick(&[16, 64]), if index == 0 { 1 } else { draw.size(20) });
+    let (depth, cols) = (draw.positive(100), draw.positive(30));
+    let blocks = depth.div_ceil(block);
+    let (a, codes) = (draw.tensor(&[rows, depth], F32)?, draw.bits(&[cols, blocks, block / 2], U8)?);
+    let inputs = [a, codes, draw.tensor(&[cols, blocks], F32)?, draw.tensor(&[16], F32)?];
+    let case = Case::new(Op::TableMatMul { block }, inputs)?;
     with_epilogue(draw, case)
 }
 

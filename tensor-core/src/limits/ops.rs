@@ -23,7 +23,9 @@ fn check(op: &Op, inputs: &[TensorType], output: &TensorType) -> Result<()> {
     check_size(output)?;
     let last = |ty: &TensorType| elements(&ty.shape[ty.shape.len() - 1..]);
     let factors = match (op, inputs) {
-        (Op::MatMul | Op::IntMatMul | Op::BlockMatMul(_), [a, ..]) => [elements(&output.shape), last(a)],
+        (Op::MatMul | Op::IntMatMul | Op::BlockMatMul(_) | Op::TableMatMul { .. }, [a, ..]) => {
+            [elements(&output.shape), last(a)]
+        }
         (Op::Conv(conv) | Op::IntConv(conv), [x, w, ..]) => {
             check_windows(x, conv.axes.iter(), elements(&w.shape[2..]))?;
             [elements(&output.shape), elements(&w.shape[1..])]

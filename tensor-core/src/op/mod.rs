@@ -180,6 +180,11 @@ pub enum Op {
     /// and the last block may reach past `k`. Scales and zeros have the type of `a`; the default zero is
     /// `2^(bits - 1)`.
     BlockMatMul(BlockFormat),
+    /// `(a, codes, scales, levels [16])`: as [`Op::BlockMatMul`] with 4-bit codes, for weights `levels[code] * scale`.
+    TableMatMul {
+        /// The codes that share a scale.
+        block: usize,
+    },
     /// `(x, grad)` give the gradient of the weights of a convolution of `x` whose output has gradient `grad`.
     ConvWeightsGrad {
         /// The convolution.
@@ -386,6 +391,7 @@ impl Op {
             Self::IntMatMul => "IntMatMul",
             Self::IntConv(_) => "IntConv",
             Self::BlockMatMul(_) => "BlockMatMul",
+            Self::TableMatMul { .. } => "TableMatMul",
             Self::ConvWeightsGrad { .. } => "ConvWeightsGrad",
             Self::PoolGrad(_) => "PoolGrad",
             Self::NormGrad(_) => "NormGrad",
@@ -443,7 +449,8 @@ impl Op {
             | Self::Quantize
             | Self::Dequantize
             | Self::IntMatMul
-            | Self::BlockMatMul(_) => {}
+            | Self::BlockMatMul(_)
+            | Self::TableMatMul { .. } => {}
         }
     }
 

@@ -45,7 +45,9 @@ pub(super) fn classify<'a>(op: &'a Op, operands: &'a [Operand<'a>]) -> Option<Cl
             let takes_prologue = parts.prologue.is_none() || leaky_slope(&parts).is_some();
             (takes_prologue && has_epilogue_code()).then_some(Class::Product(parts))
         }
-        Op::IntMatMul | Op::IntConv(_) | Op::BlockMatMul(_) if parts.prologue.is_none() && has_epilogue_code() => {
+        Op::IntMatMul | Op::IntConv(_) | Op::BlockMatMul(_) | Op::TableMatMul { .. }
+            if parts.prologue.is_none() && has_epilogue_code() =>
+        {
             quant::result(parts.core, first).map(|sums| Class::Quantised(parts, sums))
         }
         Op::Reduce { op: Reduction::Sum, axes } if parts.prologue.is_some() && parts.epilogue.is_none() => {

@@ -6,7 +6,7 @@ mod lanes;
 mod requantise;
 mod tiles;
 
-use tensor_core::op::Op;
+use tensor_core::op::{BlockFormat, Op};
 use tensor_core::{DType, Error, Result};
 
 use self::lanes::Unit;
@@ -15,18 +15,27 @@ use self::tiles::Output;
 use crate::layout::View;
 use crate::runtime::Machine;
 
+fn block_format(product: &Op) -> Option<BlockFormat> {
+    match *product {
+        Op::BlockMatMul(format) => Some(format),
+        Op::TableMatMul { block } => Some(BlockFormat { bits: 4, block, int8_activations: false }),
+        _ => None,
+    }
+}
+
 /// The type of a product's sums, if this module has a kernel for it with a left operand of type `left`.
 pub(crate) fn result(product: &Op, left: DType) -> Option<DType> {
     match product {
         Op::IntMatMul | Op::IntConv(_) => Some(DType::I32),
-        Op::BlockMatMul(format) if block::handles(format) && left == DType::F32 => Some(DType::F32),
-        _ => None,
+        _ => block_format(product)
+            .is_some_and(|format| block::handles(&format) && left == DType::F32)
+            .then_some(DType::F32),
     }
 }
 
 /// Which of a product's `count` inputs go into its [`Packing`].
 pub(crate) fn packed_inputs(product: &Op, count: usize) -> std::ops::Range<usize> {
-    1..if let Op::BlockMatMul(_) = product { count } else { 2 }
+    1..if block_format(product).is_some() { count } else { 2 }
 }
 
 /// The weights of a quantised product, in the form that its kernel reads.
@@ -45,10 +54,16 @@ impl Packing {
         let unit = Unit::of(machine);
         // SAFETY: each form is made from the weights of its own op.
         unsafe {
-            match product {
-                Op::IntConv(conv) => int8::conv::Filter::new(machine, unit, conv, weights[0], keep).map(Self::Filter),
-                Op::BlockMatMul(format) => {
-                    block::Packed::new(machine, format, weights[0], &weights[1..], keep).map(Self::Blocks)
+            match (product, block_format(product)) {
+                (Op::IntConv(conv), _) => {
+                    int8::conv::Filter::new(machine, unit, conv, weights[0], keep).map(Self::Filter)
+                }
+                (Op::TableMatMul { .. }, Some(format)) => {
+                    let packed = block::Packed::new(machine, &format, weights[0], &weights[1..2], keep)?;
+                    Ok(Self::Blocks(packed.with_levels(weights[2])))
+                }
+                (_, Some(format)) => {
+                    block::Packed::new(machine, &format, weights[0], &weights[1..], keep).map(Self::Blocks)
                 }
                 _ => int8::matmul::pack(machine, unit, weights[0], keep).map(Self::Matrices),
             }
@@ -78,8 +93,9 @@ impl Packing {
                 (Op::IntConv(conv), Self::Filter(filter), &[x, w, x_zero, w_zero]) => {
                     filter.convolve((machine, unit), conv, [x, w, x_zero, w_zero], shape, output);
                 }
-                (Op::BlockMatMul(format), Self::Blocks(packed), &[a, codes, ..]) => {
-                    block::multiply(machine, unit, format, a, packed, codes.shape[0], output);
+                (Op::BlockMatMul(_) | Op::TableMatMul { .. }, Self::Blocks(packed), &[a, codes, ..]) => {
+                    let may_round = block_format(product).is_some_and(|format| format.int8_activations);
+                    block::multiply(machine, unit, may_round, a, packed, codes.shape[0], output);
                 }
                 _ => return Err(Error::Unsupported(format!("these weights were not packed for {}", product.name()))),
             }

@@ -199,6 +199,17 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    fn look_up(self, table: &[f32; 16]) -> Self {
+        // SAFETY: see the type. The table is two vectors, and the fourth bit of an index chooses between them.
+        unsafe {
+            let indices = _mm256_cvttps_epi32(self.0);
+            let low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table.as_ptr()), indices);
+            let high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table.as_ptr().add(8)), indices);
+            Self(_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32::<28>(indices))))
+        }
+    }
+
+    #[inline(always)]
     fn sum(self) -> f32 {
         // SAFETY: see the type.
         unsafe {

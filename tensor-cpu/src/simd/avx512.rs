@@ -164,6 +164,12 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn look_up(self, table: &[f32; 16]) -> Self {
+        // SAFETY: see the type. The table is one vector.
+        unsafe { Self(_mm512_permutexvar_ps(_mm512_cvttps_epi32(self.0), _mm512_loadu_ps(table.as_ptr()))) }
+    }
+
+    #[inline(always)]
     fn sum(self) -> f32 {
         // SAFETY: see the type.
         unsafe { _mm512_reduce_add_ps(self.0) }

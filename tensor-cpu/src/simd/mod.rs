@@ -132,6 +132,13 @@ pub(crate) trait Vector:
             .convert_from_f32_slice(&self.to_array()[..Self::LANES]);
     }
 
+    /// The entry of the table for each lane, which must hold a whole number from 0 to 15.
+    #[inline(always)]
+    fn look_up(self, table: &[f32; 16]) -> Self {
+        // SAFETY: no vector is longer than the array.
+        unsafe { Self::load(self.to_array().map(|index| table[index as usize % 16]).as_ptr()) }
+    }
+
     /// [`Vector::mul_add`] of scalars, for loops that the compiler vectorises.
     #[inline(always)]
     fn scalar_mul_add(a: f32, factor: f32, addend: f32) -> f32 {

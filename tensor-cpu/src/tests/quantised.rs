@@ -148,7 +148,11 @@ proptest! {
         if has_zeros {
             inputs.push(random.tensor_of(&[n, blocks], DType::F32, |random| Scalar::Int(random.below(1 << bits) as i64))?);
         }
-        let op = Op::BlockMatMul(BlockFormat { bits, block, int8_activations });
+        let mut op = Op::BlockMatMul(BlockFormat { bits, block, int8_activations });
+        if bits == 4 && !has_zeros && seed % 2 == 0 {
+            inputs.push(random.tensor(&[16], DType::F32)?);
+            op = Op::TableMatMul { block };
+        }
         check_eager(&inputs, 1e-5, |inputs| Tensor::apply(op.clone(), &inputs.iter().collect::<Vec<_>>()))?;
         check_compiled(&inputs[0], 1e-4, |a| {
             let weights: Vec<Expr> = inputs[1..].iter().map(Tensor::lazy).collect();

@@ -42,10 +42,11 @@ fn find(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Loads a case's model once, and runs every data set through it. The error says where the first difference is.
-fn check(case: &Path, device: &Device, options: &Options) -> Result<()> {
+fn check(case: &Path, device: &Device, options: &Options, tolerance: Option<Tolerance>) -> Result<()> {
     let model = Model::new(&ModelFile::open(case.join("model.onnx"))?, device, options)?;
     let settings = [case.join("data.json"), case.join("../data.json")].into_iter().find(|path| path.exists());
-    let tolerance = settings.map_or(Ok(Tolerance::default()), |path| Tolerance::read(&path))?;
+    let stated = || settings.map_or(Ok(Tolerance::default()), |path| Tolerance::read(&path));
+    let tolerance = tolerance.map_or_else(stated, Ok)?;
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut data_sets = subfolders(case)?;
     data_sets.retain(|path| name(path).starts_with("test_data_set_"));

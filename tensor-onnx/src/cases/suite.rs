@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tensor_core::Device;
 
+use super::Tolerance;
 use crate::error::{bail, ensure};
 use crate::{Error, Options, Result};
 
@@ -24,6 +25,7 @@ pub struct Suite {
     cases: Vec<PathBuf>,
     expected_failures: HashMap<String, String>,
     options: Options,
+    tolerance: Option<Tolerance>,
 }
 
 /// What became of one case.
@@ -55,7 +57,7 @@ impl Suite {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let cases = super::find(folder.as_ref())?;
         ensure!(!cases.is_empty(), Argument, "there is no case in {}", folder.as_ref().display());
-        Ok(Self { cases, expected_failures: HashMap::new(), options: Options::default() })
+        Ok(Self { cases, expected_failures: HashMap::new(), options: Options::default(), tolerance: None })
     }
 
     /// Keeps the cases whose name contains `text`, of which there must be one at least.
@@ -89,6 +91,11 @@ impl Suite {
         Self { options, ..self }
     }
 
+    /// Holds every case to this, whatever its `data.json` says.
+    pub fn tolerance(self, tolerance: Tolerance) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
     /// Runs every case.
     pub fn run(&self, device: &Device) -> Report {
         self.outcomes(device).collect()
@@ -97,10 +104,11 @@ impl Suite {
     /// Runs each case as its outcome is asked for. A panic is a fault of that case alone.
     pub fn outcomes(&self, device: &Device) -> impl Iterator<Item = Outcome> {
         self.cases.iter().map(move |case| {
-            let fault = match catch_unwind(AssertUnwindSafe(|| super::check(case, device, &self.options))) {
-                Ok(result) => result.err().map(|error| error.to_string()),
-                Err(_) => Some("panicked".into()),
-            };
+            let fault =
+                match catch_unwind(AssertUnwindSafe(|| super::check(case, device, &self.options, self.tolerance))) {
+                    Ok(result) => result.err().map(|error| error.to_string()),
+                    Err(_) => Some("panicked".into()),
+                };
             let name = name_of(case);
             Outcome { excuse: self.expected_failures.get(&name).cloned(), name, fault }
         })

@@ -144,11 +144,30 @@ pub(crate) fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
     }
     let [near, far] = data_paths(model, location);
     let file = real(&near).or_else(|error| real(&far).map_err(|_| error.at("cannot open the model's weights file")))?;
-    // In a download cache, the model and its data are both links into one other folder.
-    let is_beside_target = || real(model).is_ok_and(|target| target.parent() == file.parent());
-    if !file.starts_with(real(model.parent().unwrap_or(model))?) && !is_beside_target() {
+    let is_beside_target =
+        || real(model).is_ok_and(|target| target.parent() == file.parent() && !is_shared_blob(&target));
+    if !file.starts_with(real(model.parent().unwrap_or(model))?)
+        && !is_beside_target()
+        && !is_in_same_cache(model, &near, &file)
+    {
         return Err(outside());
     }
     ensure!(file.is_file(), Format, "the external data {location:?} is not a file");
     Ok(file)
+}
+
+/// Whether a path is of the form `blobs/XX/HASH`, under which huggingface_hub keeps the large files of all repositories.
+fn is_shared_blob(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let is_hash = name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash && path.ends_with(Path::new("blobs").join(&name[..2]).join(name))
+}
+
+/// Whether `model` and `data` are links to the blobs of one repository in huggingface_hub's cache, and `file`, where
+/// `data` ends up, is one of those or of that cache's shared ones. Links in a stranger's archive lead to neither.
+fn is_in_same_cache(model: &Path, data: &Path, file: &Path) -> bool {
+    let leads_into = |link: &Path| link.parent()?.join(link.read_link().ok()?).parent()?.canonicalize().ok();
+    let Some(blobs) = leads_into(model).filter(|blobs| blobs.ends_with("blobs")) else { return false };
+    let is_shared = is_shared_blob(file) && file.ancestors().nth(3) == blobs.ancestors().nth(2);
+    leads_into(data).as_ref() == Some(&blobs) && (file.parent() == Some(&blobs) || is_shared)
 }

@@ -31,8 +31,14 @@ pub(crate) fn prepare(file: &ModelFile, custom: &[Operator]) -> Result<GraphDef>
     let graph =
         preparer.graph(graph, &Frame { opsets: &opsets, arguments: &[], omitted: &[], caller: None, depth: 0 })?;
 
-    let unsupported = Vec::from_iter(preparer.unsupported);
-    ensure!(unsupported.is_empty(), Unsupported, "the model uses unsupported operators: {}", unsupported.join(", "));
+    let (unsupported, reasons): (Vec<_>, BTreeSet<_>) = preparer.unsupported.into_iter().unzip();
+    let advice = String::from_iter(reasons.into_iter().flatten().map(|reason| format!("; {reason}")));
+    ensure!(
+        unsupported.is_empty(),
+        Unsupported,
+        "the model uses unsupported operators: {}{advice}",
+        unsupported.join(", ")
+    );
     if let Some(name) = graph.captures.first() {
         let reader = graph.nodes.iter().find(|node| node.reads().any(|read| read == name));
         bail!(Format, "{} needs {name:?}, which nothing defines", reader.map_or("an output", |node| &node.label));
@@ -66,7 +72,7 @@ struct Preparer<'a> {
     weights: Weights,
     custom: &'a [Operator],
     functions: super::expansion::Functions<'a>,
-    unsupported: BTreeSet<String>,
+    unsupported: BTreeSet<(String, Option<&'static str>)>,
 }
 
 impl Preparer<'_> {
@@ -122,7 +128,7 @@ impl Preparer<'_> {
                 Implementation::Function(self.call(function, &inputs, &attributes, &frame)?)
             }
             (None, None, None) => {
-                self.unsupported.insert(format!("{qualified} (opset {opset})"));
+                self.unsupported.insert((format!("{qualified} (opset {opset})"), ops::why_left_out(domain, op_type)));
                 return Ok(None);
             }
         };

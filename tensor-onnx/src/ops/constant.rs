@@ -61,17 +61,23 @@ fn one_hot(node: &Node) -> Result<Expr> {
     is_hot.where_(values.select(0, 1), values.select(0, 0))
 }
 
-fn range(node: &Node) -> Result<Expr> {
+pub(super) fn range(node: &Node) -> Result<Expr> {
     let dtype = node.input(0)?.element_type()?;
     let wide = if dtype.is_float() { dtype.accumulator() } else { DType::I64 };
     let operand = |index| node.input(index)?.reshape([0; 0])?.cast(wide);
-    let (start, limit, delta) = (operand(0)?, operand(1)?, operand(2)?);
-    ensure!(!delta.is_constant() || node.float(2)? != 0.0, Argument, "delta cannot be 0");
+    let (start, limit) = (operand(0)?, operand(1)?);
+    // Only ONNX Runtime's spelling may leave the step out.
+    let delta = if node.optional(2).is_some() { operand(2)? } else { start.scalar_like(1)? };
+    ensure!(
+        !delta.is_constant() || delta.cast(DType::F64)?.value()?.item::<f64>()? != 0.0,
+        Argument,
+        "delta cannot be 0"
+    );
     if dtype.is_float() {
         let count = ((limit - &start) / &delta).ceil()?.cast(DType::I64)?.to_dims()?[0].max(0);
         return (Expr::iota(count)?.cast(wide)? * delta + start).cast(dtype);
     }
-    let (first, step) = (node.dim(0)?, node.dim(2)?);
+    let (first, step) = (node.dim(0)?, delta.to_dims()?.swap_remove(0));
     let indices = Expr::iota((node.dim(1)? - &first).div_ceil(&step).max(0))?;
     if first == 0 && step == 1 { indices } else { indices * delta + start }.cast(dtype)
 }

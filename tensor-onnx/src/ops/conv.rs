@@ -10,6 +10,8 @@ use crate::{Node, Result};
 
 pub(super) const OPERATORS: &[Entry] = &[op("Conv", 1, conv), op("ConvTranspose", 1, conv_transpose)];
 
+pub(super) const CONTRIB: &[Entry] = &[op("ConvTransposeWithDynamicPads", 1, transpose_with_pads)];
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum AutoPad {
     Explicit,
@@ -99,6 +101,15 @@ fn conv(node: &Node) -> Result<Expr> {
 }
 
 fn conv_transpose(node: &Node) -> Result<Expr> {
+    transposed(node, &[], node.optional(2))
+}
+
+fn transpose_with_pads(node: &Node) -> Result<Expr> {
+    transposed(node, &node.optional(2).map(Expr::to_dims).transpose()?.unwrap_or_default(), node.optional(3))
+}
+
+/// Any `pads` stand in for the attribute.
+fn transposed(node: &Node, pads: &[Dim], bias: Option<&Expr>) -> Result<Expr> {
     let (x, weights, auto_pad) = (node.input(0)?, node.input(1)?, AutoPad::of(node)?);
     let (shape, kernel) = (x.dims()?, kernel_of(node, weights)?);
     let spatial = kernel.len();
@@ -111,7 +122,11 @@ fn conv_transpose(node: &Node) -> Result<Expr> {
     let stated = &stated[stated.len().saturating_sub(spatial)..];
 
     let mut sweeps = explicit_sweeps(node, spatial)?;
+    ensure!([0, 2 * spatial].contains(&pads.len()), Shape, "the pads {pads:?} do not fit {spatial} axes");
     for (axis, (sweep, len)) in sweeps.iter_mut().zip(&shape[2..]).enumerate() {
+        if !pads.is_empty() {
+            (sweep.pad_before, sweep.pad_after) = (pads[axis].clone(), pads[spatial + axis].clone());
+        }
         let target = stated.get(axis).map(Dim::from).or_else(|| auto_pad.is_same().then(|| len * sweep.stride));
         if let Some(target) = target {
             let excess = (len - 1) * sweep.stride + extra[axis] + sweep.span(&kernel[axis]) - target;
@@ -121,5 +136,5 @@ fn conv_transpose(node: &Node) -> Result<Expr> {
         }
         sweep.pad_after = &sweep.pad_after - extra[axis];
     }
-    x.conv_transpose(weights, node.optional(2), &Conv { axes: sweeps.into(), groups: node.attr_or("group", 1)? })
+    x.conv_transpose(weights, bias, &Conv { axes: sweeps.into(), groups: node.attr_or("group", 1)? })
 }

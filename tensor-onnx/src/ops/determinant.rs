@@ -1,4 +1,4 @@
-//! Determinants.
+//! Determinants and inverses.
 
 use tensor_core::TensorType;
 use tensor_core::prelude::*;
@@ -8,6 +8,8 @@ use crate::error::ensure;
 use crate::{Node, Result};
 
 pub(super) const OPERATORS: &[Entry] = &[op("Det", 11, det)];
+
+pub(super) const CONTRIB: &[Entry] = &[op("Inverse", 1, inverse)];
 
 /// Each column costs a device a few launches, and past this many a trip to the host is quicker.
 const MAX_UNROLLED: usize = 16;
@@ -69,4 +71,36 @@ fn eliminate(matrix: &mut [f64], size: usize) -> Result<f64> {
         }
     }
     Ok(product)
+}
+
+fn inverse(node: &Node) -> Result<Expr> {
+    let x = node.input(0)?.cast(DType::F64)?;
+    let rows = x.axis(-2)?;
+    let inverses = node.host([&x], x.tensor_type()?, move |[x]| {
+        let (size, mut values) = (x.shape()[rows], x.to_vec::<f64>()?);
+        ensure!(size == x.shape()[rows + 1], Shape, "the matrices of {:?} are not square", x.shape());
+        values.chunks_mut((size * size).max(1)).try_for_each(|matrix| invert(matrix, size))?;
+        Tensor::from_vec(values, x.shape())
+    });
+    inverses?.cast(node.input(0)?.element_type()?)
+}
+
+/// Gauss-Jordan elimination of the matrix with an identity beside it. A singular one gives infinities and NaN.
+fn invert(matrix: &mut [f64], size: usize) -> Result<()> {
+    let beside =
+        |(at, row): (usize, &[f64])| row.iter().copied().chain((0..size).map(|col| f64::from(col == at))).collect();
+    let mut rows: Vec<Vec<f64>> = matrix.chunks(size).enumerate().map(beside).collect();
+    for column in 0..size {
+        tensor_core::limits::check()?;
+        let largest = (column..size).max_by(|&a, &b| rows[a][column].abs().total_cmp(&rows[b][column].abs()));
+        rows.swap(column, largest.unwrap_or(column));
+        let pivot = Vec::from_iter(rows[column].iter().map(|value| value / rows[column][column]));
+        for row in &mut rows {
+            let factor = row[column];
+            row.iter_mut().zip(&pivot).for_each(|(value, own)| *value -= factor * own);
+        }
+        rows[column] = pivot;
+    }
+    matrix.chunks_mut(size).zip(&rows).for_each(|(target, row)| target.copy_from_slice(&row[size..]));
+    Ok(())
 }

@@ -57,7 +57,7 @@ fn gather_elements(node: &Node) -> Result<Expr> {
     x.gather(axis, indices)
 }
 
-fn gather_nd(node: &Node) -> Result<Expr> {
+pub(super) fn gather_nd(node: &Node) -> Result<Expr> {
     let (x, indices, batch) = (node.input(0)?, node.input(1)?, node.attr_or("batch_dims", 0usize)?);
     let (shape, index_shape, depth) = (x.dims()?, indices.dims()?, indices.dim(-1)?.size()?);
     let (Some(indexed), Some(picks)) =

@@ -9,7 +9,7 @@ use super::{Entry, multi};
 use crate::error::ensure;
 use crate::{Node, Result};
 
-pub(super) const OPERATORS: &[Entry] = &[multi("Unique", 11, unique)];
+pub(super) const OPERATORS: &[Entry] = &[multi("Unique", 11, |node| unique(node, node.attr_or("sorted", true)?))];
 
 /// An element in a form that can be hashed and ordered. The two zeros are equal, as are all NaNs, which come last.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,12 +44,12 @@ pub(super) fn positions_in(node: &Node, x: &Expr, table: &Tensor) -> Result<Expr
     })
 }
 
-fn unique(node: &Node) -> Result<Vec<Expr>> {
+/// The distinct items, where each first occurs, which of them each item is, and how often each occurs.
+pub(super) fn unique(node: &Node, is_sorted: bool) -> Result<Vec<Expr>> {
     let (x, axis) = match node.optional_attr::<i64>("axis")? {
         Some(axis) => (node.input(0)?.clone(), node.input(0)?.axis(axis)?),
         None => (node.input(0)?.flatten(0, -1)?, 0),
     };
-    let is_sorted = node.attr_or("sorted", true)?;
     let types = [Dim::unknown(), x.dim(axis)?, Dim::unknown()].map(|len| TensorType::new(DType::I64, [len]).into());
     let mut outputs = node.host_values(&[x.move_axis(axis, 0)?], types.into(), move |inputs| {
         let x = inputs[0].as_tensor()?;

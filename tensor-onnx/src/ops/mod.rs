@@ -13,6 +13,7 @@ mod einsum;
 mod gather;
 mod gradient;
 mod layout;
+mod left_out;
 mod llm;
 mod lookup;
 mod matmul;
@@ -27,6 +28,7 @@ mod quant;
 mod random;
 mod recurrent;
 mod reduce;
+mod retired;
 mod scan;
 mod scatter;
 mod sequence;
@@ -39,6 +41,7 @@ mod text;
 mod training;
 mod vision;
 
+pub(crate) use left_out::why_left_out;
 use table::{Entry, multi, op};
 pub(crate) use table::{Lowering, find, implied_opset};
 pub use table::{Operator, operators};
@@ -70,6 +73,7 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("", contrib::norm::OPERATORS),
     ("", llm::attention::OPERATORS),
     ("", llm::experts::OPERATORS),
+    ("", llm::linear::OPERATORS),
     ("", llm::rotary::OPERATORS),
     ("", llm::state::OPERATORS),
     #[cfg(feature = "gguf")]
@@ -80,7 +84,24 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("", random::OPERATORS),
     ("ai.onnx.preview.training", gradient::TRAINING),
     ("ai.onnx.preview", llm::attention::PREVIEW),
+    ("", retired::OPERATORS),
+    (MICROSOFT, contrib::arrays::CONTRIB),
+    (MICROSOFT, contrib::channels_last::CONTRIB),
+    (MICROSOFT, contrib::gates::CONTRIB),
+    (MICROSOFT, contrib::hashing::CONTRIB),
     (MICROSOFT, contrib::layers::CONTRIB),
+    (MICROSOFT, contrib::positions::CONTRIB),
+    (MICROSOFT, contrib::sequences::CONTRIB),
+    (MICROSOFT, conv::CONTRIB),
+    (MICROSOFT, determinant::CONTRIB),
+    (MICROSOFT, llm::block_sparse::CONTRIB),
+    (MICROSOFT, llm::linear::CONTRIB),
+    (MICROSOFT, llm::mixture::CONTRIB),
+    (MICROSOFT, llm::state::CONTRIB),
+    (MICROSOFT, recurrent::CONTRIB),
+    #[cfg(feature = "text")]
+    (MICROSOFT, text::tokens::CONTRIB),
+    (MICROSOFT, vision::sampling::CONTRIB),
     (MICROSOFT, contrib::norm::CONTRIB),
     (MICROSOFT, llm::grouped_query::CONTRIB),
     (MICROSOFT, llm::multi_head::CONTRIB),

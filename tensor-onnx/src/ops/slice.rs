@@ -66,7 +66,7 @@ fn joined_shape(shapes: &[Dims], axis: usize) -> Dims {
     (0..shapes[0].len()).map(size).collect()
 }
 
-fn slice(node: &Node) -> Result<Expr> {
+pub(super) fn slice(node: &Node) -> Result<Expr> {
     let x = node.input(0)?;
     let (Some(starts), Some(ends)) = (node.dims_or_attr(1, "starts")?, node.dims_or_attr(2, "ends")?) else {
         bail!(Argument, "the starts and the ends are required");
@@ -112,7 +112,7 @@ fn split(node: &Node) -> Result<Vec<Expr>> {
     }
 }
 
-fn pad(node: &Node) -> Result<Expr> {
+pub(super) fn pad(node: &Node) -> Result<Expr> {
     let x = node.input(0)?;
     let Some(pads) = node.dims_or_attr(1, if node.opset() < 2 { "paddings" } else { "pads" })? else {
         bail!(Argument, "the pads are required");
@@ -142,7 +142,7 @@ fn pad(node: &Node) -> Result<Expr> {
     }
 }
 
-fn trilu(node: &Node) -> Result<Expr> {
+pub(super) fn trilu(node: &Node) -> Result<Expr> {
     let x = node.input(0)?;
     let diagonal = node.optional(1).map_or_else(|| Expr::from_dim(0, DType::I64), |k| k.reshape([0; 0]))?;
     let offset = x.indices_along(-1)? - x.indices_along(-2)?;

@@ -1,6 +1,6 @@
 //! How large a model is, and how much arithmetic one run takes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use tensor_core::op::Op;
 use tensor_core::{Dim, Expr};
@@ -9,13 +9,14 @@ use super::infer::{Facts, Trust, analyse};
 use super::simplify::constant_value;
 use super::walk::{self, standard_op};
 use crate::data::dtype_of;
+use crate::proto::NodeProto;
 use crate::{ModelFile, ValueType};
 
 /// The totals of a model, subgraphs included.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Cost {
-    /// The elements of its initialisers.
+    /// The elements of its initialisers. Codes that share a byte count one each.
     pub parameters: u64,
     /// The bytes that those and its Constant nodes take.
     pub bytes: u64,
@@ -45,13 +46,15 @@ pub fn cost(file: &ModelFile) -> Cost {
     let stored = graphs.flat_map(|graph| {
         graph.initializer.iter().chain(graph.sparse_initializer.iter().flat_map(|sparse| &sparse.values))
     });
+    let packed: HashMap<&str, u64> = nodes.iter().flat_map(|node| codes_per_byte(node)).collect();
     let constants: Vec<_> = nodes.iter().filter_map(|node| constant_value(node)).collect();
     for (tensor, is_parameter) in
         stored.map(|tensor| (tensor, true)).chain(constants.iter().map(|tensor| (tensor, false)))
     {
         let count = tensor.dims.iter().fold(1u64, |count, &size| count.saturating_mul(size.try_into().unwrap_or(0)));
         let bits = dtype_of(tensor.data_type().into()).map_or(0, |dtype| dtype.bits() as u64);
-        cost.parameters = cost.parameters.saturating_add(if is_parameter { count } else { 0 });
+        let each = packed.get(tensor.name()).filter(|_| bits == 8).map_or(1, |&each| each);
+        cost.parameters = cost.parameters.saturating_add(if is_parameter { count.saturating_mul(each) } else { 0 });
         cost.bytes = cost.bytes.saturating_add(count.saturating_mul(bits).div_ceil(8));
     }
     // The facts of a call's body are not kept, so the calls are made part of the graph.
@@ -59,6 +62,18 @@ pub fn cost(file: &ModelFile) -> Cost {
     cost.is_lower_bound = super::inline_functions(&mut flat).is_err();
     cost.flops = in_graph(&analyse(&flat, Trust::Inputs).facts, &mut cost.is_lower_bound);
     cost
+}
+
+/// The weights of a node that are packed into bytes, and how many are in each.
+fn codes_per_byte(node: &NodeProto) -> impl Iterator<Item = (&str, u64)> {
+    let (inputs, attribute): (&[usize], _) = match node.op_type() {
+        "MatMulNBits" | "MatMulBnb4" => (&[1], "bits"),
+        "GatherBlockQuantized" => (&[0], "bits"),
+        "QMoE" => (&[2, 5, 8], "expert_weight_bits"),
+        _ => (&[], ""),
+    };
+    let bits = walk::int_or(node, attribute, 4).clamp(1, 8) as u64;
+    inputs.iter().map(move |&index| (walk::input(node, index), 8 / bits))
 }
 
 fn in_graph(facts: &Facts, is_lower_bound: &mut bool) -> u64 {
@@ -100,7 +115,9 @@ fn multiply_adds(expr: &Expr) -> Option<Dim> {
     }
     let operand = |index: usize| shape(expr.inputs().get(index)?);
     Some(match expr.op() {
-        Op::MatMul | Op::IntMatMul | Op::BlockMatMul(_) => Dim::product(shape(expr)?) * operand(0)?.last()?,
+        Op::MatMul | Op::IntMatMul | Op::BlockMatMul(_) | Op::TableMatMul { .. } => {
+            Dim::product(shape(expr)?) * operand(0)?.last()?
+        }
         Op::Conv(_) | Op::IntConv(_) => Dim::product(shape(expr)?) * Dim::product(operand(1)?.get(1..)?),
         Op::ConvTranspose(_) => Dim::product(operand(0)?) * Dim::product(operand(1)?.get(1..)?),
         Op::Attention(_) => (Dim::product(operand(0)?) + Dim::product(shape(expr)?)) * operand(1)?.get(2)?,

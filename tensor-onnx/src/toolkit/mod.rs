@@ -1,4 +1,4 @@
-//! Inspects, repairs and converts ONNX models. Nothing here needs a backend.
+//! Inspects, repairs and converts ONNX models. Only a [`Calibration`] needs a backend.
 //!
 //! ```
 //! use tensor_onnx::{ModelFile, toolkit};
@@ -22,6 +22,8 @@ mod compose;
 mod convert;
 mod cost;
 mod fault;
+mod forced;
+mod halve;
 mod infer;
 mod inline;
 mod names;
@@ -37,8 +39,15 @@ pub use compose::{add_prefix, extract, merge};
 pub use convert::convert;
 pub use cost::{Cost, cost};
 pub use fault::Fault;
+#[doc(hidden)]
+pub use forced::forced_sizes;
+pub use halve::convert_to_f16;
 pub use inline::inline_functions;
-pub use quantize::{QuantizeOptions, quantize};
+#[doc(hidden)]
+pub use quantize::quantize_noting;
+pub use quantize::{Calibration, QuantizeOptions, quantize};
 pub use shapes::{fix_sizes, infer_shapes};
 pub use simplify::simplify;
+#[doc(hidden)]
+pub use simplify::simplify_noting;
 pub use text::{parse, print};

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tensor_core::op::Op;
 use tensor_core::{Dim, Tensor};
 
-use super::fault::refuse;
+use super::fault::{Fault, place_of, refuse};
 use super::infer::{Fact, Kind, Scope, Trust, analyse};
 use super::inline_functions;
 use super::names::{Names, inner_names, prefix_nodes, rename, rename_in_nodes};
@@ -14,8 +14,9 @@ use super::walk::{self, standard_op, subgraphs_mut};
 use crate::proto::{GraphProto, NodeProto, TensorProto};
 use crate::{Error, ModelFile, Result};
 
-/// A constant is not folded if that makes the file larger by more than this, as filling or tiling could.
-const MAX_GROWTH_BYTES: usize = 1 << 20;
+/// A constant is not folded if that makes the file larger by more than this, which is about what its nodes take. Filling or
+/// tiling could, and so could transposing a weight that another node reads as it is.
+const MAX_GROWTH_BYTES: usize = 256;
 
 /// Inlines functions, folds constants and shape arithmetic, takes branches whose condition is known, and drops
 /// Identity nodes and all that no output needs. The result has only the model's own operators, and the same inputs and
@@ -23,6 +24,12 @@ const MAX_GROWTH_BYTES: usize = 1 << 20;
 ///
 /// More folds once sizes are numbers: see [`fix_sizes`](super::fix_sizes).
 pub fn simplify(file: &mut ModelFile) -> Result<()> {
+    simplify_noting(file).map(drop)
+}
+
+/// As [`simplify`], and gives the constants that were not folded because the model would have grown.
+#[doc(hidden)]
+pub fn simplify_noting(file: &mut ModelFile) -> Result<Vec<Fault>> {
     walk::main_graph(file)?;
     let mut result = file.clone();
     inline_functions(&mut result)?;
@@ -40,11 +47,16 @@ pub fn simplify(file: &mut ModelFile) -> Result<()> {
         *model = std::mem::take(model).with_ir_version_4();
     }
     let graph = walk::main_graph_mut(&mut result);
-    Simplifier { names: &mut names, quantised: HashSet::new() }.graph(graph, Scope::new(&analysis.facts), &kept)?;
+    let scope = Scope::new(&analysis.facts);
+    let mut simplifier =
+        Simplifier { names: &mut names, quantised: HashSet::new(), readers: HashMap::new(), skipped: Vec::new() };
+    kept.iter().for_each(|name| simplifier.count_reader(name, false));
+    simplifier.count_readers(graph, scope);
+    simplifier.graph(graph, scope, &kept)?;
     let facts = analyse(&result, Trust::Declarations).facts;
     annotate(walk::main_graph_mut(&mut result), Scope::new(&facts), false);
     *file = result;
-    Ok(())
+    Ok(simplifier.skipped)
 }
 
 impl crate::proto::ModelProto {
@@ -106,9 +118,33 @@ struct Simplifier<'a> {
     names: &'a mut Names,
     /// Constants that are computed from quantised weights.
     quantised: HashSet<String>,
+    /// How many nodes share each value, or `None` if a run needs the value itself.
+    readers: HashMap<String, Option<usize>>,
+    skipped: Vec<Fault>,
 }
 
 impl Simplifier<'_> {
+    fn count_reader(&mut self, name: &str, may_fold: bool) {
+        let count = self.readers.entry(name.into()).or_insert(Some(0));
+        *count = count.filter(|_| may_fold).map(|count| count + 1);
+    }
+
+    fn count_readers(&mut self, graph: &GraphProto, scope: Scope) {
+        graph.output.iter().for_each(|output| self.count_reader(output.name(), false));
+        for (index, node) in graph.node.iter().enumerate() {
+            let is_constant =
+                |name: &String| name.is_empty() || scope.get(name).is_some_and(|fact| fact.expr.is_constant());
+            // A value's shape stays known without it.
+            if !matches!(standard_op(node), "Shape" | "Size") {
+                let may_fold = node.output.iter().all(is_constant);
+                node.input.iter().for_each(|name| self.count_reader(name, may_fold));
+            }
+            for (position, inner) in walk::subgraphs(node).enumerate() {
+                self.count_readers(inner, scope.enter(index, position));
+            }
+        }
+    }
+
     fn graph(&mut self, graph: &mut GraphProto, scope: Scope, kept: &HashSet<String>) -> Result<()> {
         // A foldable node gives way to a placeholder that reads nothing, so that only values that survive are computed.
         let (mut folded, mut oversized) = (HashSet::new(), HashSet::new());
@@ -168,12 +204,15 @@ impl Simplifier<'_> {
             self.quantised.extend(node.output.iter().filter(|name| !name.is_empty()).cloned());
             return false;
         }
-        let freed = node
-            .input
-            .iter()
-            .filter_map(|name| stored_size(scope.get(name)?))
-            .fold(MAX_GROWTH_BYTES, usize::saturating_add);
-        let fits = size <= freed && !node.input.iter().any(|name| oversized.contains(name));
+        let share = |name: &String| stored_size(scope.get(name)?)?.checked_div((*self.readers.get(name)?)?);
+        let freed = node.input.iter().filter_map(share).fold(MAX_GROWTH_BYTES, usize::saturating_add);
+        let follows = node.input.iter().any(|name| oversized.contains(name));
+        let fits = size <= freed && !follows;
+        // An Identity goes anyway.
+        if !fits && !follows && standard_op(node) != "Identity" {
+            let message = format!("folding it would add {} bytes", size - freed + MAX_GROWTH_BYTES);
+            self.skipped.push(Fault { place: place_of("", node), message });
+        }
         if !fits {
             oversized.extend(node.output.iter().filter(|name| !name.is_empty()).cloned());
         }

@@ -144,3 +144,9 @@ pub(super) fn prune(graph: &mut GraphProto, kept: &HashSet<String>) {
     graph.value_info.retain(|value| needed.contains(value.name()));
     graph.quantization_annotation.retain(|note| needed.contains(note.tensor_name()));
 }
+
+/// As [`prune`], in its subgraphs too.
+pub(super) fn prune_all(graph: &mut GraphProto, kept: &HashSet<String>) {
+    graph.node.iter_mut().flat_map(subgraphs_mut).for_each(|inner| prune_all(inner, &HashSet::new()));
+    prune(graph, kept);
+}

@@ -121,3 +121,12 @@ fn a_model_is_converted_from_the_opset_that_it_runs_in() {
         assert_eq!(run(&file, &[floats(&[1, 2, 2], &[0.0; 4])])[0], [0.5; 4]);
     }
 }
+
+#[test]
+fn attention_is_written_out_for_an_opset_that_lacks_it() {
+    let text = "g (float[1, 1, n, 1] x) => (float[1, 1, n, 1] y) { zero = Sub (x, x)  y = Attention <is_causal = 1> (zero, zero, x) }";
+    let mut file = model(24, text);
+    toolkit::convert(&mut file, 17).unwrap();
+    // Equal scores give the mean of the values so far.
+    assert_near(&run(&file, &[floats(&[1, 1, 3, 1], &[2.0, 4.0, 9.0])])[0], &[2.0, 3.0, 5.0], 1e-6);
+}

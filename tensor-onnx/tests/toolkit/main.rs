@@ -3,6 +3,7 @@
 mod check;
 mod compose;
 mod convert;
+mod halve;
 mod limits;
 mod quantize;
 mod save;

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-from . import attention, classical, layers, quantised, vision
+from . import attention, classical, contrib, language, layers, quantised, vision
 
 
 def main() -> None:
@@ -13,7 +13,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     counts: Counter[str] = Counter()
-    for case in chain(*(family.cases() for family in (attention, classical, layers, quantised, vision))):
+    families = (attention, classical, layers, quantised, vision, contrib, language)
+    for case in chain(*(family.cases() for family in families)):
         case.write(folder, counts[case.op])
         counts[case.op] += 1
 

@@ -53,6 +53,8 @@ class Case:
     # Whether onnx's reference evaluator gives the expected values, for what ONNX Runtime lacks.
     use_reference: bool = False
     atol: float = 2e-5
+    # The expected values, for what neither of those two runs on a CPU.
+    results: list[np.ndarray] | None = None
 
     def feed(self) -> dict[str, np.ndarray]:
         return {f"x{n}": value for n, value in enumerate(self.inputs) if value is not None}
@@ -77,6 +79,8 @@ class Case:
         return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
     def expected(self) -> list[np.ndarray]:
+        if self.results is not None:
+            return self.results
         # Narrow types cannot be fed to ONNX Runtime from Python, but it reads them as constants.
         model = self.model("layer" if self.feed()["x0"].dtype.kind != "V" else "constant")
         feed = {info.name: self.feed()[info.name] for info in model.graph.input}

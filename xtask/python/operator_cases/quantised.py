@@ -102,7 +102,49 @@ def blocked() -> Iterator[Case]:
         yield Case("DequantizePacked", [codes(u8, 4 * size)], attributes4, opset=29, use_reference=True, atol=0)
 
 
+def by_table() -> Iterator[Case]:
+    for kind, (inner, transposed) in product((0, 1), [(64, 1), (40, 1), (6, 1), (7, 1), (48, 0)]):
+        count, attributes = 5 * inner, dict(K=inner, N=5, block_size=16, quant_type=kind, transB=transposed)
+        inputs = [normal(2, 3, inner if transposed else 5), codes(u8, -(-count // 2)), uniform(1, 2, -(-count // 16))]
+        # ONNX Runtime's CPU kernel transposes whatever it is told, so it is only asked for the weights.
+        identity = [np.eye(inner, dtype=np.float32), *inputs[1:]]
+        [matrix] = Case("MatMulBnb4", [*identity], attributes | dict(transB=1), MS).expected()
+        yield Case("MatMulBnb4", [*inputs], attributes, MS, results=None if transposed else [inputs[0] @ matrix.T])
+
+
+def layers() -> Iterator[Case]:
+    """What `quantize_dynamic` makes of recurrent layers and of an optimised transformer."""
+    for columns, has_extras in product([(), (16,)], (False, True)):
+        inputs: list[np.ndarray | None] = [normal(5, 3, 6), weights(2, 6, 16), weights(2, 4, 16), normal(2, 32)]
+        extras = [ints([5, 2, 5], np.int32), normal(2, 3, 4), normal(2, 3, 4), normal(2, 12)]
+        inputs += [extra if has_extras else None for extra in extras]
+        inputs += [part for _ in range(2) for part in (scale(2, *columns) / 4, np.zeros((2, *columns), i8))]
+        attributes = dict(hidden_size=4, direction="bidirectional")
+        # Which rows share a scale is left open, and ONNX Runtime leaves out those of sequences that have ended.
+        yield Case("DynamicQuantizeLSTM", inputs, attributes, MS, outputs=(0, 1, 2), atol=0.02 if has_extras else 1e-4)
+    for columns, past in product([(), (24,)], (None, normal(2, 2, 2, 2, 4))):
+        x, x_scale, x_zero = operand(u8, 2, 3, 6)
+        inputs = [x, weights(6, 24), normal(24), x_scale, scale(*columns) / 20]
+        inputs += [ints([3, 2], np.int32), x_zero, weights(*columns), past]
+        outputs = (0,) if past is None else (0, 1)
+        yield Case("QAttention", inputs, dict(num_heads=2, unidirectional=len(outputs) - 1), MS, outputs=outputs)
+    ids, mask = rng.integers(0, 2, (2, 2, 3)).astype(np.int32), ints([[1, 1, 0], [1, 1, 1]], np.int32)
+    inputs = [*ids, codes(u8, 7, 8), codes(u8, 4, 8), codes(u8, 2, 8), codes(u8, 8), codes(u8, 8), mask]
+    inputs += [*(scale() for _ in range(5)), *(codes(u8) for _ in range(5))]
+    yield Case("QEmbedLayerNormalization", inputs, {}, MS, outputs=(0, 1))
+
+    output: list[np.ndarray | None] = [floats(0.9), codes(u8)]
+    inputs = [*operand(u8, 2, 5, 6, 4), weights(6, 2, 3, 3), scale(6), np.zeros(6, i8), *output]
+    yield Case("QLinearConv", inputs, dict(channels_last=1, group=2, pads=[1, 0, 1, 2]), MS)
+    inputs = [normal(2, 3) > 0, *operand(u8, 2, 3), *operand(u8, 3), floats(0.07), codes(u8)]
+    yield Case("QLinearWhere", inputs, domain=MS)
+    inputs = [ints([[1, 2, 9], [0, 0, 3]], u8), floats(0.5), ints(1, u8), floats(0.25), ints(3, u8)]
+    yield Case("QLinearReduceMean", inputs, dict(axes=[1], keepdims=0), MS, results=[ints([9, 3], u8)])
+
+
 def cases() -> Iterator[Case]:
     yield from products()
     yield from elementwise()
     yield from blocked()
+    yield from by_table()
+    yield from layers()

@@ -11,7 +11,13 @@ use crate::{Expr, Graph, Result};
 pub(super) fn takes_epilogue(expr: &Expr) -> bool {
     let is_tiled = matches!(
         expr.op(),
-        Op::MatMul | Op::Conv(_) | Op::ConvTranspose(_) | Op::IntMatMul | Op::IntConv(_) | Op::BlockMatMul(_)
+        Op::MatMul
+            | Op::Conv(_)
+            | Op::ConvTranspose(_)
+            | Op::IntMatMul
+            | Op::IntConv(_)
+            | Op::BlockMatMul(_)
+            | Op::TableMatMul { .. }
     );
     is_tiled && !expr.is_constant()
 }

@@ -25,12 +25,12 @@ pub(super) fn handles(format: &BlockFormat) -> bool {
 }
 
 /// # Safety
-/// `a` must be valid, of `f32`, and fit the weights, which must have been packed for `format` with `cols` columns. The
+/// `a` must be valid, of `f32`, and fit the weights, which must have been packed with `cols` columns. The
 /// output must be valid, with a row of `cols` for each row of `a`.
 pub(super) unsafe fn multiply(
     machine: &Machine,
     unit: Unit,
-    format: &BlockFormat,
+    may_round: bool,
     a: View,
     packed: &Packed,
     cols: usize,
@@ -44,7 +44,9 @@ pub(super) unsafe fn multiply(
     (0..last).for_each(|axis| lines.push(a.shape[axis], |_| a.strides[axis]));
     let (count, depth, Packed { block, blocks, .. }) = (lines.len(), a.shape[last], packed);
 
-    let is_quantised = format.int8_activations && packed.bits == 4;
+    let is_quantised = may_round && packed.bits == 4;
+    // The register tiles know only of codes with a zero.
+    let is_widened = packed.levels.is_some() || (!is_quantised && count >= MANY_ROWS);
     let stride = blocks * if is_quantised { block / 4 } else { *block };
     let (values, summaries) = (Scratch::<i32>::new(count * stride), Scratch::<[f32; 2]>::new(count * blocks));
     let shared = Shared::new((values.ptr(), summaries.ptr()));
@@ -57,7 +59,7 @@ pub(super) unsafe fn multiply(
                 let floats = if is_quantised { padded.ptr() } else { to.cast() };
                 floats.copy_from_nonoverlapping(a.at(lines.offset(row, 0)).cast(), depth);
                 floats.add(depth).write_bytes(0, blocks * block - depth);
-                for index in 0..if is_quantised || count < MANY_ROWS { *blocks } else { 0 } {
+                for index in 0..if is_widened { 0 } else { *blocks } {
                     let (floats, bytes) = (floats.add(index * block), to.cast::<u8>().add(index * block));
                     let scale = if is_quantised { quantise(floats, *block, bytes) } else { 1.0 };
                     summaries.add(index).write([scale, -sum::<V>(floats, *block)]);
@@ -68,7 +70,12 @@ pub(super) unsafe fn multiply(
 
     let rows = Shared::new(Rows { values: values.ptr(), is_quantised, summaries: summaries.ptr(), count });
     // SAFETY: the rows were prepared above, and the output has one for each.
-    unsafe { drive(machine, &Multiplication { isa: machine.isa, unit, rows, stride, packed, depth, cols, output }) }
+    unsafe {
+        drive(
+            machine,
+            &Multiplication { isa: machine.isa, unit, rows, is_widened, stride, packed, depth, cols, output },
+        )
+    }
 }
 
 /// Prepared activations times packed weights, on their way to the output.
@@ -76,6 +83,8 @@ struct Multiplication<'a> {
     isa: Isa,
     unit: Unit,
     rows: Shared<Rows>,
+    /// Whether each panel is widened to `f32`, and multiplied as that.
+    is_widened: bool,
     /// The words in a row of values.
     stride: usize,
     packed: &'a Packed,
@@ -101,10 +110,9 @@ impl MicroKernel for Multiplication<'_> {
 
     fn blocking(&self) -> Blocking {
         let tiles = blocking(TILE_ROWS, self.unit.panel, self.cols, self.depth * self.cols);
-        let is_widened = !self.rows.get().is_quantised && self.rows.get().count >= MANY_ROWS;
         // Each block of rows widens the weights anew.
         let max_rows = gemm::Product::block_rows(self.depth).next_multiple_of(gemm::TILE_ROWS);
-        if is_widened { Blocking { row_unit: gemm::TILE_ROWS, max_rows, ..tiles } } else { tiles }
+        if self.is_widened { Blocking { row_unit: gemm::TILE_ROWS, max_rows, ..tiles } } else { tiles }
     }
 
     unsafe fn compute(&self, Block { rows, cols, .. }: Block) {
@@ -118,7 +126,7 @@ impl MicroKernel for Multiplication<'_> {
         };
         // SAFETY: the block's rows are among those prepared, and lie in the output.
         unsafe {
-            if all.is_quantised || all.count < MANY_ROWS {
+            if !self.is_widened {
                 return output.fill(rows, 0, cols, unit.panel, &|cols, target| {
                     dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
                 });

@@ -24,6 +24,8 @@ pub(crate) struct Packed {
     pub(super) blocks: usize,
     /// The zero of every block, unless each has its own.
     pub(super) zero: Option<f32>,
+    /// What each code stands for, if that is not its distance from a zero.
+    pub(super) levels: Option<[f32; 16]>,
     scales: DType,
     /// The words before the codes of a block. Its zeros, if it has any, are the last row of them.
     pub(super) head: usize,
@@ -106,7 +108,15 @@ impl Packed {
                 }
             }
         });
-        Ok(Self { memory, width, bits, block: format.block, blocks, zero, scales, head })
+        Ok(Self { memory, width, bits, block: format.block, blocks, zero, levels: None, scales, head })
+    }
+
+    /// # Safety
+    /// The view must be a valid vector of 16 `f32`s.
+    pub(in crate::quant) unsafe fn with_levels(self, levels: View) -> Self {
+        // SAFETY: the code is below 16.
+        let level = |code: usize| unsafe { *levels.at(code as isize * levels.strides[0]).cast() };
+        Self { levels: Some(std::array::from_fn(level)), ..self }
     }
 
     /// A vector of the scales of the block at `block`, from column `col` of its panel.

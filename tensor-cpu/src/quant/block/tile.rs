@@ -210,7 +210,11 @@ pub(super) unsafe fn widen<L: Lanes>(packed: &Packed, col: usize, vectors: usize
                     let (mut all, first) =
                         (L::load(codes.add(word * width + j * lanes)), block * packed.block + word * per_word);
                     for row in first..first + per_word {
-                        ((all.and(mask).to_floats() - zeros) * scales).store(to.add((row * vectors + j) * lanes));
+                        let steps = match &packed.levels {
+                            Some(levels) => all.and(mask).to_floats().look_up(levels),
+                            None => all.and(mask).to_floats() - zeros,
+                        };
+                        (steps * scales).store(to.add((row * vectors + j) * lanes));
                         all = all.shift(packed.bits as u32);
                     }
                 }

@@ -2,6 +2,7 @@
 
 use tensor_core::prelude::*;
 
+use crate::ops::quant::linear::dequantize;
 use crate::ops::{Entry, multi};
 use crate::{Node, Result};
 
@@ -10,6 +11,7 @@ pub(in crate::ops) const OPERATORS: &[Entry] = &[multi("SimplifiedLayerNormaliza
 
 pub(in crate::ops) const CONTRIB: &[Entry] = &[
     multi("EmbedLayerNormalization", 1, embed),
+    multi("QEmbedLayerNormalization", 1, embed),
     multi("SimplifiedLayerNormalization", 1, simplified),
     multi("SkipLayerNormalization", 1, |node| skip(node, true)),
     multi("SkipSimplifiedLayerNormalization", 1, |node| skip(node, false)),
@@ -52,12 +54,23 @@ fn skip(node: &Node, centre: bool) -> Result<Vec<Expr>> {
 
 fn embed(node: &Node) -> Result<Vec<Expr>> {
     let ids = node.input(0)?;
-    let positions = node.optional(8).cloned().map_or_else(|| Expr::iota(ids.dim(1)?), Ok)?;
-    let mut sum = node.input(2)?.index_select(0, ids)?.add(node.input(3)?.index_select(0, &positions))?;
+    // The quantised form has the scales of its five tables from input 8 on, and then their zero points.
+    let is_quantised = node.op_type().starts_with('Q');
+    let floats = |table: usize, values: Expr| match is_quantised {
+        true => {
+            dequantize(&values, &node.input(table + 6)?.reshape([0; 0])?, &node.input(table + 11)?.reshape([0; 0])?)
+        }
+        false => Ok(values),
+    };
+    let rows = |table: usize, ids: &Expr| floats(table, node.input(table)?.index_select(0, ids)?);
+    let positions = node.optional(8).filter(|_| !is_quantised).cloned().map_or_else(|| Expr::iota(ids.dim(1)?), Ok)?;
+    let mut sum = rows(2, ids)?.add(rows(3, &positions))?;
     if let Some(segments) = node.optional(1) {
-        sum = sum.add(node.input(4)?.index_select(0, segments))?;
+        sum = sum.add(rows(4, segments))?;
     }
-    let y = sum.layer_norm(1, node.optional(5), node.optional(6), node.attr_or("epsilon", BERT_EPSILON)?)?;
+    let [scale, bias] =
+        [5, 6].map(|table| node.optional(table).map(|values| floats(table, values.clone())).transpose());
+    let y = sum.layer_norm(1, scale?.as_ref(), bias?.as_ref(), node.attr_or("epsilon", BERT_EPSILON)?)?;
     let mask = node.optional(7).cloned().map_or_else(|| ids.full_like(0), Ok)?;
     Ok(vec![y, mask.eq(1)?.sum(1, false)?.cast(DType::I32)?, sum])
 }

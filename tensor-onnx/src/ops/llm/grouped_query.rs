@@ -7,6 +7,7 @@ use tensor_core::Dim;
 use tensor_core::internal::DimExt;
 use tensor_core::prelude::*;
 
+use super::cache_codes;
 use super::heads::{Attend, appended, head_count, lags, split_heads};
 use super::rotary::Rotation;
 use crate::error::{bail, ensure};
@@ -72,6 +73,8 @@ struct Step {
     total: Expr,
     bias: Expr,
     sinks: Expr,
+    /// Those of the keys and of the values, if the cache holds codes.
+    scales: [Expr; 2],
 }
 
 impl Step {
@@ -84,13 +87,15 @@ impl Step {
             .into_iter()
             .chain(self.new)
             .chain(self.past)
+            .chain(self.scales)
             .collect()
     }
 
     fn from_values(values: &[Expr]) -> Self {
-        let [queries, starts, ends, total, bias, sinks, keys, values, past_keys, past_values] =
+        let [queries, starts, ends, total, bias, sinks, keys, values, past_keys, past_values, key_scale, value_scale] =
             std::array::from_fn(|index| values[index].clone());
-        Self { queries, starts, ends, total, bias, sinks, new: [keys, values], past: [past_keys, past_values] }
+        let (new, past, scales) = ([keys, values], [past_keys, past_values], [key_scale, value_scale]);
+        Self { queries, starts, ends, total, bias, sinks, new, past, scales }
     }
 }
 
@@ -99,21 +104,26 @@ fn number(size: impl Into<Dim>) -> Result<Expr> {
 }
 
 fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
-    let is_quantised = node.optional(input::K_SCALE).is_some() || node.optional(input::V_SCALE).is_some();
-    ensure!(!is_quantised, Unsupported, "a quantised key/value cache is not supported");
-    ensure!(!node.attr_or("sliding_window_cache", false)?, Unsupported, "sliding_window_cache is not supported");
-    ensure!(node.optional(input::QUERY_SEQLENS).is_none(), Unsupported, "query_seqlens is not supported");
-
     let (batch, length) = (node.input(input::QUERY)?.dim(0)?, node.input(input::QUERY)?.dim(1)?);
     let total = node.dim(input::TOTAL_SEQUENCE_LENGTH)?;
     let ends = node.input(input::SEQLENS_K)?.reshape([-1])?.cast(DType::I64)? + 1;
     // A first prompt starts at 0 however it is padded on the right.
-    let has_history = length.is_less(&total);
-    let starts = (&ends - number(&length)?).mul(number(&has_history))?;
+    let has_history = if node.optional(input::QUERY_SEQLENS).is_some() { 1.into() } else { length.is_less(&total) };
+    let starts = match node.optional(input::QUERY_SEQLENS) {
+        Some(lengths) => ends.sub(lengths.cast(DType::I64))?,
+        None => (&ends - number(&length)?).mul(number(&has_history))?,
+    };
     let [queries, keys, values] = projections(node, &starts, &has_history)?;
+    let stored = |new: Expr, past: usize, scale: usize| {
+        let Some(scale) = node.optional(scale) else { return Ok((new, queries.scalar_like(1)?)) };
+        let dtype = node.optional(past).map_or_else(|| cache_codes::default_type(node), Expr::element_type)?;
+        let scale = cache_codes::fitted_scale(scale, &new)?;
+        cache_codes::encode(&new, &scale, dtype).map(|codes| (codes, scale))
+    };
+    let (keys, key_scale) = stored(keys, input::PAST_KEY, input::K_SCALE)?;
+    let (values, value_scale) = stored(values, input::PAST_VALUE, input::V_SCALE)?;
     let past = |index: usize, new: &Expr| node.optional(index).cloned().map_or_else(|| new.narrow(TOKENS, 0, 0), Ok);
     let or_zero = |index: usize| node.optional(index).cloned().map_or_else(|| queries.scalar_like(0), Ok);
-    let added = keys.dim(TOKENS)?;
     let step = Step {
         past: [past(input::PAST_KEY, &keys)?, past(input::PAST_VALUE, &values)?],
         new: [keys, values],
@@ -121,10 +131,23 @@ fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
         bias: or_zero(input::ATTENTION_BIAS)?,
         sinks: or_zero(input::HEAD_SINK)?,
         queries: queries.clone(),
+        scales: [key_scale, value_scale],
         starts,
         ends,
     };
+    let mut outputs = match (node.attr_or("sliding_window_cache", false)?, node.optional(input::QUERY_SEQLENS)) {
+        (true, _) => attend_in_window(node, step)?,
+        (false, Some(_)) => attend(node, &step, Cache::Ragged)?,
+        (false, None) => attend_by_case(node, step)?,
+    };
+    outputs[0] = outputs[0].reshape([batch, length, queries.dim(HEADS)? * queries.dim(DEPTH)?])?;
+    Ok(outputs)
+}
 
+/// Branches to the form of cache that a run has.
+fn attend_by_case(node: &Node, step: Step) -> Result<Vec<Expr>> {
+    let (length, added, total) =
+        (step.queries.dim(TOKENS)?, step.new[0].dim(TOKENS)?, node.dim(input::TOTAL_SEQUENCE_LENGTH)?);
     let are_level = step.ends.eq(&step.total)?.all(.., false)?.to_dims()?.swap_remove(0);
     let is_exact = are_level.min((step.past[0].dim(TOKENS)? + &added).is_equal(total));
     let attend_with = |cache: Cache| move |values: &[Expr]| attend(node, &Step::from_values(values), cache);
@@ -136,8 +159,28 @@ fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
         build_branch(&borrows, values, attend_with(Cache::Borrowed), attend_with(Cache::Appended))
     };
     let is_exact = Expr::from_dim(is_exact, DType::Bool)?;
-    let mut outputs = build_branch(&is_exact, &step.into_values(), exact, attend_with(Cache::Ragged))?;
-    outputs[0] = outputs[0].reshape([batch, length, queries.dim(HEADS)? * queries.dim(DEPTH)?])?;
+    build_branch(&is_exact, &step.into_values(), exact, attend_with(Cache::Ragged))
+}
+
+/// For a cache of a fixed size that holds only the latest tokens, from its first row on. When it is full it drops at once
+/// all that have left the window.
+fn attend_in_window(node: &Node, step: Step) -> Result<Vec<Expr>> {
+    let (capacity, window) =
+        (node.input(input::PAST_KEY)?.dim(TOKENS)?.size()?, node.attr::<usize>("local_window_size")?);
+    ensure!((1..=capacity).contains(&window), Argument, "a cache of {capacity} cannot hold a window of {window}");
+    ensure!(node.optional(input::ATTENTION_BIAS).is_none(), Unsupported, "attention_bias with sliding_window_cache");
+    let at_once = (capacity - window + 1) as i64;
+    let dropped = |tokens: &Expr| ((tokens - capacity as i64).relu()? + (at_once - 1)).div_trunc(at_once)?.mul(at_once);
+    let (before, after) = (dropped(&step.starts)?, dropped(&step.ends)?);
+
+    // The step is taken on a longer copy, in which positions count from the first row.
+    let total = number(step.new[0].dim(TOKENS)? + capacity)?;
+    let step = Step { starts: step.starts.sub(&before)?, ends: step.ends.sub(&before)?, total, ..step };
+    let mut outputs = attend(node, &step, Cache::Ragged)?;
+    let rows = (after - before).along(0, 4)?.add(Expr::iota(capacity)?.along(TOKENS, 4))?.minimum(&step.total - 1)?;
+    for cache in &mut outputs[1..3] {
+        *cache = cache.gather(TOKENS, &rows)?;
+    }
     Ok(outputs)
 }
 
@@ -151,6 +194,9 @@ fn projections(node: &Node, starts: &Expr, has_history: &Dim) -> Result<[Expr; 3
         }
         let positions = positions(node, starts, has_history, x.dim(TOKENS)?)?;
         let (cos, sin) = (node.input(input::COS_CACHE)?, node.input(input::SIN_CACHE)?);
+        // The padding after `query_seqlens` may reach past the tables.
+        let is_padded = node.optional(input::QUERY_SEQLENS).is_some();
+        let positions = if is_padded { positions.minimum(number(cos.dim(0)? - 1))? } else { positions };
         Rotation::at(&positions, cos, sin, node.attr_or("rotary_interleaved", false)?)?.apply(&x)
     };
     let [queries, keys, values] = match node.optional(input::KEY) {
@@ -213,7 +259,11 @@ fn attend(node: &Node, step: &Step, cache: Cache) -> Result<Vec<Expr>> {
     let (queries, present) =
         (&step.queries, [updated(&step.past[0], &step.new[0])?, updated(&step.past[1], &step.new[1])?]);
     let used = if cache == Cache::Ragged { step.total()? } else { present[0].dim(TOKENS)? };
-    let (keys, values) = (present[0].narrow(TOKENS, 0, &used)?, present[1].narrow(TOKENS, 0, &used)?);
+    let seen = |side: usize| match (present[side].narrow(TOKENS, 0, &used)?, node.optional(input::K_SCALE + side)) {
+        (codes, Some(_)) => cache_codes::decode(&codes, &step.scales[side], queries.element_type()?),
+        (floats, None) => Ok(floats),
+    };
+    let (keys, values) = (seen(0)?, seen(1)?);
 
     let mut attend = Attend::new(node, queries)?;
     let (lags, is_causal) = (lags(&step.starts, queries, &keys)?, node.attr_or("causal", true)?);

@@ -5,11 +5,12 @@ use tensor_core::prelude::*;
 use tensor_core::{Dim, Dims};
 
 use super::linear::{dequantize, spread_blocks};
-use crate::error::ensure;
+use crate::error::{bail, ensure};
 use crate::ops::{Entry, op};
 use crate::{Node, Result};
 
-pub(in crate::ops) const CONTRIB: &[Entry] = &[op("GatherBlockQuantized", 1, gather), op("MatMulNBits", 1, matmul)];
+pub(in crate::ops) const CONTRIB: &[Entry] =
+    &[op("GatherBlockQuantized", 1, gather), op("MatMulBnb4", 1, matmul_by_table), op("MatMulNBits", 1, matmul)];
 
 fn bits_of(node: &Node) -> Result<usize> {
     let bits = node.attr_or("bits", 4)?;
@@ -18,7 +19,7 @@ fn bits_of(node: &Node) -> Result<usize> {
 }
 
 /// The codes in the bytes along the last axis, from the low bits up.
-fn unpack(bytes: &Expr, bits: usize) -> Result<Expr> {
+pub(in crate::ops) fn unpack(bytes: &Expr, bits: usize) -> Result<Expr> {
     if bits == 8 {
         return Ok(bytes.clone());
     }
@@ -58,6 +59,45 @@ fn matmul(node: &Node) -> Result<Expr> {
     let a = a.reshape_axes(a.ndim()? - 1..a.ndim()?, [inner])?;
     let inputs: Vec<&Expr> = [&a, &codes, &scales].into_iter().chain(&zeros).collect();
     with_bias(Expr::apply(Op::BlockMatMul(format), &inputs)?)
+}
+
+/// What the codes of bitsandbytes' two formats stand for: a small float with a sign, and the quantiles of a normal
+/// distribution from the QLoRA paper.
+const FLOAT_LEVELS: [f32; 8] = [0.0, 1.0 / 192.0, 2.0 / 3.0, 1.0, 1.0 / 3.0, 0.5, 1.0 / 6.0, 0.25];
+#[rustfmt::skip]
+const NORMAL_LEVELS: [f32; 16] = [
+    -1.0, -0.696_192_8, -0.525_073_05, -0.394_917_5, -0.284_441_38, -0.184_773_43, -0.091_050_036, 0.0,
+    0.079_580_3, 0.160_930_2, 0.246_112_3, 0.337_915_24, 0.440_709_83, 0.562_617, 0.722_956_84, 1.0,
+];
+
+fn matmul_by_table(node: &Node) -> Result<Expr> {
+    let (a, block) = (node.input(0)?, node.attr::<usize>("block_size")?);
+    let (inner, columns) = (node.attr::<usize>("K")?, node.attr::<usize>("N")?);
+    ensure!(block.is_power_of_two() && block >= 16, Argument, "block_size must be a power of two, but is {block}");
+    let levels = match node.attr::<i64>("quant_type")? {
+        0 => [FLOAT_LEVELS, FLOAT_LEVELS.map(|level| -level)].concat(),
+        1 => NORMAL_LEVELS.into(),
+        other => bail!(Argument, "quant_type must be 0 or 1, but is {other}"),
+    };
+    let levels = Expr::from(Tensor::vector(levels)).cast(a.element_type()?)?;
+    // The first code of a byte is in its high bits.
+    let bytes = node.input(1)?.flatten(0, -1)?;
+    let bytes = bytes.shr(4)?.or(bytes.shl(4))?;
+    // Blocks run on from one column's weights into the next. The part that divides both has one scale and one column.
+    let part = block.min(1 << inner.trailing_zeros().min(30));
+    let shape = [columns, inner / part];
+    let parts = Expr::iota(Dim::from(columns) * shape[1])?;
+    let scales =
+        node.input(2)?.flatten(0, -1)?.index_select(0, &parts.div_trunc((block / part) as i64)?)?.reshape(shape)?;
+    let is_transposed = node.attr_or("transB", true)?;
+    if is_transposed && part > 1 {
+        let (a, codes) =
+            (a.reshape_axes(a.axis(-1)?..a.ndim()?, [inner])?, bytes.reshape([columns, shape[1], part / 2])?);
+        return Expr::apply(Op::TableMatMul { block: part }, &[&a, &codes, &scales, &levels]);
+    }
+    let codes = unpack(&bytes, 4)?.narrow(0, 0, Dim::from(columns) * inner)?.reshape([columns, shape[1], part])?;
+    let weights = levels.index_select(0, &codes.cast(DType::I32)?)?.mul(scales.unsqueeze(2))?.flatten(1, 2)?;
+    a.matmul(&if is_transposed { weights.t()? } else { weights })
 }
 
 fn gather(node: &Node) -> Result<Expr> {

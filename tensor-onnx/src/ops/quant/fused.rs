@@ -14,8 +14,10 @@ pub(in crate::ops) const CONTRIB: &[Entry] = &[
     op("QLinearGlobalAveragePool", 1, |node| pooled(node, |_, x| x.mean(2..x.ndim()?, true))),
     op("QLinearLeakyRelu", 1, |node| encoded(node, decoded(node, 0)?.leaky_relu(node.attr_or("alpha", 0.01f32)?)?, 3)),
     op("QLinearMul", 1, |node| encoded(node, decoded(node, 0)?.mul(decoded(node, 3))?, 6)),
+    op("QLinearReduceMean", 1, reduce_mean),
     op("QLinearSigmoid", 1, |node| encoded(node, decoded(node, 0)?.sigmoid()?, 3)),
     op("QLinearSoftmax", 1, softmax),
+    op("QLinearWhere", 1, choose),
 ];
 
 /// The scale at input `at`, and the zero point after it.
@@ -55,4 +57,13 @@ fn softmax(node: &Node) -> Result<Expr> {
     let axis = x.axis(node.attr_or("axis", -1)?)?;
     let classes = if node.attr::<i64>("opset")? < 13 { x.flatten(axis, -1)? } else { x.clone() };
     encoded(node, classes.softmax(axis)?.reshape(x.dims()?)?, 3)
+}
+
+fn reduce_mean(node: &Node) -> Result<Expr> {
+    encoded(node, decoded(node, 0)?.mean(&node.attr::<Vec<i64>>("axes")?, node.attr("keepdims")?)?, 3)
+}
+
+fn choose(node: &Node) -> Result<Expr> {
+    let (scale, zero) = parameters(node, 7, node.input(1)?.element_type()?)?;
+    Expr::apply(Op::Quantize, &[&node.input(0)?.where_(decoded(node, 1), decoded(node, 4))?, &scale, &zero])
 }

@@ -85,7 +85,7 @@ fn dequantize_linear(node: &Node) -> Result<Expr> {
 }
 
 /// `(codes - zero) * scale`, for integer or narrow float codes.
-pub(super) fn dequantize(codes: &Expr, scale: &Expr, zero: &Expr) -> Result<Expr> {
+pub(in crate::ops) fn dequantize(codes: &Expr, scale: &Expr, zero: &Expr) -> Result<Expr> {
     if codes.element_type()?.is_integer() {
         return Expr::apply(Op::Dequantize, &[codes, scale, zero]);
     }

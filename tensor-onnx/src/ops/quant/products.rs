@@ -19,6 +19,7 @@ pub(in crate::ops) const CONTRIB: &[Entry] = &[
     op("DynamicQuantizeMatMul", 1, dynamic_matmul),
     op("MatMulIntegerToFloat", 1, matmul_to_float),
     op("QGemm", 1, quantised_gemm),
+    op("QLinearConv", 1, quantised_conv),
 ];
 
 /// The codes and the zero point at these inputs.
@@ -44,8 +45,14 @@ fn multiply([a, a_zero]: &[Expr; 2], [b, b_zero]: &[Expr; 2]) -> Result<Expr> {
     }
 }
 
+fn channel_axis(node: &Node) -> Result<i64> {
+    Ok(if node.attr_or("channels_last", false)? { -1 } else { 1 })
+}
+
+/// The sums, with their channels first.
 fn convolve(node: &Node, x: [usize; 2], weights: [usize; 2]) -> Result<Expr> {
     let ([x, x_zero], [weights, w_zero]) = (operand(node, x)?, operand(node, weights)?);
+    let x = x.move_axis(channel_axis(node)?, 1)?;
     let inputs = [&x, &weights, &x_zero.reshape([0; 0])?, &w_zero.reshape([-1])?];
     Expr::apply(Op::IntConv(geometry(node, &x, &weights)?), &inputs)
 }
@@ -76,7 +83,8 @@ fn quantised_conv(node: &Node) -> Result<Expr> {
     let rank = sums.ndim()?;
     let per_channel = |parameter: &Expr| single_or(parameter, |channels| channels.along(0, rank - 1));
     let sums = plus_optional(sums, node.optional(8).map(per_channel).transpose()?.as_ref())?;
-    requantize(node, &sums, node.input(1)?.reshape([0; 0])?.mul(per_channel(node.input(4)?))?, 6)
+    requantize(node, &sums, node.input(1)?.reshape([0; 0])?.mul(per_channel(node.input(4)?))?, 6)?
+        .move_axis(1, channel_axis(node)?)
 }
 
 fn quantised_gemm(node: &Node) -> Result<Expr> {
@@ -89,14 +97,32 @@ fn quantised_gemm(node: &Node) -> Result<Expr> {
     if node.optional(7).is_some() { requantize(node, &sums, scale, 7) } else { scaled(&sums, &scale) }
 }
 
+/// The codes, the scale and the zero point of one operand.
+pub(in crate::ops) type Quantised = [Expr; 3];
+
+pub(in crate::ops) fn quantised(node: &Node, [codes, scale, zero]: [usize; 3]) -> Result<Quantised> {
+    let [codes, zero] = operand(node, [codes, zero])?;
+    Ok([codes, node.input(scale)?.clone(), zero])
+}
+
+/// The product as floats.
+pub(in crate::ops) fn multiply_to_float(
+    [a, a_scale, a_zero]: Quantised,
+    [b, b_scale, b_zero]: Quantised,
+) -> Result<Expr> {
+    let scale = per_column(&a_scale)?.mul(per_column(&b_scale))?;
+    scaled(&multiply(&[a, a_zero], &[b, b_zero])?, &scale)?.cast(scale.element_type()?)
+}
+
+/// The product of floats, which are quantised as a whole, with quantised weights.
+pub(in crate::ops) fn multiply_dynamically(a: &Expr, weights: Quantised) -> Result<Expr> {
+    multiply_to_float(quantize_dynamically(a)?, weights)
+}
+
 fn matmul_to_float(node: &Node) -> Result<Expr> {
-    let sums = multiply(&operand(node, [0, 4])?, &operand(node, [1, 5])?)?;
-    let scale = per_column(node.input(2)?)?.mul(per_column(node.input(3)?))?;
-    plus_optional(scaled(&sums, &scale)?.cast(scale.element_type()?)?, node.optional(6))
+    plus_optional(multiply_to_float(quantised(node, [0, 2, 4])?, quantised(node, [1, 3, 5])?)?, node.optional(6))
 }
 
 fn dynamic_matmul(node: &Node) -> Result<Expr> {
-    let [codes, scale, zero] = quantize_dynamically(node.input(0)?)?;
-    let sums = multiply(&[codes, zero], &operand(node, [1, 3])?)?;
-    plus_optional(scaled(&sums, &scale.mul(per_column(node.input(2)?))?)?, node.optional(4))
+    plus_optional(multiply_dynamically(node.input(0)?, quantised(node, [1, 2, 3])?)?, node.optional(4))
 }

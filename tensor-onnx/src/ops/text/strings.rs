@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use regex::Regex;
 use tensor_core::prelude::*;
 use tensor_core::{Dim, TensorType};
 
+use super::pattern::Pattern;
 use crate::error::ensure;
 use crate::ops::{Entry, multi, op};
-use crate::{Error, Node, Result};
+use crate::{Node, Result};
 
 pub(in crate::ops) const OPERATORS: &[Entry] = &[
     op("RegexFullMatch", 20, full_match),
@@ -18,12 +18,9 @@ pub(in crate::ops) const OPERATORS: &[Entry] = &[
 ];
 
 fn full_match(node: &Node) -> Result<Expr> {
-    let (x, pattern) = (node.input(0)?, node.attr::<String>("pattern")?);
-    // Parsed alone first, a pattern cannot close the group that anchors it.
-    let regex = Regex::new(&pattern).and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\z")));
-    let regex = regex.map_err(|cause| Error::Argument(cause.to_string()))?;
+    let (x, pattern) = (node.input(0)?, Pattern::new(&node.attr::<String>("pattern")?)?);
     node.host([x], TensorType::new(DType::Bool, x.dims()?), move |[x]| {
-        Tensor::from_vec(x.to_strings()?.iter().map(|text| regex.is_match(text)).collect(), x.shape())
+        Tensor::from_vec(x.to_strings()?.iter().map(|text| pattern.matches_all_of(text)).collect(), x.shape())
     })
 }
 

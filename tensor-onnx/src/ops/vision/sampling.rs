@@ -13,6 +13,9 @@ use crate::{Node, Result};
 pub(in crate::ops) const OPERATORS: &[Entry] =
     &[op("AffineGrid", 20, affine_grid), op("DeformConv", 19, deform_conv), op("GridSample", 16, grid_sample)];
 
+pub(in crate::ops) const CONTRIB: &[Entry] =
+    &[op("CropAndResize", 1, crop_and_resize), op("GridSample", 1, grid_sample)];
+
 /// Each point has a tap for every combination of its neighbours on each axis. This allows cubic interpolation over five.
 const MAX_TAPS: usize = 1024;
 
@@ -99,6 +102,31 @@ fn grid_sample(node: &Node) -> Result<Expr> {
     let positions: Vec<Expr> = (2..rank).map(along).collect::<Result<_>>()?;
     let y = sample(&x.cast(wide)?, &positions, node.choice("mode", &modes)?, outside, None)?;
     y.reshape_axes(2..3, &grid.dims()?[1..rank - 1])?.cast(dtype)
+}
+
+/// Samples a grid from corner to corner of each box, whose sides are given as parts of its image's.
+fn crop_and_resize(node: &Node) -> Result<Expr> {
+    let (x, boxes, size) = (node.input(0)?, node.input(1)?, node.dims(3)?);
+    ensure!(x.ndim()? == 4 && size.len() == 2, Shape, "cannot crop {} to {size:?}", x.ty());
+    let (dtype, shape) = (x.element_type()?, [boxes.dim(0)?, size[0].clone(), size[1].clone()]);
+    let filter = node.choice("mode", &[("bilinear", Some(Filter::Linear)), ("nearest", None)])?;
+    let images = crate::ops::gather::checked_indices(node.input(2)?, &x.dim(0)?)?;
+    let (mut positions, mut is_inside) = (vec![images.cast(dtype)?.along(0, 3)?], Expr::from(Tensor::scalar(true)));
+    for (axis, count) in size.iter().enumerate() {
+        let (last, gaps) = (Expr::from_dim(x.dim(2 + axis)? - 1, dtype)?, Expr::from_dim(count - 1, dtype)?);
+        let (start, end) = (boxes.select(1, axis)?.along(0, 3)?, boxes.select(1, 2 + axis)?.along(0, 3)?);
+        let share = gaps.gt(0)?.where_(Expr::iota(count)?.cast(dtype)?.along(1 + axis, 3)? / gaps, 0.5)?;
+        let position = (&start * (1 - &share) + end * share) * &last;
+        is_inside = is_inside.and(position.ge(0))?.and(position.le(last))?;
+        // A tie goes up, where sampling would take it to the even neighbour.
+        positions.push(if filter.is_some() { position } else { (position + 0.5).floor()? });
+    }
+    let listed = |position: &Expr| position.broadcast_to(&shape)?.flatten(0, 2)?.along(2, 3);
+    let positions: Vec<Expr> = positions.iter().map(listed).collect::<Result<_>>()?;
+    // The batch is one more axis to sample along, so that no image is copied for each box.
+    let y = sample(&x.transpose(0, 1)?.unsqueeze(0)?, &positions, filter, Outside::Edge, None)?;
+    let y = y.squeeze(0)?.reshape_axes(1..2, &shape)?;
+    is_inside.where_(y, node.attr_or("extrapolation_value", 0.0)?)?.transpose(0, 1)
 }
 
 fn affine_grid(node: &Node) -> Result<Expr> {

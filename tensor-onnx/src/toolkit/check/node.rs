@@ -30,6 +30,8 @@ impl Checker<'_> {
                 let fits = node.input.len() <= takes && node.output.len() <= gives;
                 require!(self, place, fits, "the function has only {takes} inputs and {gives} outputs");
             }
+            // ONNX Runtime has a few operators in the default domain that ONNX lacks, or got only later.
+            (None, _, None) if crate::ops::find(domain, node.op_type(), opset).is_some() => {}
             (None, Some(first), None) => {
                 self.fault(place, format!("the operator needs opset {}, but {opset} is imported", first.since));
             }

@@ -7,6 +7,7 @@
 mod down;
 mod edit;
 mod expand;
+mod lowered;
 mod up;
 
 use std::collections::HashSet;
@@ -34,17 +35,17 @@ pub fn convert(file: &mut ModelFile, opset: i64) -> Result<()> {
     let latest = schema::latest_opset("").unwrap_or(1);
     ensure!((1..=latest).contains(&opset), Argument, "there is no opset {opset}: they run from 1 to {latest}");
     walk::main_graph(file)?;
-    let mut result = converted(file.clone(), opset);
+    let mut result = converted(file.clone(), opset, true);
     if result.is_err() && !file.outline().functions.is_empty() {
         let mut flat = file.clone();
         inline_functions(&mut flat)?;
-        result = converted(flat, opset);
+        result = converted(flat, opset, true);
     }
     *file = result.map_err(|error| error.at(format!("cannot convert to opset {opset}")))?;
     Ok(())
 }
 
-fn converted(mut file: ModelFile, target: i64) -> Result<ModelFile> {
+fn converted(mut file: ModelFile, target: i64, may_lower: bool) -> Result<ModelFile> {
     super::simplify::settle_constants(walk::main_graph_mut(&mut file));
     let (model, original) = (file.outline(), file.clone());
     let in_functions =
@@ -62,6 +63,7 @@ fn converted(mut file: ModelFile, target: i64) -> Result<ModelFile> {
         faults: Vec::new(),
         is_stale: true,
         has_leftovers: false,
+        may_lower,
     };
     let mut facts = Facts::default();
     while step.to != target {
@@ -77,7 +79,7 @@ fn converted(mut file: ModelFile, target: i64) -> Result<ModelFile> {
     import(&mut model.opset_import, target);
     if step.has_leftovers {
         let kept = walk::trained_names(model);
-        model.graph.iter_mut().for_each(|graph| prune_all(graph, &kept));
+        model.graph.iter_mut().for_each(|graph| walk::prune_all(graph, &kept));
     }
     let least = ir_version_of_opset(target).max(4);
     model.ir_version = Some(match target < start {
@@ -100,11 +102,6 @@ fn import(imports: &mut Vec<OperatorSetIdProto>, version: i64) {
         Some(_) => own.for_each(|import| import.version = Some(version)),
         None => imports.push(OperatorSetIdProto { domain: Some(String::new()), version: Some(version) }),
     }
-}
-
-fn prune_all(graph: &mut GraphProto, kept: &HashSet<String>) {
-    graph.node.iter_mut().flat_map(subgraphs_mut).for_each(|inner| prune_all(inner, &HashSet::new()));
-    walk::prune(graph, kept);
 }
 
 /// The oldest IR version that has all that the model uses. A runtime that needs an old opset needs an old one too.
@@ -136,6 +133,8 @@ struct Step {
     is_stale: bool,
     /// Whether an input has become an attribute, which may leave what computed it unused.
     has_leftovers: bool,
+    /// Whether to try [`lowered::body`]. Within such a body that could go on for ever.
+    may_lower: bool,
 }
 
 impl Step {
@@ -180,7 +179,12 @@ impl Step {
                 nodes.push(node);
                 continue;
             }
-            match Edit::new(node, scope, self).apply() {
+            // Only what is still new has no other way down: an operator that has just appeared, or attention.
+            let is_new = schema::find(&node, self.to).is_none() || node.op_type() == "Attention";
+            let original = (self.may_lower && self.to < self.from && is_new).then(|| node.clone());
+            let edited = Edit::new(node, scope, self).apply();
+            let lower = |error| original.and_then(|node| lowered::body(&node, scope, self).ok()).ok_or(error);
+            match edited.or_else(lower) {
                 Ok(new) => {
                     self.is_stale |= new.len() != 1;
                     nodes.extend(new);

@@ -1,5 +1,7 @@
 //! Recurrent layers. Each direction is one product for the inputs of all steps, and then core's [`Op::Recurrent`].
 
+mod quantised;
+
 use std::sync::Arc;
 
 use tensor_core::op::{Cell, Op, Program, Recurrent};
@@ -7,11 +9,14 @@ use tensor_core::prelude::*;
 use tensor_core::{Dim, TensorType};
 
 use super::named_activation::Activation;
+use super::quant::products::{Quantised, multiply_dynamically};
 use super::{Entry, multi};
 use crate::error::{bail, ensure};
 use crate::{Node, Result};
 
 pub(super) const OPERATORS: &[Entry] = &[multi("GRU", 1, gru), multi("LSTM", 1, lstm), multi("RNN", 1, rnn)];
+
+pub(super) const CONTRIB: &[Entry] = &[multi("DynamicQuantizeLSTM", 1, lstm)];
 
 // The inputs. All but `X` and `LENGTHS` have an axis of directions.
 const X: usize = 0;
@@ -21,6 +26,13 @@ const BIASES: usize = 3;
 const LENGTHS: usize = 4;
 const FIRST_STATES: usize = 5;
 const PEEPHOLES: usize = 7;
+/// A quantised layer has a scale and a zero point for each of its two matrices from here on.
+const SCALES: usize = 8;
+
+/// Whether the layer has 8-bit weights, which lie transposed.
+fn is_quantised(node: &Node) -> bool {
+    node.op_type() == "DynamicQuantizeLSTM"
+}
 
 fn rnn(node: &Node) -> Result<Vec<Expr>> {
     layer(node, Cell::Rnn, &["Tanh"])
@@ -63,6 +75,7 @@ fn layer(node: &Node, cell: Cell, default_activations: &[&str]) -> Result<Vec<Ex
     let choices: [(_, &[bool]); 3] = [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let backward = node.choice("direction", &choices)?;
     let (x, weights, recurrence) = (node.input(X)?, node.input(INPUT_WEIGHTS)?, node.input(RECURRENCE_WEIGHTS)?);
+    let recurrence = &if is_quantised(node) { recurrence.t()? } else { recurrence.clone() };
     let size =
         node.optional_attr::<usize>("hidden_size")?.map_or_else(|| recurrence.dim(-1), |size| Ok(size.into()))?;
     let expected = [backward.len().into(), &size * cell.gates(), size.clone()];
@@ -114,6 +127,13 @@ impl Direction<'_> {
         }
     }
 
+    /// This direction's part of one of the two matrices of a quantised layer.
+    fn quantised(&self, matrix: usize) -> Result<Quantised> {
+        let scale = SCALES + 2 * (matrix - INPUT_WEIGHTS);
+        let part = |input: usize| self.node.input(input)?.select(0, self.index);
+        Ok([part(matrix)?, part(scale)?, part(scale + 1)?])
+    }
+
     /// A series in the order that this direction takes its steps, or back.
     fn ordered(&self, series: Expr) -> Result<Expr> {
         if self.is_backward { series.flip(0) } else { Ok(series) }
@@ -141,7 +161,11 @@ impl Direction<'_> {
     fn run(&self, activations: &[Program]) -> Result<Vec<Expr>> {
         let matrix = |input: usize| self.part(self.node.input(input)?, 0)?.t();
         let (bias, extra) = self.bias_and_extra()?;
-        let projected = self.ordered(self.x.matmul(&matrix(INPUT_WEIGHTS)?)?.add(bias)?)?;
+        let projected = match is_quantised(self.node) {
+            true => multiply_dynamically(self.x, self.quantised(INPUT_WEIGHTS)?)?,
+            false => self.x.matmul(&matrix(INPUT_WEIGHTS)?)?,
+        };
+        let projected = self.ordered(projected.add(bias)?)?;
         let lengths = self.node.optional(LENGTHS).map(|lengths| lengths.cast(DType::I64)?.unsqueeze(1)).transpose()?;
         let (steps, batch) = (self.x.dim(0)?, self.x.dim(1)?);
 
@@ -155,8 +179,10 @@ impl Direction<'_> {
             inputs.push(first.broadcast_to([&batch, self.size])?);
         }
         let layer = Recurrent { cell: self.cell, activations: activations.to_vec(), has_lengths: lengths.is_some() };
-        let mut outputs =
-            Expr::apply_many(Op::Recurrent(Arc::new(layer)), &inputs.iter().collect::<Vec<_>>())?.into_vec();
+        let mut outputs = match is_quantised(self.node) {
+            true => quantised::steps(&layer, &inputs, self.quantised(RECURRENCE_WEIGHTS)?)?,
+            false => Expr::apply_many(Op::Recurrent(Arc::new(layer)), &inputs.iter().collect::<Vec<_>>())?.into_vec(),
+        };
 
         outputs[0] = self.ordered(outputs[0].clone())?;
         // An empty sequence ends on zeros, not on its first states.
