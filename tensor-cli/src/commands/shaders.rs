@@ -42,9 +42,11 @@ pub fn main(command: Command, out: &mut dyn Write) -> Result<()> {
         Command::Compile(args) => {
             let gpu = Gpu::of(&args.backend.device()?).context("only the GPU has shaders")?;
             let options = args.backend.options().precompile(false);
-            let model = Model::new(&args.source.open()?, gpu.device(), &options)?;
-            let inputs = args.inputs.read(&model)?;
-            pollster::block_on(model.run(inputs)?.to_host())?;
+            let file = args.source.open()?;
+            let model = Model::new(&file, gpu.device(), &options)?;
+            let sample = args.inputs.read(&file, &model)?;
+            let outputs = sample.explain(model.run(sample.inputs.clone()).map_err(Into::into))?;
+            pollster::block_on(outputs.to_host())?;
             let stats = gpu.stats();
             writeln!(
                 out,

@@ -73,7 +73,7 @@ fn weights_move_to_and_from_a_second_file() {
 fn faults_fail_the_command_and_write_nothing() {
     let folder = parsed(&[("m", "g (float[2, 3] x) => (float[2] y) { a = Relu (z)  y = MatMul (x, x) }")]);
     let outcome = folder.run("check m.onnx");
-    assert_eq!(outcome.stdout.lines().count(), 2);
+    assert_eq!(outcome.stdout.lines().filter(|line| line.starts_with("node")).count(), 2);
     outcome.fails(1, "2 faults");
     folder.run("shapes m.onnx -o out").fails(1, r#"node "y" (MatMul)"#);
     folder.write("bad.txt", "g () =>\n  y");

@@ -99,8 +99,11 @@ impl Tolerance {
                 })
             }
             Self::Norm(limit) => {
-                let distance = got.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
-                let error = distance / expected.iter().map(|b| b * b).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
+                // Infinities and NaNs in the same places are no difference.
+                let unequal = got.iter().zip(&expected).filter(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
+                let distance = unequal.map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
+                let norm = expected.iter().filter(|b| b.is_finite()).map(|b| b * b).sum::<f64>().sqrt();
+                let error = distance / norm.max(f64::MIN_POSITIVE);
                 if error <= limit {
                     Ok(())
                 } else {

@@ -52,14 +52,23 @@ impl Writer<'_> {
                 let whole = self.node("Floor", &[&size]);
                 self.node("Mul", &[&sign, &whole])
             }
+            // e^x - 1 = tanh(x / 2) (e^x + 1), in which nothing cancels near 0.
             Unary::Expm1 => {
-                let (power, one) = (self.node("Exp", &[x]), self.constant(&Tensor::ones(&[], dtype)?)?);
-                self.node("Sub", &[&power, &one])
+                let (one, half) =
+                    (self.constant(&Tensor::ones(&[], dtype)?)?, self.constant(&Tensor::full(&[], 0.5, dtype)?)?);
+                let (power, halved) = (self.node("Exp", &[x]), self.node("Mul", &[x, &half]));
+                let (sum, tanh) = (self.node("Add", &[&power, &one]), self.node("Tanh", &[&halved]));
+                self.node("Mul", &[&tanh, &sum])
             }
+            // The logarithm of the rounded sum, scaled by how much of x the rounding kept.
             Unary::Log1p => {
                 let one = self.constant(&Tensor::ones(&[], dtype)?)?;
                 let sum = self.node("Add", &[x, &one]);
-                self.node("Log", &[&sum])
+                let (log, kept) = (self.node("Log", &[&sum]), self.node("Sub", &[&sum, &one]));
+                let (ratio, is_exact) = (self.node("Div", &[x, &kept]), self.node("Equal", &[x, &kept]));
+                let (scaled, is_lost) = (self.node("Mul", &[&log, &ratio]), self.node("Equal", &[&sum, &one]));
+                let usual = self.node("Where", &[&is_exact, &log, &scaled]);
+                self.node("Where", &[&is_lost, x, &usual])
             }
             // ONNX has only the natural logarithm. In `f64` the quotient rounds to the exact result, where there is one.
             Unary::Log2 | Unary::Log10 => {

@@ -10,7 +10,7 @@ use crate::{ModelFile, Size};
 /// Each named size that must be one number, such as the depth of a cache's heads, with that number.
 #[doc(hidden)]
 pub fn forced_sizes(file: &ModelFile) -> BTreeMap<String, usize> {
-    let (facts, mut forced) = (analyse(file, Trust::Inputs).facts, BTreeMap::new());
+    let (facts, mut forced) = (analyse(file, Trust::Declarations).facts, BTreeMap::new());
     file.outline().graph.iter().for_each(|graph| in_graph(graph, Scope::new(&facts), &mut forced));
     forced
 }

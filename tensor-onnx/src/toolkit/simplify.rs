@@ -208,8 +208,12 @@ impl Simplifier<'_> {
         let freed = node.input.iter().filter_map(share).fold(MAX_GROWTH_BYTES, usize::saturating_add);
         let follows = node.input.iter().any(|name| oversized.contains(name));
         let fits = size <= freed && !follows;
-        // An Identity goes anyway.
-        if !fits && !follows && standard_op(node) != "Identity" {
+        if !fits && !follows && standard_op(node) == "Identity" {
+            // It is dropped later, and its readers then read the shared value itself.
+            node.output.iter().for_each(|name| self.count_reader(name, false));
+            return false;
+        }
+        if !fits && !follows {
             let message = format!("folding it would add {} bytes", size - freed + MAX_GROWTH_BYTES);
             self.skipped.push(Fault { place: place_of("", node), message });
         }

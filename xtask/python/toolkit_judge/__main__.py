@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
-from . import check, rewrites, shapes, text
+from . import check, rewrites, shapes, text, tools
 from .session import Session
 
 
@@ -20,6 +20,8 @@ def main() -> None:
         "text": text.judge,
         "simplify": rewrites.simplify,
         "quantize": rewrites.quantize,
+        "tools": tools.judge,
+        "f16": rewrites.halve,
     }
     parser = argparse.ArgumentParser(prog="cargo xtask judge-toolkit", description=__doc__)
     parser.add_argument("trials", nargs="*", help=f"any of {', '.join(trials)}; all by default")

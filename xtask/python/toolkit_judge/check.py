@@ -106,6 +106,8 @@ def judge(session: Session, mutations: int) -> None:
             session.counts["mutants that both accept" if ours.ok else "mutants that both reject"] += 1
         elif ours.ok and change == "name_size" and "(0)" in theirs and works_anywhere(case, model):
             session.counts["mutants that work, and that onnx rejects since it takes a named size for 0"] += 1
+        elif ours.ok and "No Op registered" in theirs and works_anywhere(case, model):
+            session.counts["mutants whose operator ONNX Runtime has in an opset where ONNX lacks it"] += 1
         elif ours.ok:
             session.fail(name, f"only onnx rejects it: {theirs}")
         elif reason := excuse(case, model, ours.text):

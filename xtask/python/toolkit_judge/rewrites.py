@@ -27,8 +27,20 @@ def simplify(session: Session) -> None:
         answer = session.tensor("simplify", case / "model.onnx", "-o", path)
         if session.expect(answer.ok, "simplified", case.name, answer.text):
             session.counts["nodes before"] += int(answer.text.split()[0])
-            session.counts["nodes after"] += int(answer.text.split()[-1])
+            session.counts["nodes after"] += int(answer.text.split()[3])
             session.expect_sound(case, path, "simplified", case.name)
+
+
+def halve(session: Session) -> None:
+    for case in session.cases:
+        path = session.variant(case)
+        answer = session.tensor("convert", case / "model.onnx", "--dtype", "f16", "-o", path)
+        if answer.ok and not objection(case / "model.onnx"):
+            session.expect(not objection(path), "converted to f16 and valid", case.name, objection(path))
+            run = session.tensor("test", path.parent, "--tolerance", 1e-2)
+            session.expect(run.ok or not session.tensor("test", case).ok, "right in f16", case.name, run.text)
+        elif not answer.ok:
+            session.expect("trains itself" in answer.text, "left in f32, since it trains", case.name, answer.text)
 
 
 def quantize(session: Session) -> None:

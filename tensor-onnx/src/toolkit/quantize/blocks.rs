@@ -13,7 +13,7 @@ pub(super) const DOMAIN: &str = "com.microsoft";
 const BLOCK: usize = 32;
 const TOP_CODE: f32 = 15.0;
 /// The parts of a block's range that are tried. Clipping its extremes a little makes the steps finer for all the rest.
-const SPANS: [f32; 4] = [1.0, 0.96, 0.92, 0.88];
+const SPANS: [f32; 8] = [1.06, 1.03, 1.0, 0.97, 0.94, 0.91, 0.88, 0.85];
 
 pub(super) struct Codes {
     /// The codes, the scales and the zero points.
@@ -32,10 +32,11 @@ struct Block {
 }
 
 impl Block {
-    fn spanning(values: &[f32], span: f32) -> Self {
+    /// The zero point is the code below the exact one, or if it `rounds_up` the one above.
+    fn spanning(values: &[f32], span: f32, rounds_up: bool) -> Self {
         let (low, high) = values.iter().fold((0f32, 0f32), |(low, high), &value| (low.min(value), high.max(value)));
         let step = (high / TOP_CODE - low / TOP_CODE).max(f32::MIN_POSITIVE);
-        let zero = (-low / step).round().clamp(0.0, TOP_CODE);
+        let zero = ((-low / step).floor() + f32::from(rounds_up)).clamp(0.0, TOP_CODE);
         let mut codes = [zero as u8; BLOCK];
         // The cast rounds down, and saturates at 0.
         codes
@@ -51,8 +52,9 @@ impl Block {
     }
 
     fn best(values: &[f32]) -> Self {
-        let [first, others @ ..] = SPANS.map(|span| Self::spanning(values, span));
-        others.into_iter().fold(first, |best, other| if other.error < best.error { other } else { best })
+        let tried =
+            SPANS.into_iter().flat_map(|span| [false, true].map(|rounds_up| Self::spanning(values, span, rounds_up)));
+        tried.min_by(|a, b| a.error.total_cmp(&b.error)).expect("there are spans")
     }
 }
 

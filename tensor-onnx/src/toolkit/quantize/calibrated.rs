@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use tensor_core::prelude::*;
 
 use super::readers::{Reader, Usage};
-use super::{Calibration, Channels, Writer};
+use super::{Calibration, Channels, Writer, largest};
 use crate::Result;
 use crate::proto::{AttributeProto, GraphProto, NodeProto};
 use crate::toolkit::walk::{self, input, int_or, standard_op};
@@ -49,11 +49,16 @@ impl Codes {
         readers: &[Reader],
         calibration: &Calibration,
         stored_biases: HashMap<String, Tensor>,
+        reduces_range: bool,
     ) -> Result<Self> {
-        // Signed codes are the ones that runtimes multiply fast, and 7 bits keep their sums from saturating. Depthwise
-        // kernels have wider sums.
+        let reach = |row: &[f32]| largest(row).max(largest_pair(row, weight.shape[1]));
+        // Depthwise kernels have wide sums.
         let is_depthwise = weight.shape[1] == 1 && readers.iter().all(|reader| int_or(reader.node, "group", 1) > 1);
-        let (codes, scales) = weight.symmetric(if is_depthwise { 127.0 } else { 63.0 });
+        let (codes, scales) = match (is_depthwise, reduces_range) {
+            (true, _) => weight.symmetric(127.0, largest),
+            (false, true) => weight.symmetric(63.0, largest),
+            (false, false) => weight.symmetric(127.0, reach),
+        };
         let mut biases = HashMap::new();
         for Reader { node, .. } in readers {
             let (bias, range) = (stored_biases.get(input(node, 2)), calibration.range(input(node, 0)));
@@ -91,6 +96,16 @@ impl Codes {
         node.attribute.retain(|attribute| attribute.name() != "transB");
         writer.nodes.push(node);
     }
+}
+
+/// The largest sum of two neighbours among an output's weights, with their input channels innermost.
+///
+/// Signed codes are the ones that runtimes multiply fast. Without VNNI, ONNX Runtime adds the products of two such
+/// neighbours in 16 bits, which is exact only while the two codes add up to no more than 128.
+fn largest_pair(row: &[f32], inputs: usize) -> f32 {
+    let (taps, pairs) = (row.len() / inputs, 0..row.len() / 2);
+    let at = |index: usize| row[index % inputs * taps + index / inputs];
+    pairs.fold(0.0, |largest, pair| largest.max((at(2 * pair) + at(2 * pair + 1)).abs()))
 }
 
 /// What rounding a weight adds to each of its outputs on average, given the `means` of its inputs. Pooling and later

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tensor_core::prelude::*;
 
 use super::readers::Usage;
-use super::{Channels, Writer};
+use super::{Channels, Writer, largest};
 use crate::Result;
 use crate::proto::NodeProto;
 use crate::toolkit::walk::input;
@@ -35,7 +35,7 @@ impl Codes {
         let (is_table, is_multiplied) =
             (usages.contains(&Usage::Table), usages.iter().any(|&usage| usage != Usage::Table));
         let (rank, (codes, scales)) =
-            (weight.shape.len(), weight.symmetric(if reduces_range && is_multiplied { 63.0 } else { 127.0 }));
+            (weight.shape.len(), weight.symmetric(if reduces_range && is_multiplied { 63.0 } else { 127.0 }, largest));
         // Runtimes have ConvInteger only for unsigned codes. For a matrix, see `QuantizeOptions::reduce_range`.
         let is_unsigned = rank > 2 || (is_multiplied && !reduces_range);
         let codes = match is_unsigned {

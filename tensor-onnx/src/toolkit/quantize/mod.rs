@@ -301,6 +301,7 @@ impl Quantizer<'_> {
                     readers,
                     calibration,
                     biases.collect::<Result<_>>()?,
+                    self.options.reduce_range,
                 )?)
             }
             (Method::Blocks, _) => Stored::Blocks(blocks::Codes::new(writer, name, &channels)?),
@@ -359,11 +360,14 @@ impl Channels {
         self.values.chunks(self.values.len() / self.shape[0])
     }
 
-    /// Codes from `-limit` to `limit`, and each channel's scale.
-    fn symmetric(&self, limit: f32) -> (Vec<i8>, Vec<f32>) {
-        let scale = |row: &[f32]| row.iter().fold(f32::MIN_POSITIVE, |scale, value| scale.max(value.abs() / limit));
-        let scales = Vec::from_iter(self.rows().map(scale));
+    /// Signed codes, and each channel's scale. `reach` gives the size of a channel that is to take the code `limit`.
+    fn symmetric(&self, limit: f32, reach: impl Fn(&[f32]) -> f32) -> (Vec<i8>, Vec<f32>) {
+        let scales = Vec::from_iter(self.rows().map(|row| (reach(row) / limit).max(f32::MIN_POSITIVE)));
         let codes = self.rows().zip(&scales).flat_map(|(row, scale)| row.iter().map(move |value| value / scale));
         (codes.map(|steps| steps.round_ties_even().clamp(-limit, limit) as i8).collect(), scales)
     }
+}
+
+fn largest(values: &[f32]) -> f32 {
+    values.iter().fold(0.0, |largest, value| largest.max(value.abs()))
 }
