@@ -20,7 +20,7 @@ pub struct Args {
     /// Serve the demo page, with all features
     #[arg(long)]
     serve: bool,
-    /// Rare operator families to include, separated by commas: gguf, image, ml, signal, text
+    /// Rare operator families to include, separated by commas: gguf, image, ml, rare, signal, text
     #[arg(long, value_name = "LIST")]
     features: Option<String>,
     /// Include them all

@@ -50,6 +50,11 @@ pub use table::{Operator, operators};
 const ML: &str = "ai.onnx.ml";
 const MICROSOFT: &str = "com.microsoft";
 
+/// A table that only the feature `rare` brings in.
+const fn rare(table: &'static [Entry]) -> &'static [Entry] {
+    if cfg!(feature = "rare") { table } else { &[] }
+}
+
 /// Each family's domain and table.
 const FAMILIES: &[(&str, &[Entry])] = &[
     ("", activation::OPERATORS),
@@ -85,23 +90,23 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     ("ai.onnx.preview.training", gradient::TRAINING),
     ("ai.onnx.preview", llm::attention::PREVIEW),
     ("", retired::OPERATORS),
-    (MICROSOFT, contrib::arrays::CONTRIB),
-    (MICROSOFT, contrib::channels_last::CONTRIB),
-    (MICROSOFT, contrib::gates::CONTRIB),
-    (MICROSOFT, contrib::hashing::CONTRIB),
+    (MICROSOFT, rare(contrib::arrays::CONTRIB)),
+    (MICROSOFT, rare(contrib::channels_last::CONTRIB)),
+    (MICROSOFT, rare(contrib::gates::CONTRIB)),
+    (MICROSOFT, rare(contrib::hashing::CONTRIB)),
     (MICROSOFT, contrib::layers::CONTRIB),
-    (MICROSOFT, contrib::positions::CONTRIB),
-    (MICROSOFT, contrib::sequences::CONTRIB),
-    (MICROSOFT, conv::CONTRIB),
-    (MICROSOFT, determinant::CONTRIB),
-    (MICROSOFT, llm::block_sparse::CONTRIB),
-    (MICROSOFT, llm::linear::CONTRIB),
-    (MICROSOFT, llm::mixture::CONTRIB),
-    (MICROSOFT, llm::state::CONTRIB),
+    (MICROSOFT, rare(contrib::positions::CONTRIB)),
+    (MICROSOFT, rare(contrib::sequences::CONTRIB)),
+    (MICROSOFT, rare(conv::CONTRIB)),
+    (MICROSOFT, rare(determinant::CONTRIB)),
+    (MICROSOFT, rare(llm::block_sparse::CONTRIB)),
+    (MICROSOFT, rare(llm::linear::CONTRIB)),
+    (MICROSOFT, rare(llm::mixture::CONTRIB)),
+    (MICROSOFT, rare(llm::state::CONTRIB)),
     (MICROSOFT, recurrent::CONTRIB),
     #[cfg(feature = "text")]
     (MICROSOFT, text::tokens::CONTRIB),
-    (MICROSOFT, vision::sampling::CONTRIB),
+    (MICROSOFT, rare(vision::sampling::CONTRIB)),
     (MICROSOFT, contrib::norm::CONTRIB),
     (MICROSOFT, llm::grouped_query::CONTRIB),
     (MICROSOFT, llm::multi_head::CONTRIB),

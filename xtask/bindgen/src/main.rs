@@ -1,6 +1,7 @@
 //! `bindgen WASM FOLDER` writes a module's JavaScript glue and types. It builds in a fraction of the time of
 //! `wasm-bindgen-cli`, and cannot differ from the `wasm-bindgen` crate in version.
 
+mod likeness;
 mod order;
 
 use std::fs;
