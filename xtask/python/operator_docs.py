@@ -28,6 +28,24 @@ conformance suite, where {passed} of {total} cases pass on the `cpu` backend.
 - **Unset attributes** are those that no conformance case sets.
 """
 
+TAIL = """
+## Left out
+
+The error for a file with one of these says what it is.
+
+| File or operators | What it is | Use instead |
+|---|---|---|
+| `.ort` files | ONNX Runtime's own format | The `.onnx` file that it was made from |
+| `com.microsoft.nchwc` | A graph that was laid out for one processor | The original, or one saved at `ORT_ENABLE_EXTENDED` |
+| BeamSearch, GreedySearch, Sampling, WhisperBeamSearch | A generation loop around a model | The encoder and the decoder inside it |
+| EPContext, Snpe | A model that was compiled for one accelerator | The file that it was compiled from |
+| PagedAttention and its kin | A file for onnxruntime-genai's batching engine on CUDA | One built without paged attention |
+| PackedAttention, RemovePadding, QOrdered and their kin | Layouts for CUDA | The file from before that step |
+
+Operators of `com.microsoft` that no published tool writes, such as AttnLSTM, are left out too. So are these forms: MoE's sparse
+mixer, experts in 4-bit or 8-bit floats, `state_window` and `cu_seqlens`.
+"""
+
 SHORT_TYPES = {"float": "f32", "double": "f64", "float16": "f16", "bfloat16": "bf16"}
 
 
@@ -127,6 +145,7 @@ def main() -> None:
             print(f"\n## {domain or 'ai.onnx'}\n")
             print("| Operator | Opsets | Types | Cases | Versions | Unset attributes |\n|---|---|---|---|---|---|")
         print(row(key[1], ranges[key], schemas[key], coverage[key]))
+    print(TAIL, end="")
 
 
 if __name__ == "__main__":
