@@ -1,5 +1,5 @@
 //! Stand-ins for the modules of features that are off. What needs a feature fails with an error that names it.
-#![cfg_attr(all(feature = "gpu", feature = "hub"), expect(dead_code, reason = "nothing is absent"))]
+#![cfg_attr(all(feature = "gpu", feature = "hub"), allow(dead_code, reason = "little or nothing is absent"))]
 
 use anyhow::{Result, bail};
 
@@ -63,11 +63,29 @@ pub mod hub {
         needs("hub", &format!("hf:{address}"))
     }
 
+    pub fn folder(address: &str, _: &HubArgs) -> Result<tensor_generate::Folder> {
+        needs("hub", &format!("hf:{address}"))
+    }
+
     pub fn from_zoo(name: &str, _: &HubArgs) -> Result<PathBuf> {
         needs("hub", &format!("zoo:{name}"))
     }
 
     pub fn main(_: Command, _: &mut dyn Write) -> Result<()> {
         needs("hub", "`tensor hub`")
+    }
+}
+
+/// For `serve`.
+#[cfg(not(feature = "serve"))]
+pub mod serve {
+    #[derive(clap::Args)]
+    pub struct Args {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _any: Vec<String>,
+    }
+
+    pub fn main(_: Args) -> anyhow::Result<()> {
+        super::needs("serve", "`tensor serve`")
     }
 }

@@ -12,9 +12,12 @@ mod drawing;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod inputs;
+mod language;
 mod limits;
 mod profile;
 mod sample;
+#[cfg(feature = "serve")]
+mod serve;
 mod source;
 mod terminal;
 
@@ -23,9 +26,12 @@ use std::process::ExitCode;
 
 #[cfg(not(feature = "gpu"))]
 use absent::gpu;
+#[cfg(not(feature = "serve"))]
+use absent::serve;
 use clap::{CommandFactory, Parser};
 use commands::{
-    batch, bench, check, compose, diff, graph, hub, info, operators, quantize, rewrite, run, shaders, test, text,
+    batch, bench, chat, check, compose, diff, generate, graph, hub, info, operators, quantize, rewrite, run, shaders,
+    test, text, transcribe,
 };
 use terminal::Escaping;
 
@@ -45,6 +51,14 @@ enum Command {
     Run(run::Args),
     /// Time a model
     Bench(bench::Args),
+    /// Continue a text, or answer a question, with a language model
+    Generate(generate::Args),
+    /// Talk with a language model
+    Chat(chat::Args),
+    /// Write down the speech in a WAV file, with Whisper
+    Transcribe(transcribe::Args),
+    /// Answer OpenAI's chat, completions and embeddings routes over HTTP
+    Serve(serve::Args),
     /// Run two models, or one on two backends, and name the first node where they part
     Diff(diff::Args),
     /// Show a model's inputs, outputs and operators
@@ -95,6 +109,10 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => run::main(args, out)?,
         Command::Bench(args) => bench::main(args, out)?,
+        Command::Generate(args) => generate::main(args, out)?,
+        Command::Chat(args) => chat::main(args, out)?,
+        Command::Transcribe(args) => transcribe::main(args, out)?,
+        Command::Serve(args) => serve::main(args)?,
         Command::Diff(args) => return diff::main(args, out),
         Command::Info(args) => info::main(args, out)?,
         Command::Graph(args) => graph::main(args)?,
@@ -139,7 +157,7 @@ fn main() -> ExitCode {
 }
 
 #[test]
-#[cfg(all(feature = "gpu", feature = "hub"))]
+#[cfg(all(feature = "gpu", feature = "hub", feature = "serve"))]
 fn the_manuals_commands_parse() {
     manual::check_commands("tensor", Cli::command());
 }

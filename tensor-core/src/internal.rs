@@ -28,6 +28,11 @@ use crate::ops::Ops;
 pub use crate::ops::checks::{require, with_classes};
 pub use crate::ops::resampling::{Filter, Taps};
 pub use crate::random::Draw;
+#[cfg(feature = "signal")]
+pub use crate::signal::{
+    fourier::Transform,
+    shapes::{BLACKMAN, HANN, cosine_sum, triangles},
+};
 pub use crate::storage::shared::SharedBytes;
 pub use crate::storage::stored::{StoredBytes, StoredReader};
 // Rust exports a macro only from the crate's root, so each has a hidden name there too.

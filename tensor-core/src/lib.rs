@@ -23,6 +23,8 @@ pub mod ops;
 mod plan;
 mod random;
 mod sequence;
+#[cfg(feature = "signal")]
+mod signal;
 pub mod storage;
 mod tensor;
 mod trace;

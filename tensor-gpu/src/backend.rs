@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tensor_core::backend::{Backend, BoxFuture, Buffer, Kernel, Operand};
 use tensor_core::op::{Axes, Op};
-use tensor_core::{Device, Error, Graph, Result, Tensor};
+use tensor_core::{Device, Error, Graph, Layout, Result, Tensor};
 
 use crate::kernels::{self, product, sparse};
 use crate::runtime::{Context, Slab, View};
@@ -99,6 +99,10 @@ impl Kernel for GpuKernel {
 
     fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
         kernels::order(op, inputs, shape.len())
+    }
+
+    fn writes(&self, op: &Op, _: &[&Tensor], _: &Layout) -> bool {
+        matches!(op, Op::Scatter { combine: None, .. })
     }
 
     fn absorbs(&self, input: usize) -> bool {

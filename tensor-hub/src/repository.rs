@@ -1,8 +1,9 @@
 //! Fetches files from the Hugging Face Hub, or from a mirror, into the cache that huggingface_hub uses.
 
-use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::{fmt, fs};
 
 use hf_hub::{Cache, CacheRepo, Repo, RepoType};
 use tensor_core::internal::{bail, ensure};
@@ -100,6 +101,31 @@ impl Repository {
         let snapshot = path.ancestors().nth(file.split('/').count()).and_then(Path::file_name).unwrap_or_default();
         self.commit.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(snapshot.to_string_lossy().into());
         Ok(path)
+    }
+
+    /// As [`Repository::file`], for a file that the repository may lack. The cache remembers that it does. Offline, only the
+    /// cached files exist.
+    pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        check_parts(file)?;
+        // huggingface_hub keeps the same marks.
+        let mark = || self.pinned().map(|commit| self.folder.join(".no_exist").join(commit).join(file));
+        if !self.updates && mark().is_some_and(|mark| mark.is_file()) {
+            return Ok(None);
+        }
+        let error = match self.file(file) {
+            Ok(path) => return Ok(Some(path)),
+            Err(error) => error,
+        };
+        match error.root() {
+            Error::Io { cause, .. } if cause.kind() == ErrorKind::NotFound => {}
+            Error::Argument(_) if self.is_offline => return Ok(None),
+            _ => return Err(error),
+        }
+        if let Some(mark) = mark() {
+            // Without it, the next call only asks again.
+            let _ = fs::create_dir_all(mark.parent().unwrap_or(&mark)).and_then(|()| fs::write(&mark, ""));
+        }
+        Ok(None)
     }
 
     /// The local path of an ONNX model, with its external data beside it.

@@ -93,7 +93,8 @@ impl ModelFile {
     }
 
     /// As [`ModelFile::outline`], to edit.
-    pub(crate) fn outline_mut(&mut self) -> &mut ModelProto {
+    #[doc(hidden)]
+    pub fn outline_mut(&mut self) -> &mut ModelProto {
         (self.whole, self.is_filled) = (OnceLock::new(), false);
         &mut self.outline
     }

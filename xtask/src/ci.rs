@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::python::python;
 use crate::workspace::{self, cargo, output, run};
-use crate::{api, arm, differential, docs, gpu, sparse, toolkit, web};
+use crate::{api, arm, differential, docs, gpu, language, sparse, toolkit, web};
 
 /// Enough random graphs to meet every kind of step several times, in about twenty seconds.
 const RANDOM_GRAPHS: u32 = 300;
@@ -44,6 +44,7 @@ const BUILDS: &[Step] = &[
 const TESTS: &[Step] = &[
     ("test", || run(&mut cargo("test --quiet --workspace --all-features"))),
     ("npm package and demo", web::test_package),
+    ("generation", || language::judge(toolkit::Args::default())),
     ("GPU conformance and shader", gpu::ci),
     ("toolkit and example backend", toolkit::ci),
     ("conformance and operator docs", || docs::main(docs::Args { check: true })),
@@ -55,14 +56,16 @@ const TESTS: &[Step] = &[
     ("example", || run(&mut cargo("test --quiet --workspace --all-features --example rank -- --ignored"))),
 ];
 
-/// Checks that every library but `tensor-hub` builds with no C compiler.
+/// Checks that every library but `tensor-hub` builds with no C compiler. `tensor-generate` needs one only to use that.
 ///
 /// It comes before the other builds and shares their folder, so that they reuse its work and it does not reuse theirs.
 fn without_c_compiler() -> Result<()> {
-    let libraries = api::LIBRARIES.into_iter().filter(|&name| name != "tensor-hub");
+    let libraries = api::LIBRARIES.into_iter().filter(|name| !["tensor-hub", "tensor-generate"].contains(name));
     let selection = Vec::from_iter(libraries.flat_map(|name| ["--package", name]));
+    let generation = ["--package", "tensor-generate", "--features", "schema,speech"];
     // An earlier run may have left a build script's result, which a new CC does not always renew. This reads no result.
-    let tree = output(cargo("tree --locked --all-features --edges normal,build --prefix none").args(&selection))?;
+    let tree = |selection: &[&str]| output(cargo("tree --locked --edges normal,build --prefix none").args(selection));
+    let tree = tree(&[&selection[..], &["--all-features"]].concat())? + &tree(&generation)?;
     let driver = tree.lines().find(|line| ["cc ", "cmake ", "bindgen "].iter().any(|name| line.starts_with(name)));
     ensure!(driver.is_none(), "a library depends on {}, which drives a C compiler", driver.unwrap_or_default());
     run(cargo("check --quiet --locked --all-features").args(&selection).envs([("CC", "false"), ("CXX", "false")]))

@@ -12,6 +12,7 @@ mod docs;
 mod example;
 mod fuzz;
 mod gpu;
+mod language;
 mod messages;
 mod python;
 mod release;
@@ -59,6 +60,8 @@ enum Task {
     Messages(docs::Args),
     /// Judge the toolkit's commands against the onnx package and ONNX Runtime
     JudgeToolkit(toolkit::Args),
+    /// Judge generation, transcription and serving against transformers, onnxruntime-genai and OpenAI's client
+    JudgeGenerate(toolkit::Args),
     /// Run the kit, the conformance suite, MiniLM and training on the example backend
     TestExampleBackend,
     /// Generate the listings of the public API
@@ -85,6 +88,7 @@ fn main() -> anyhow::Result<()> {
         Task::Schemas(args) => toolkit::schemas(args),
         Task::Messages(args) => messages::main(args),
         Task::JudgeToolkit(args) => toolkit::judge(args),
+        Task::JudgeGenerate(args) => language::judge(args),
         Task::TestExampleBackend => example::test(true),
         Task::Api(args) => api::main(args),
         Task::ReleaseCheck(args) => release::main(args),

@@ -14,7 +14,8 @@ const OLDEST: &str = env!("CARGO_PKG_RUST_VERSION");
 /// Neither apt nor rustup can run twice at once.
 static INSTALLING: Mutex<()> = Mutex::new(());
 
-fn succeeds(command: &mut Command) -> bool {
+/// Runs a command in silence.
+pub fn succeeds(command: &mut Command) -> bool {
     command.stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 

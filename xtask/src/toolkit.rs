@@ -19,12 +19,12 @@ pub const MINILM: [(&str, &str); 2] = [
     ("minilm_int8", "hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx"),
 ];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(disable_help_flag = true)]
 pub struct Args {
     /// The trials and their options; `--help` lists them
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    arguments: Vec<OsString>,
+    pub arguments: Vec<OsString>,
 }
 
 pub fn schemas(args: docs::Args) -> Result<()> {

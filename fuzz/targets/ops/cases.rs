@@ -283,6 +283,8 @@ fn attention(source: &mut Source) -> Result<Case> {
         has_mask: source.flag(),
         has_is_seen: source.flag(),
         has_sinks: source.flag(),
+        has_lengths: source.flag(),
+        window: source.flag().then(|| source.size()),
     };
     let mut types = vec![
         (vec![batch, heads, queries, depth], dtype),
@@ -292,6 +294,7 @@ fn attention(source: &mut Source) -> Result<Case> {
     types.extend(scoring.has_mask.then(|| (source.thinned(&[batch, heads, queries, keys]), dtype)));
     types.extend(scoring.has_is_seen.then(|| (source.thinned(&[batch, heads, queries, keys]), DType::Bool)));
     types.extend(scoring.has_sinks.then(|| (vec![heads], dtype)));
+    types.extend(scoring.has_lengths.then(|| (vec![batch], DType::I64)));
     let inputs = types.iter().map(|(shape, dtype)| source.tensor(shape, *dtype)).collect::<Result<Vec<_>>>()?;
     case(if source.below(4) == 0 { Op::Attention(own) } else { Op::AttentionWith(own, scoring) }, inputs)
 }

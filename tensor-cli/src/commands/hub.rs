@@ -85,6 +85,13 @@ pub fn from_hub(address: &str, args: &HubArgs) -> Result<PathBuf> {
     Ok(repository.model(file)?)
 }
 
+/// The folder `hf:owner/repo`, or one inside it.
+pub fn folder(address: &str, args: &HubArgs) -> Result<tensor_generate::Folder> {
+    let (name, path) = address.split_at(address.match_indices('/').nth(1).map_or(address.len(), |(slash, _)| slash));
+    let repository = Repository::new(name, &args.revision, args.token.as_deref())?.offline(args.offline);
+    Ok(tensor_generate::Folder::on_hub(repository, path))
+}
+
 /// The cached copy of the model `zoo:NAME`.
 pub fn from_zoo(name: &str, args: &HubArgs) -> Result<PathBuf> {
     Ok(open_zoo(None, None)?.offline(args.offline).model(name, None)?)

@@ -2,9 +2,11 @@
 
 pub mod batch;
 pub mod bench;
+pub mod chat;
 pub mod check;
 pub mod compose;
 pub mod diff;
+pub mod generate;
 pub mod graph;
 #[cfg(feature = "hub")]
 pub mod hub;
@@ -17,6 +19,7 @@ pub mod run;
 pub mod shaders;
 pub mod test;
 pub mod text;
+pub mod transcribe;
 
 #[cfg(not(feature = "gpu"))]
 pub use crate::absent::gpu as shaders;

@@ -4,12 +4,12 @@ use super::{Composite, one, widen};
 use crate::error::{bail, ensure};
 use crate::op::infer::{Types, typed};
 use crate::op::shapes::*;
-use crate::op::{Attention, Scoring};
+use crate::op::{Attention, Op, Scoring};
 use crate::ops::Outputs;
 use crate::prelude::*;
 use crate::{Dim, Dims, Result, TensorType};
 
-/// [`Op::AttentionWith`](crate::op::Op::AttentionWith) or, with no scoring, [`Op::Attention`](crate::op::Op::Attention).
+/// [`Op::AttentionWith`] or, with no scoring, [`Op::Attention`].
 pub(crate) struct Attend<'a>(pub &'a Attention, pub Option<&'a Scoring>);
 
 impl Attend<'_> {
@@ -23,7 +23,7 @@ impl Composite for Attend<'_> {
     fn infer(&self, inputs: &[TensorType]) -> Result<Types> {
         let ([q, k, v], rest) = at_least("Attention", inputs, usize::MAX)?;
         let scoring = self.scoring(rest);
-        let Some([mask, is_seen, sinks]) = scoring.optional(rest) else {
+        let Some([mask, is_seen, sinks, lengths]) = scoring.optional(rest) else {
             bail!(Argument, "Attention cannot be applied to {} inputs", inputs.len());
         };
         let cap = scoring.soft_cap.unwrap_or(1.0);
@@ -36,11 +36,19 @@ impl Composite for Attend<'_> {
         if let Some(sinks) = sinks {
             ensure!(agree(&sinks.shape, &shape[1..2]), Shape, "the sinks {sinks} are not one for each head of {q}");
         }
-        typed(float("Attention", [q, k, v].into_iter().chain(mask).chain(sinks))?, shape)
+        if let Some(lengths) = lengths {
+            let fits = lengths.dtype == DType::I64 && agree(&lengths.shape, &shape[..1]);
+            ensure!(fits, Shape, "the lengths {lengths} are not an i64 for each entry of {q}");
+        }
+        float("Attention", [k, v].into_iter().chain(self.1.is_none().then_some(q)))?;
+        typed(float("Attention", [q].into_iter().chain(mask).chain(sinks))?, shape)
     }
 
     fn decompose<T: Ops>(&self, inputs: &[&T]) -> Result<Outputs<T>> {
-        one(attend(self.0, &self.scoring(&inputs[3..]), [inputs[0], inputs[1], inputs[2]], &inputs[3..]))
+        let (scoring, [q, k, v]) = (self.scoring(&inputs[3..]), [inputs[0], inputs[1], inputs[2]]);
+        let is_plain = scoring.window.is_none() && !scoring.has_lengths && k.element_type()? == q.element_type()?;
+        let write_out = if is_plain { attend } else { with_hidden_keys };
+        one(write_out(self.0, &scoring, [q, k, v], &inputs[3..]))
     }
 }
 
@@ -62,8 +70,24 @@ fn output_shape(q: &TensorType, k: &TensorType, v: &TensorType, mask: Option<&Te
     Ok([batch, heads, queries, width].into_iter().cloned().collect())
 }
 
+/// The same op on one type and with no window or lengths, for which more backends have a kernel.
+fn with_hidden_keys<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]: [&T; 3], rest: &[&T]) -> Result<T> {
+    let [mask, is_seen, sinks, lengths] = scoring.optional(rest).unwrap_or_default().map(|input| input.copied());
+    let (all, keys) = (T::from_dim(k.dim(2)?, DType::I64)?, k.indices_along(2)?.t()?);
+    let lengths = lengths.map_or_else(|| Ok(all.clone()), |lengths| lengths.minimum(&all)?.relu()?.along(0, 4))?;
+    let positions = q.indices_along(2)?.add(&lengths)?.sub(T::from_dim(q.dim(2)?, DType::I64)?)?;
+    let mut seen = if attention.causal { keys.le(&positions)? } else { keys.lt(&lengths)? };
+    if let Some(window) = scoring.window {
+        seen = seen.and(positions.sub(&keys)?.lt(i64::try_from(window).unwrap_or(i64::MAX))?)?;
+    }
+    let seen = is_seen.map_or_else(|| Ok(seen.clone()), |is_seen| seen.and(is_seen))?;
+    let (k, v) = (k.cast(q.element_type()?)?, v.cast(q.element_type()?)?);
+    let op = Op::AttentionWith(*attention, Scoring { has_is_seen: true, has_lengths: false, window: None, ..*scoring });
+    T::apply(op, &[q, &k, &v].into_iter().chain(mask).chain([&seen]).chain(sinks).collect::<Vec<_>>())
+}
+
 fn attend<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]: [&T; 3], rest: &[&T]) -> Result<T> {
-    let [mask, is_seen, sinks] = scoring.optional(rest).unwrap_or_default();
+    let [mask, is_seen, sinks, _] = scoring.optional(rest).unwrap_or_default();
     let (heads, shared) = (q.dim(1)?, k.dim(1)?);
     // [b, hq, s, ..] by [b, hk, .., ..], each key head serving a run of query heads.
     let grouped = |a: &T, b: &T| {

@@ -141,7 +141,9 @@ pub(crate) fn in_f32<T: Ops>(op: &Op, inputs: &[&T], backend: &dyn Backend) -> R
     let narrow = types.iter().map(|ty| ty.dtype).find(|dtype| *dtype != dtype.accumulator());
     let computes =
         !matches!(op, Op::Map(_) | Op::Gather { .. } | Op::Scatter { .. } | Op::Fused(_) | Op::Chain(_) | Op::Quantize);
-    let Some(narrow) = narrow.filter(|_| computes) else { return Ok(None) };
+    // The result would not have the type of a narrow cache. Its decomposition widens that.
+    let is_mixed = matches!((op, &types[..]), (Op::AttentionWith(..), [q, k, ..]) if q.dtype != k.dtype);
+    let Some(narrow) = narrow.filter(|_| computes && !is_mixed) else { return Ok(None) };
     types.iter_mut().for_each(|ty| ty.dtype = ty.dtype.accumulator());
     if !has_kernel(backend, op, &types)? {
         return Ok(None);

@@ -17,7 +17,7 @@ pub(super) const FAMILIES: &[Family] = &[
     ("norm", 12, norm),
     ("norm_grad", 6, norm_grad),
     ("attention", 14, attention),
-    ("attention_with", 8, attention_with),
+    ("attention_with", 12, attention_with),
     ("arg_reduce", 6, arg_reduce),
     ("quantize", 4, quantize),
     ("dequantize", 4, dequantize),
@@ -165,9 +165,15 @@ fn attention_with(draw: &mut Draw, index: usize) -> Result<Case> {
     let Case { op: Op::Attention(own), mut inputs, .. } = attention(draw, [0, 2][index % 2])? else {
         unreachable!("those cases are all plain attention")
     };
-    let has = |extra: usize| [extra, 3].contains(&(index / 2));
-    let scoring =
-        Scoring { soft_cap: has(0).then_some(0.8), has_mask: inputs.len() > 3, has_is_seen: has(1), has_sinks: has(2) };
+    let has = |extra: usize| [extra, 5].contains(&(index / 2));
+    let scoring = Scoring {
+        soft_cap: has(0).then_some(0.8),
+        has_mask: inputs.len() > 3,
+        has_is_seen: has(1),
+        has_sinks: has(2),
+        has_lengths: has(3),
+        window: has(4).then(|| 1 + draw.below(9)),
+    };
     let scores = [&inputs[0].shape()[..3], &inputs[1].shape()[2..3]].concat();
     if scoring.has_is_seen {
         let shape = draw.thinned(&scores);
@@ -175,6 +181,9 @@ fn attention_with(draw: &mut Draw, index: usize) -> Result<Case> {
     }
     if scoring.has_sinks {
         inputs.push(draw.tensor(&scores[1..2], F32)?);
+    }
+    if scoring.has_lengths {
+        inputs.push(draw.tensor_of(&scores[..1], I64, |draw| Scalar::Int(1 + draw.below(scores[3] + 1) as i64))?);
     }
     Case::new(Op::AttentionWith(own, scoring), inputs)
 }

@@ -122,8 +122,8 @@ pub enum Op {
     /// query heads shares a key head. The mask has rank 4, broadcasts to `[b, hq, s, t]` and is added to the
     /// scaled scores.
     Attention(Attention),
-    /// `(q, k, v, mask?, is_seen?, sinks?)`: as [`Op::Attention`], with more done to the scores. [`Scoring`] says which of
-    /// the optional inputs there are.
+    /// `(q, k, v, mask?, is_seen?, sinks?, lengths?)`: as [`Op::Attention`], with more done to the scores. [`Scoring`] says
+    /// which of the optional inputs there are. The keys and values may share another float type, as a narrow cache does.
     AttentionWith(Attention, Scoring),
     /// The `i64` index of the extreme along an axis, which stays with size 1. NaN counts as the extreme.
     ArgReduce {
@@ -321,12 +321,17 @@ pub struct Scoring {
     pub has_is_seen: bool,
     /// Takes a vector with a *sink* for each query head: the score of one more key, whose value is zero.
     pub has_sinks: bool,
+    /// Takes an `i64` for each entry of the batch, which then has only so many of the first keys, in place of `t`. It is
+    /// clamped to what there is. The values after those must be finite.
+    pub has_lengths: bool,
+    /// Hides from query `i` the keys up to `i + t - s - window`, so that a causal query sees this many at most.
+    pub window: Option<usize>,
 }
 
 impl Scoring {
-    /// The `mask`, `is_seen` and `sinks` among the inputs after `v`, or `None` if those are too few or too many.
-    pub fn optional<'a, T>(&self, inputs: &'a [T]) -> Option<[Option<&'a T>; 3]> {
-        let present = [self.has_mask, self.has_is_seen, self.has_sinks];
+    /// The `mask`, `is_seen`, `sinks` and `lengths` among the inputs after `v`, or `None` if those are too few or too many.
+    pub fn optional<'a, T>(&self, inputs: &'a [T]) -> Option<[Option<&'a T>; 4]> {
+        let present = [self.has_mask, self.has_is_seen, self.has_sinks, self.has_lengths];
         let mut rest = inputs.iter();
         (present.iter().filter(|&&has| has).count() == inputs.len())
             .then(|| present.map(|has| if has { rest.next() } else { None }))
@@ -336,6 +341,7 @@ impl Scoring {
 impl Hash for Scoring {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.soft_cap.map(f64::to_bits), self.has_mask, self.has_is_seen, self.has_sinks).hash(state);
+        (self.has_lengths, self.window).hash(state);
     }
 }
 

@@ -3,6 +3,8 @@
 mod decode;
 mod tiled;
 
+use std::ops::Range;
+
 use tensor_core::op::{self, Scoring};
 
 use crate::layout::View;
@@ -12,6 +14,8 @@ use crate::simd::{Batch, Strided, Vector, math};
 
 /// With at most this many queries, they are too few to fill the lanes of a vector.
 const FEW_QUERIES: usize = 3;
+/// Up to this many that follow a cache give the very bits that they would one at a time.
+const GUESSED_QUERIES: usize = 8;
 
 /// A matrix for each head of each item of a batch.
 #[derive(Clone, Copy)]
@@ -22,6 +26,10 @@ struct Heads {
 }
 
 impl Heads {
+    fn of(view: View) -> Self {
+        Self { first: view.matrix(0), item_stride: view.stride(0, 4), head_stride: view.stride(1, 4) }
+    }
+
     #[inline]
     fn at(&self, item: usize, head: usize) -> Strided {
         let offset = item as isize * self.item_stride + head as isize * self.head_stride;
@@ -31,9 +39,10 @@ impl Heads {
 
 /// One call. The rows of `q`, `k`, `v` and `out` are contiguous.
 ///
-/// It is *valid* if each of its matrices is a valid [`Strided`] at these sizes for every item and head, there is a sink
-/// for each head if there are any, and nothing else uses `out` meanwhile.
-struct Attention {
+/// It is *valid* if each of its matrices is valid at these sizes for every item and head, there is a sink for each head and a
+/// length for each item if there are any, and nothing else uses `out` meanwhile.
+#[derive(Clone, Copy)]
+struct Attention<'a> {
     items: usize,
     heads: usize,
     /// The query heads that share a key head.
@@ -45,8 +54,13 @@ struct Attention {
     /// The length of a value.
     width: usize,
     q: Heads,
-    k: Heads,
-    v: Heads,
+    /// These two are of any float type for [`decode`], and of `f32` for [`tiled`].
+    k: View<'a>,
+    v: View<'a>,
+    /// The `i64` number of keys that each item has.
+    lengths: Option<View<'a>>,
+    /// How far back a query sees, its own place included. It is `keys + queries` if there is no limit.
+    window: usize,
     /// Queries by keys, added to the scaled scores.
     mask: Option<Heads>,
     /// Queries by keys: 0 where a score is to become `-inf`.
@@ -61,9 +75,21 @@ struct Attention {
 }
 
 // SAFETY: tasks write disjoint rows of `out`, and only read the rest.
-unsafe impl Sync for Attention {}
+unsafe impl Sync for Attention<'_> {}
 
-impl Attention {
+impl Attention<'_> {
+    /// The call with only the keys that an item has.
+    ///
+    /// # Safety
+    /// The call must be valid, and have this item.
+    #[inline]
+    unsafe fn for_item(&self, item: usize) -> Self {
+        let Some(lengths) = self.lengths else { return *self };
+        // SAFETY: there is a length for each item.
+        let length = unsafe { *lengths.at(item as isize * lengths.strides[0]).cast::<i64>() };
+        Self { keys: length.clamp(0, self.keys as i64) as usize, ..*self }
+    }
+
     /// The sink of a head, or `-inf`, which has no weight.
     ///
     /// # Safety
@@ -74,42 +100,46 @@ impl Attention {
         self.sinks.map_or(f32::NEG_INFINITY, |sinks| unsafe { *sinks.at(0, head).ptr })
     }
 
-    /// How many keys, from the first, a query sees.
+    /// The keys that a query sees.
     #[inline]
-    fn visible(&self, query: usize) -> usize {
-        if self.causal { (query + 1 + self.keys).saturating_sub(self.queries) } else { self.keys }
+    fn visible(&self, query: usize) -> Range<usize> {
+        let after_own = (query + 1 + self.keys).saturating_sub(self.queries);
+        after_own.saturating_sub(self.window)..if self.causal { after_own } else { self.keys }
     }
 
     /// What a row gives when its weights are not numbers. With no keys at all, it is an empty sum.
     fn undefined(&self) -> f32 {
-        if self.zero_masked_rows || self.keys == 0 { 0.0 } else { f32::NAN }
+        if self.zero_masked_rows || self.k.shape[2] == 0 { 0.0 } else { f32::NAN }
     }
 }
 
 /// # Safety
-/// The views must be valid and fit the op, all floats but for `is_seen`, and `out` dense with its last axis innermost.
+/// The views must be valid and fit the op, all floats but for `is_seen` and `lengths`, and `out` dense with its last axis innermost.
 pub(crate) unsafe fn attend(machine: &Machine, op: &op::Attention, scoring: &Scoring, inputs: &[View], out: View) {
     // SAFETY: the input is one of the valid views.
     let floats = |view, suits| unsafe { Floats::input(machine, view, suits, || (0..view.rank()).collect()) };
-    let [q, k, v] = [0, 1, 2].map(|index| floats(inputs[index], inputs[index].is_unit(3)));
-    let optional = scoring.optional(&inputs[3..]).unwrap_or_default();
-    let [mask, is_seen, sinks] = optional.map(|input| input.map(|&view| floats(view, true)));
+    let (queries, keys) = (out.shape[2], inputs[1].shape[2]);
+    let is_decoding = queries <= FEW_QUERIES || (queries <= GUESSED_QUERIES && keys > queries);
+    let (q, stored) = (floats(inputs[0], inputs[0].is_unit(3)), [inputs[1], inputs[2]]);
+    // Decoding widens a few rows at a time.
+    let [k, v] = stored.map(|view| (!is_decoding || !view.is_unit(3)).then(|| floats(view, view.is_unit(3))));
+    let [mask, is_seen, sinks, lengths] = scoring.optional(&inputs[3..]).unwrap_or_default();
+    let [mask, is_seen, sinks] = [mask, is_seen, sinks].map(|input| input.map(|&view| floats(view, true)));
     let result = Floats::output(out);
-    let heads = |floats: &Floats| {
-        let view = floats.view();
-        Heads { first: view.matrix(0), item_stride: view.stride(0, 4), head_stride: view.stride(1, 4) }
-    };
+    let heads = |floats: &Floats| Heads::of(floats.view());
     let call = Attention {
         items: out.shape[0],
         heads: out.shape[1],
         group: out.shape[1] / inputs[1].shape[1],
-        queries: out.shape[2],
-        keys: inputs[1].shape[2],
+        queries,
+        keys,
         depth: inputs[1].shape[3],
         width: out.shape[3],
         q: heads(&q),
-        k: heads(&k),
-        v: heads(&v),
+        k: k.as_ref().map_or(stored[0], Floats::view),
+        v: v.as_ref().map_or(stored[1], Floats::view),
+        lengths: lengths.copied(),
+        window: scoring.window.unwrap_or(usize::MAX).min(keys + queries),
         mask: mask.as_ref().map(heads),
         is_seen: is_seen.as_ref().map(heads),
         sinks: sinks.as_ref().map(|sinks| sinks.view().matrix(0)),
@@ -121,7 +151,7 @@ pub(crate) unsafe fn attend(machine: &Machine, op: &op::Attention, scoring: &Sco
     };
     // SAFETY: the call describes the views, whose rows have been made contiguous.
     unsafe {
-        if call.queries <= FEW_QUERIES {
+        if is_decoding {
             decode::run(&call, machine)
         } else {
             tiled::run(&call, machine)

@@ -6,7 +6,7 @@
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
-use super::{Attention, squash};
+use super::{Attention, Heads, squash};
 use crate::gemm::{Rows, Strip, locate_rows, pack_panel};
 use crate::product::Target;
 use crate::runtime::{Machine, Scratch, part};
@@ -34,7 +34,10 @@ pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
         let (head, panels) = (task / blocks, part(panels, blocks, task % blocks));
         let queries = panels.start * panel..call.queries.min(panels.end * panel);
         // SAFETY: each task writes its own rows.
-        unsafe { dispatch!(machine.isa, V => attend::<V>(call, head / call.heads, head % call.heads, queries)) }
+        unsafe {
+            let (item, head) = (head / call.heads, head % call.heads);
+            dispatch!(machine.isa, V => attend::<V>(&call.for_item(item), item, head, queries))
+        }
     });
 }
 
@@ -71,7 +74,7 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
         let [out, peak, total] = [0, call.width, call.width + 1].map(|row| q.wrapping_add((call.depth + row) * width));
         Panel { queries: own, width, q, out, peak, total }
     });
-    let (k, v) = (call.k.at(item, head / call.group), call.v.at(item, head / call.group));
+    let [k, v] = [call.k, call.v].map(|view| Heads::of(view).at(item, head / call.group));
     let [mask, is_seen] = [call.mask, call.is_seen].map(|heads| heads.map(|heads| heads.at(item, head)));
 
     // SAFETY: each buffer was sized above for what is put in it, a block has at most `block` keys, and the keys and
@@ -97,9 +100,9 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
         // The blocks depend on the number of keys alone, so the results do not depend on how the queries were cut.
         let blocks = call.keys.div_ceil(block);
         for keys in (0..blocks).map(|index| part(call.keys.div_ceil(8), blocks, index)) {
-            let keys = keys.start * 8..call.visible(queries.end - 1).min(keys.end * 8);
-            if keys.is_empty() {
-                break;
+            let keys = keys.start * 8..call.visible(queries.end - 1).end.min(keys.end * 8);
+            if keys.is_empty() || keys.end <= call.visible(queries.start).start {
+                continue;
             }
             locate_rows(k.ptr, k.row_stride, keys.clone(), key_table);
             copy_matrix::<V, f32>(
@@ -110,8 +113,8 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                 block as isize,
             );
             for panel in panels.clone() {
-                let keys = keys.start..keys.end.min(call.visible(panel.queries.end - 1));
-                if keys.is_empty() {
+                let keys = keys.start..keys.end.min(call.visible(panel.queries.end - 1).end);
+                if keys.is_empty() || keys.end <= call.visible(panel.queries.start).start {
                     continue;
                 }
                 let (count, cols, scores) = (keys.len(), panel.width, scores.ptr());
@@ -135,9 +138,7 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                 if let Some(is_seen) = is_seen {
                     panel.apply::<V>(corner(is_seen), 1.0, count, scores, mask_block.ptr(), hide_unseen::<V>);
                 }
-                if call.causal {
-                    panel.hide_future::<V>(call, keys, scores);
-                }
+                panel.hide_out_of_sight::<V>(call, keys, scores);
                 panel.weigh::<V>(scores, count, call.width);
                 let (rows, target) = (Rows::new(value_table, call.width, 1, count), Target::plain(panel.out, cols));
                 Strip {
@@ -193,21 +194,27 @@ impl Panel {
         }
     }
 
-    /// Sets to `-inf` the scores of the `keys` that a query does not see yet.
+    /// Sets to `-inf` the scores of the `keys` that a query does not see yet, or no longer.
     ///
     /// # Safety
     /// The panel must be valid for the call, and the scores hold a row of its width for each of `keys`.
     #[inline(always)]
-    unsafe fn hide_future<V: Vector>(&self, call: &Attention, keys: Range<usize>, scores: *mut f32) {
-        for key in keys.start.max(call.visible(self.queries.start))..keys.end {
-            // This many queries of the panel come before the first that sees the key.
-            let blind = key + call.queries - call.keys - self.queries.start;
+    unsafe fn hide_out_of_sight<V: Vector>(&self, call: &Attention, keys: Range<usize>, scores: *mut f32) {
+        let seen_by_all = call.visible(self.queries.end - 1).start..call.visible(self.queries.start).end;
+        let (early, late) = (keys.start..keys.end.min(seen_by_all.start), keys.start.max(seen_by_all.end)..keys.end);
+        for key in early.chain(late) {
+            // So many queries of the panel come before the first that sees the key, and before the first that has left it.
+            let lanes_before =
+                |distance: usize| (key + call.queries + distance).saturating_sub(call.keys + self.queries.start);
+            let (blind, within) = (if call.causal { lanes_before(0) } else { 0 }, lanes_before(call.window));
             for lane in (0..self.width).step_by(V::LANES) {
+                let (hidden, lanes) =
+                    (V::splat(f32::NEG_INFINITY), |count: usize| count.saturating_sub(lane).min(V::LANES));
                 // SAFETY: the scores hold a row for each key.
                 unsafe {
                     let score = scores.add((key - keys.start) * self.width + lane);
-                    let hidden = V::first_lanes(blind.saturating_sub(lane));
-                    V::select(hidden, V::splat(f32::NEG_INFINITY), V::load(score)).store(score);
+                    let kept = V::select(V::first_lanes(lanes(within)), V::load(score), hidden);
+                    V::select(V::first_lanes(lanes(blind)), hidden, kept).store(score);
                 }
             }
         }

@@ -96,6 +96,7 @@ impl Kernel for Plain {
         let order = || self.order(op, inputs, out.shape).unwrap_or_else(|| (0..rank).collect());
         match op {
             Op::Gather { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::ArgReduce { .. } | Op::ArgSort { .. } => true,
+            Op::Scatter { .. } => true,
             Op::Pool(_) if out.dtype == DType::F32 && !order().is_sorted() => out.row_pitch(&order()).is_some(),
             // Its operands' copies come from core, which would see the buffer as shared.
             Op::Sparse(_) => false,

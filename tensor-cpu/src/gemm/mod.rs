@@ -13,7 +13,7 @@ use std::ops::Range;
 pub(crate) use self::block::{Right, multiply_block};
 pub(crate) use self::pack::{Float, Packed, Panels, Unpacked, pack_panel};
 pub(crate) use self::strip::{Rows, Strip, TILE_ROWS};
-pub(crate) use self::thin::{dots, weighted_rows};
+use self::thin::{dots, weighted_rows};
 use crate::product::{Block, Blocking, MicroKernel, Region, Sink, Size, Target, drive};
 use crate::runtime::{Machine, Scratch, Shared, TASKS_PER_THREAD};
 use crate::simd::Isa;

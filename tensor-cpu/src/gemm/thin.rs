@@ -73,7 +73,7 @@ unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usi
 ///
 /// # Safety
 /// The rows must be valid, `vector` have `rows.depth()` elements, and `to` room for a result for each row.
-pub(crate) unsafe fn dots(isa: Isa, rows: &Rows, vector: *const f32, to: *mut f32, to_stride: usize) {
+pub(super) unsafe fn dots(isa: Isa, rows: &Rows, vector: *const f32, to: *mut f32, to_stride: usize) {
     // SAFETY: `dots_with` needs the same, and gets the same operands.
     unsafe { dispatch!(isa, V => dots_with::<V>(rows, vector, to, to_stride)) }
 }
@@ -124,7 +124,7 @@ unsafe fn dots_with<V: Vector>(rows: &Rows, vector: *const f32, to: *mut f32, to
 /// # Safety
 /// `right` must be valid at `depth` x `cols`, with contiguous rows. `weights` must have `depth` elements, and `to` room
 /// for `cols`.
-pub(crate) unsafe fn weighted_rows(
+pub(super) unsafe fn weighted_rows(
     isa: Isa,
     weights: *const f32,
     right: Strided,

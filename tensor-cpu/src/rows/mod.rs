@@ -8,4 +8,4 @@ mod softmax;
 
 pub(crate) use self::lanes::{extreme, sum};
 pub(crate) use self::norm_gradient::norm_gradient;
-pub(crate) use self::softmax::{softmax, softmax_row};
+pub(crate) use self::softmax::softmax;

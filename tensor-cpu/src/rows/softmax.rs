@@ -68,7 +68,7 @@ unsafe fn peak<V: Vector>(from: *const f32, len: usize) -> V {
 /// # Safety
 /// Both rows must hold `len` elements. They may be the same.
 #[inline(always)]
-pub(crate) unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, to: *mut f32) {
+unsafe fn softmax_row<V: Vector>(from: *const f32, len: usize, to: *mut f32) {
     let batched = len - len % (BATCH * V::LANES);
     // SAFETY: each pass stops at `len`, and reads a vector before it writes the same place.
     unsafe {

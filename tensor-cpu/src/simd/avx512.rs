@@ -170,6 +170,18 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn sums(vectors: [Self; 4]) -> [f32; 4] {
+        // SAFETY: see the type.
+        unsafe {
+            let mut folded = [_mm256_setzero_ps(); 4];
+            for (half, Self(whole)) in folded.iter_mut().zip(vectors) {
+                *half = _mm256_add_ps(_mm512_castps512_ps256(whole), _mm512_extractf32x8_ps::<1>(whole));
+            }
+            super::avx2::four_sums(folded)
+        }
+    }
+
+    #[inline(always)]
     fn sum(self) -> f32 {
         // SAFETY: see the type.
         unsafe { _mm512_reduce_add_ps(self.0) }

@@ -121,6 +121,12 @@ pub(crate) trait Vector:
     /// The sum of the lanes, in a fixed order.
     fn sum(self) -> f32;
 
+    /// The sum of the lanes of each vector, each in one fixed order.
+    #[inline(always)]
+    fn sums(vectors: [Self; 4]) -> [f32; 4] {
+        [vectors[0].sum(), vectors[1].sum(), vectors[2].sum(), vectors[3].sum()]
+    }
+
     /// Stores the lanes rounded to `f16`.
     ///
     /// # Safety

@@ -1,6 +1,6 @@
 //! Attention.
 
-use tensor_core::op::Attention;
+use tensor_core::op::{Attention, Op, Scoring};
 
 use super::*;
 
@@ -29,6 +29,44 @@ proptest! {
         let attention = Attention { scale: 1.5, causal, zero_masked_rows };
         check_eager(&inputs, 1e-5, |x| x[0].attention(&x[1], &x[2], x.get(3), attention))?;
     }
+
+    #[test]
+    fn windows_lengths_and_narrow_caches_match_the_host(
+        (items, heads, group) in (1..3usize, 1..3usize, 1..4usize), queries in prop_oneof![1..9usize, 9..40usize],
+        keys in size(90), (depth, width) in (1..40usize, 1..140usize), (causal, has_lengths) in any::<(bool, bool)>(),
+        window in prop::option::of(0..50usize), seed: u64,
+    ) {
+        let mut random = Random::new(seed);
+        let stored = random.pick(&[DType::F32, DType::F16, DType::BF16]);
+        let mut inputs = vec![
+            random.tensor(&[items, heads * group, queries, depth], DType::F32)?,
+            random.tensor(&[items, heads, keys, depth], stored)?,
+            random.tensor(&[items, heads, keys, width], stored)?,
+        ];
+        if has_lengths {
+            let length = |random: &mut Random| Scalar::Int(random.below(keys + 4) as i64 - 1);
+            inputs.push(random.tensor_of(&[items], DType::I64, length)?);
+        }
+        let scoring = Scoring { has_lengths, window, ..Scoring::default() };
+        let op = Op::AttentionWith(Attention { scale: 0.3, causal, zero_masked_rows: true }, scoring);
+        check_eager(&inputs, 1e-5, |x| Tensor::apply(op.clone(), &x.iter().collect::<Vec<_>>()))?;
+    }
+}
+
+#[test]
+fn guessed_queries_have_the_bits_of_single_ones() -> Result<()> {
+    let (mut random, cpu) = (Random::new(0), crate::device());
+    let q = random.tensor(&[1, 4, 7, 24], DType::F32)?.to(&cpu)?;
+    let (k, v) =
+        (random.tensor(&[1, 2, 99, 24], DType::F32)?.to(&cpu)?, random.tensor(&[1, 2, 99, 24], DType::F32)?.to(&cpu)?);
+    let causal = Attention::new(0.2).causal(true);
+    let together = q.attention(&k, &v, None, causal)?;
+    for query in 0..7 {
+        let (k, v) = (k.narrow(2, 0, 93 + query)?, v.narrow(2, 0, 93 + query)?);
+        let alone = q.narrow(2, query, 1)?.attention(&k, &v, None, causal)?;
+        assert_eq!(alone.to_vec::<f32>()?, together.narrow(2, query, 1)?.to_vec::<f32>()?);
+    }
+    Ok(())
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub(super) fn attend(
     out: &View,
 ) -> Result<()> {
     let (q, k, v) = (&inputs[0], &inputs[1], &inputs[2]);
-    let [mask, is_seen, sinks] = scoring.optional(&inputs[3..]).unwrap_or_default();
+    let [mask, is_seen, sinks, _] = scoring.optional(&inputs[3..]).unwrap_or_default();
     let is_seen = is_seen.map(|is_seen| as_floats(context, is_seen)).transpose()?;
     let ([batch, heads, queries, depth], [shared, keys, width]) =
         ([0, 1, 2, 3].map(|axis| q.shape[axis]), [1, 2, 3].map(|axis| v.shape[axis]));

@@ -48,7 +48,8 @@ pub(crate) fn has_kernel(abilities: &Abilities, op: &Op, operands: &[Operand]) -
         Op::ArgReduce { .. } | Op::CumSum { .. } | Op::ArgSort { .. } => is_computable(first, abilities),
         Op::Sparse(op) => sparse::handles(op) && first != DType::Bool && is_computable(first, abilities),
         Op::Softmax { .. } | Op::Norm(_) | Op::NormGrad(_) => is_single(first),
-        Op::Attention(_) | Op::AttentionWith(..) => is_single(first),
+        Op::AttentionWith(_, scoring) if scoring.has_lengths || scoring.window.is_some() => false,
+        Op::Attention(_) | Op::AttentionWith(..) => is_single(first) && dtypes().take(3).all(|dtype| dtype == first),
         Op::Pool(pool) | Op::PoolGrad(pool) => {
             pool.axes.len() <= MAX_SPATIAL && first.size() <= 4 && is_computable(first, abilities)
         }

@@ -37,6 +37,12 @@ impl Options {
         Self { limits, ..self }
     }
 
+    /// Promises that each cache comes from a [`Session`](crate::Session) that pads no run, and is read by nothing else.
+    #[doc(hidden)]
+    pub fn with_owned_caches(self) -> Self {
+        self.operator("com.microsoft", "GroupQueryAttention", |node| crate::ops::grouped_query_attention(node, true))
+    }
+
     /// Adds an operator for all versions of its domain, or replaces a built-in one. The default domain is `""`.
     ///
     /// ```

@@ -184,6 +184,37 @@ impl<M: Borrow<Model>> Session<M> {
         self.drop_unused_places()
     }
 
+    /// Adds the sequences of another session, with the same states, after its own. Both must have run.
+    pub fn join(&mut self, mut other: Self) -> Result<()> {
+        let names = |session: &Self| Vec::from_iter(session.states.iter().map(|state| state.input.clone()));
+        ensure!(names(self) == names(&other), Argument, "the sessions have different states");
+        let has_run = |session: &Self| !session.is_lost && session.values.iter().all(Option::is_some);
+        ensure!(has_run(self) && has_run(&other), Argument, "a session can be joined only after a run that succeeded");
+        let (places, fills) = (self.places().max(other.places()), self.fills());
+        // The padding goes where the next run will not put its tokens behind it.
+        let padding = |own: usize| if fills { (0, places - own) } else { (places - own, 0) };
+        self.is_lost = true;
+        for ((state, own), others) in self.states.iter().zip(&mut self.values).zip(&mut other.values) {
+            let padded = |value: Tensor| match state.tokens {
+                Some((axis, _)) if value.shape()[axis] < places => {
+                    let widths =
+                        (axis..value.rank()).map(|at| if at == axis { padding(value.shape()[axis]) } else { (0, 0) });
+                    value.pad(widths, 0)
+                }
+                _ => Ok(value),
+            };
+            let parts = own.take().into_iter().chain(others.take()).map(padded).collect::<Result<Vec<_>>>()?;
+            *own = Some(Tensor::concat(&parts, state.batch_axis)?);
+        }
+        self.held.append(&mut other.held);
+        for held in &mut self.held {
+            let (before, after) = padding(held.len());
+            *held = [&vec![false; before][..], held, &vec![false; after]].concat();
+        }
+        self.is_lost = false;
+        Ok(())
+    }
+
     /// Starts every sequence again.
     pub fn clear(&mut self) {
         self.values.fill(None);
@@ -201,9 +232,13 @@ impl<M: Borrow<Model>> Session<M> {
         self.held.first().map_or(0, Vec::len)
     }
 
+    fn fills(&self) -> bool {
+        self.states.iter().any(|state| matches!(state.tokens, Some((_, Growth::AfterOwn))))
+    }
+
     /// What [`Session::held`] will be once each sequence has so many `new` tokens.
     fn held_after(&self, new: usize) -> Vec<Vec<bool>> {
-        let fills = self.states.iter().any(|state| matches!(state.tokens, Some((_, Growth::AfterOwn))));
+        let fills = self.fills();
         let grown = |places: &Vec<bool>| {
             let added = std::iter::repeat_n(true, new);
             let old = places.iter().copied();
@@ -212,14 +247,16 @@ impl<M: Borrow<Model>> Session<M> {
         self.held.iter().map(grown).collect()
     }
 
-    /// Cuts the caches after the last place that any sequence holds.
+    /// Cuts the caches to the stretch of places that any sequence holds.
     fn drop_unused_places(&mut self) -> Result<()> {
         let ends = self.held.iter().filter_map(|places| places.iter().rposition(|&is_held| is_held));
         let used = ends.max().map_or(0, |last| last + 1);
-        self.held.iter_mut().for_each(|places| places.truncate(used));
+        let starts = self.held.iter().filter_map(|places| places.iter().position(|&is_held| is_held));
+        let first = starts.min().unwrap_or(0);
+        self.held.iter_mut().for_each(|places| *places = places[first..used].to_vec());
         for (state, value) in self.states.iter().zip(&mut self.values) {
             if let (Some((axis, _)), Some(cache)) = (state.tokens, value) {
-                *cache = cache.narrow(axis, 0, used)?;
+                *cache = cache.narrow(axis, first, used - first)?;
             }
         }
         Ok(())

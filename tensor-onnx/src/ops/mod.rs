@@ -42,6 +42,7 @@ mod training;
 mod vision;
 
 pub(crate) use left_out::why_left_out;
+pub(crate) use llm::grouped_query::grouped_query_attention;
 use table::{Entry, multi, op};
 pub(crate) use table::{Lowering, find, implied_opset};
 pub use table::{Operator, operators};

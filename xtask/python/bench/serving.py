@@ -1,4 +1,4 @@
-"""The workloads of `benchmarks/src/bin/serving.rs` on ONNX Runtime: MODEL THREADS."""
+"""The workloads of `benchmarks/src/bin/serving` on ONNX Runtime: MODEL THREADS."""
 
 import statistics
 import sys

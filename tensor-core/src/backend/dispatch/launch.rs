@@ -103,7 +103,12 @@ pub(crate) fn scatter(
         return Ok(());
     }
     ensure!(!data.is_empty(), Index, "cannot scatter into the empty shape {:?}", data.shape());
-    if !(data.is_exclusive() && data.layout == Layout::contiguous(data.shape())) {
+    // A cache has room to grow between its rows.
+    let is_writable = data.layout == Layout::contiguous(data.shape())
+        || data.buffer.is_extension
+            && data.layout.is_injective()
+            && kernel.writes(op, &[data, indices, updates], &data.layout);
+    if !(data.is_exclusive() && is_writable) {
         *data = copy(data, memory)?;
     }
     let placeholder = updates.with_layout(Layout::contiguous(&[]).broadcast(data.shape()));

@@ -25,7 +25,7 @@ pub(crate) fn run(graph: &Graph) -> Result<Graph> {
     let mut narrowed: FxHashMap<Key, (Part, Vec<Option<usize>>)> = FxHashMap::default();
     for expr in graph.ops().iter().rev().filter(|expr| !expr.is_constant()) {
         let demand = demands.get(&expr.key()).cloned().flatten();
-        let plan = demand.and_then(|part| input_axes(expr, part.axis).map(|axes| (part, axes)));
+        let plan = demand.and_then(|part| input_axes(expr, &part).map(|axes| (part, axes)));
         for (index, input) in graph.needs(&expr.node).iter().enumerate() {
             let part = match &plan {
                 Some((part, axes)) => axes.get(index).copied().flatten().map(|axis| Part { axis, ..part.clone() }),
@@ -74,9 +74,9 @@ fn as_slice(expr: &Expr) -> Option<Part> {
     (*step == 1 && expr.node.measured.is_empty()).then(|| Part { axis: *axis, start: start.clone(), len: len.clone() })
 }
 
-/// For each input, the axis that becomes `axis` of the output, element for element. `None` if the op mixes along it.
-fn input_axes(expr: &Expr, axis: usize) -> Option<Vec<Option<usize>>> {
-    let (shape, inputs) = (expr.shape(), expr.inputs());
+/// For each input, the axis that becomes the part's axis, element for element. `None` if the op mixes along it.
+fn input_axes(expr: &Expr, part: &Part) -> Option<Vec<Option<usize>>> {
+    let (shape, inputs, axis) = (expr.shape(), expr.inputs(), part.axis);
     let aligned = |input: &Expr| match (axis + input.shape().len()).checked_sub(shape.len()) {
         Some(own) if input.shape()[own] == shape[axis] => Some(Some(own)),
         Some(own) if input.shape()[own] != 1 => None,
@@ -91,7 +91,17 @@ fn input_axes(expr: &Expr, axis: usize) -> Option<Vec<Option<usize>>> {
         }
         Op::Norm(norm) if axis + norm.axes < shape.len() => inputs.iter().map(aligned).collect(),
         Op::MatMul if axis + 2 == shape.len() => Some(vec![Some(inputs[0].shape().len() - 2), None]),
-        Op::Attention(attention) | Op::AttentionWith(attention, _) if axis == 2 && !attention.causal => {
+        Op::IntMatMul if axis + 2 == shape.len() => {
+            Some(vec![Some(inputs[0].shape().len() - 2), None, aligned(&inputs[2])?, None])
+        }
+        Op::BlockMatMul(_) | Op::TableMatMul { .. } if axis + 1 < shape.len() => {
+            Some((0..inputs.len()).map(|input| (input == 0).then_some(axis)).collect())
+        }
+        op @ (Op::Attention(attention) | Op::AttentionWith(attention, _)) if axis == 2 => {
+            // Which keys a query sees may depend on how far it is from the last query.
+            let has_places =
+                attention.causal || matches!(op, Op::AttentionWith(_, scoring) if scoring.window.is_some());
+            (!has_places || &part.start + &part.len == shape[axis]).then_some(())?;
             [Some(Some(2)), Some(None), Some(None)].into_iter().chain(inputs[3..].iter().map(aligned)).collect()
         }
         Op::View(View::Permute(axes)) => Some(vec![Some(axes[axis])]),

@@ -25,6 +25,13 @@ fn attention(node: &Node) -> Result<Vec<Expr>> {
     let queries = heads(0, "q_num_heads")?;
     let keys = appended(node.optional(4), heads(1, "kv_num_heads")?)?;
     let values = appended(node.optional(5), heads(2, "kv_num_heads")?)?;
+    ensure!(
+        keys.element_type()? == queries.element_type()?,
+        DType,
+        "{} and {} differ in type",
+        queries.ty(),
+        keys.ty()
+    );
     let attend = masking(node, &queries, &keys)?;
 
     let dtype = queries.element_type()?;

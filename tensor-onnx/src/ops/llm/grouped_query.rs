@@ -1,7 +1,7 @@
 //! ONNX Runtime's `GroupQueryAttention`: rotary embedding, a key/value cache and causal attention in one node.
 //!
 //! Usually the cache holds exactly the earlier tokens of every batch entry, and the new ones are appended in place.
-//! A branch picks another [`Cache`] form for the runs in which it does not.
+//! A branch picks another [`Cache`] form for the runs in which it does not. A session's own caches need no branch.
 
 use tensor_core::Dim;
 use tensor_core::internal::DimExt;
@@ -15,7 +15,8 @@ use crate::ops::control::build_branch;
 use crate::ops::{Entry, multi};
 use crate::{Node, Result};
 
-pub(in crate::ops) const CONTRIB: &[Entry] = &[multi("GroupQueryAttention", 1, grouped_query_attention)];
+pub(in crate::ops) const CONTRIB: &[Entry] =
+    &[multi("GroupQueryAttention", 1, |node| grouped_query_attention(node, false))];
 
 /// The positions of the node's inputs, under the names in its schema.
 mod input {
@@ -57,6 +58,9 @@ enum Cache {
     Borrowed,
     /// The past is a longer buffer, or the entries differ in length, or a first prompt is padded on the right.
     Ragged,
+    /// The past is as long as its longest entry, and nobody reads what follows a shorter one. So the new tokens are all
+    /// that is written.
+    Owned,
 }
 
 /// What every branch starts from.
@@ -103,7 +107,8 @@ fn number(size: impl Into<Dim>) -> Result<Expr> {
     Expr::from_dim(size, DType::I64)
 }
 
-fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
+/// If the caches are `owned`, they are [`Cache::Owned`] where they can be, and may be of any float type.
+pub(crate) fn grouped_query_attention(node: &Node, owned: bool) -> Result<Vec<Expr>> {
     let (batch, length) = (node.input(input::QUERY)?.dim(0)?, node.input(input::QUERY)?.dim(1)?);
     let total = node.dim(input::TOTAL_SEQUENCE_LENGTH)?;
     let ends = node.input(input::SEQLENS_K)?.reshape([-1])?.cast(DType::I64)? + 1;
@@ -115,7 +120,10 @@ fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
     };
     let [queries, keys, values] = projections(node, &starts, &has_history)?;
     let stored = |new: Expr, past: usize, scale: usize| {
-        let Some(scale) = node.optional(scale) else { return Ok((new, queries.scalar_like(1)?)) };
+        let Some(scale) = node.optional(scale) else {
+            let dtype = node.optional(past).filter(|_| owned).unwrap_or(&new).element_type()?;
+            return Ok((new.cast(dtype)?, queries.scalar_like(1)?));
+        };
         let dtype = node.optional(past).map_or_else(|| cache_codes::default_type(node), Expr::element_type)?;
         let scale = cache_codes::fitted_scale(scale, &new)?;
         cache_codes::encode(&new, &scale, dtype).map(|codes| (codes, scale))
@@ -135,9 +143,11 @@ fn grouped_query_attention(node: &Node) -> Result<Vec<Expr>> {
         starts,
         ends,
     };
+    let grows = step.past[0].dim(TOKENS)?.known().is_none() && step.new[0].dim(TOKENS)? == length;
     let mut outputs = match (node.attr_or("sliding_window_cache", false)?, node.optional(input::QUERY_SEQLENS)) {
         (true, _) => attend_in_window(node, step)?,
         (false, Some(_)) => attend(node, &step, Cache::Ragged)?,
+        (false, None) if owned && grows && !node.has_output(OUTPUT_QK) => attend(node, &step, Cache::Owned)?,
         (false, None) => attend_by_case(node, step)?,
     };
     outputs[0] = outputs[0].reshape([batch, length, queries.dim(HEADS)? * queries.dim(DEPTH)?])?;
@@ -255,6 +265,10 @@ fn attend(node: &Node, step: &Step, cache: Cache) -> Result<Vec<Expr>> {
         Cache::Appended => appended(Some(past), new.clone()),
         Cache::Borrowed => Ok(past.clone()),
         Cache::Ragged => written(step, past, new),
+        Cache::Owned => {
+            let places = step.starts.along(0, 4)?.add(new.indices_along(TOKENS))?;
+            appended(Some(past), new.clone())?.scatter(TOKENS, &places, new)
+        }
     };
     let (queries, present) =
         (&step.queries, [updated(&step.past[0], &step.new[0])?, updated(&step.past[1], &step.new[1])?]);
@@ -275,8 +289,11 @@ fn attend(node: &Node, step: &Step, cache: Cache) -> Result<Vec<Expr>> {
     } else {
         attend.kernel.causal = is_causal;
     }
-    if let window @ 0.. = node.attr_or("local_window_size", -1i64)? {
-        attend.keep(&lags.lt(window)?, queries)?;
+    attend.lengths = (cache == Cache::Owned).then(|| step.ends.clone());
+    match node.attr_or("local_window_size", -1i64)? {
+        ..0 => {}
+        window if cache == Cache::Ragged || node.has_output(OUTPUT_QK) => attend.keep(&lags.lt(window)?, queries)?,
+        window => attend.window = Some(usize::try_from(window).unwrap_or(usize::MAX)),
     }
     if node.optional(input::ATTENTION_BIAS).is_some() {
         attend.add_bias(step.bias.narrow(-1, 0, step.total()?)?)?;

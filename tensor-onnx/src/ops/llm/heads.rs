@@ -47,6 +47,9 @@ pub(super) struct Attend {
     pub softcap: f64,
     /// For each head, the score of one more key that has no value.
     pub sinks: Option<Expr>,
+    /// As in [`Scoring`]. Only [`Attend::output`] knows of these two.
+    pub window: Option<usize>,
+    pub lengths: Option<Expr>,
 }
 
 /// The `[batch, heads, queries, keys]` matrices on the way to the output.
@@ -66,7 +69,14 @@ impl Attend {
             scale => scale,
         };
         let kernel = Attention { scale, causal: false, zero_masked_rows: false };
-        Ok(Self { kernel, bias: None, softcap: node.attr_or("softcap", 0.0)?, sinks: None })
+        Ok(Self {
+            kernel,
+            bias: None,
+            softcap: node.attr_or("softcap", 0.0)?,
+            sinks: None,
+            window: None,
+            lengths: None,
+        })
     }
 
     pub fn add_bias(&mut self, bias: Expr) -> Result<()> {
@@ -92,17 +102,21 @@ impl Attend {
     pub fn output(&self, queries: &Expr, keys: &Expr, values: &Expr) -> Result<Expr> {
         let dtype = queries.element_type()?;
         let ranked = |bias: &Expr| bias.along(4usize.saturating_sub(bias.ndim()?), 4)?.cast(dtype);
-        let (values, bias) = (values.cast(dtype)?, self.bias.as_ref().map(ranked).transpose()?);
+        let (values, bias) = (values.cast(keys.element_type()?)?, self.bias.as_ref().map(ranked).transpose()?);
         let for_each_head = |sinks: &Expr| sinks.cast(dtype)?.broadcast_to([queries.dim(1)?]);
         let sinks = self.sinks.as_ref().map(for_each_head).transpose()?;
-        let op = match (Some(self.softcap).filter(|&cap| cap > 0.0), sinks.is_some()) {
-            (None, false) => Op::Attention(self.kernel),
-            (soft_cap, has_sinks) => Op::AttentionWith(
-                self.kernel,
-                Scoring { soft_cap, has_mask: bias.is_some(), has_is_seen: false, has_sinks },
-            ),
+        let plain = Scoring { has_mask: bias.is_some(), ..Scoring::default() };
+        let scoring = Scoring {
+            soft_cap: Some(self.softcap).filter(|&cap| cap > 0.0),
+            has_sinks: sinks.is_some(),
+            has_lengths: self.lengths.is_some(),
+            window: self.window,
+            ..plain
         };
-        Expr::apply(op, &[queries, keys, &values].into_iter().chain(&bias).chain(&sinks).collect::<Vec<_>>())
+        let is_plain = scoring == plain && keys.element_type()? == dtype;
+        let op = if is_plain { Op::Attention(self.kernel) } else { Op::AttentionWith(self.kernel, scoring) };
+        let inputs = [queries, keys, &values].into_iter().chain(&bias).chain(&sinks).chain(&self.lengths);
+        Expr::apply(op, &inputs.collect::<Vec<_>>())
     }
 
     /// The scaled products of queries and keys. As in ONNX's definition, each side takes the root of the scale,

@@ -1,17 +1,16 @@
 //! Window functions and the mel filter bank.
 
-use std::f64::consts::TAU;
-
+use tensor_core::internal::{BLACKMAN, HANN, cosine_sum, triangles};
 use tensor_core::prelude::*;
 
 use crate::ops::{Entry, op};
 use crate::{Node, Result};
 
 pub(in crate::ops) const OPERATORS: &[Entry] = &[
-    op("BlackmanWindow", 17, |node| cosine_sum(node, &[0.42, -0.5, 0.08])),
-    op("HammingWindow", 17, |node| cosine_sum(node, &[25.0 / 46.0, -21.0 / 46.0])).until(28),
-    op("HammingWindow", 29, |node| cosine_sum(node, &[node.attr_or("alpha", 0.54)?, -node.attr_or("beta", 0.46)?])),
-    op("HannWindow", 17, |node| cosine_sum(node, &[0.5, -0.5])),
+    op("BlackmanWindow", 17, |node| window(node, BLACKMAN)),
+    op("HammingWindow", 17, |node| window(node, &[25.0 / 46.0, -21.0 / 46.0])).until(28),
+    op("HammingWindow", 29, |node| window(node, &[node.attr_or("alpha", 0.54)?, -node.attr_or("beta", 0.46)?])),
+    op("HannWindow", 17, |node| window(node, HANN)),
     op("MelWeightMatrix", 17, mel_weights),
 ];
 
@@ -19,13 +18,10 @@ pub(in crate::ops) const OPERATORS: &[Entry] = &[
 const MEL_CORNER: f64 = 700.0;
 
 /// The sum of harmonics with these amplitudes, over one period.
-fn cosine_sum(node: &Node, amplitudes: &[f64]) -> Result<Expr> {
+fn window(node: &Node, amplitudes: &[f64]) -> Result<Expr> {
     let len = node.dim(0)?;
     let period = if node.attr_or("periodic", true)? { len.clone() } else { &len - 1 };
-    let angles = Expr::iota(len)?.cast(DType::F64)? * TAU / Expr::from_dim(period, DType::F64);
-    let harmonic = |(order, amplitude): (usize, &f64)| Expr::from((&angles * order).cos()) * *amplitude;
-    let sum = amplitudes.iter().enumerate().map(harmonic).fold(angles.scalar_like(0)?, |sum, term| sum + term);
-    sum.cast(node.attr_or("output_datatype", DType::F32)?)
+    cosine_sum::<Expr>(len, period, amplitudes)?.cast(node.attr_or("output_datatype", DType::F32)?)
 }
 
 fn mel_weights(node: &Node) -> Result<Expr> {
@@ -34,11 +30,5 @@ fn mel_weights(node: &Node) -> Result<Expr> {
     let (low, high) = ((number(3)? / MEL_CORNER).log1p()?, (number(4)? / MEL_CORNER).log1p()?);
     let mels = Expr::iota(&filters + 2)?.cast(DType::F64)? * ((high - &low) / (number(0)? + 2)) + low;
     let edges = (mels.expm1()? * MEL_CORNER * (number(1)? + 1) / number(2)).floor()?;
-
-    // Each filter is a triangle over three successive edges, either side of which may have no width.
-    let [start, peak, end] = [0, 1, 2].map(|first| Expr::from(edges.narrow(0, first, &filters)));
-    let bin = Expr::iota(bins)?.cast(DType::F64)?.unsqueeze(1)?;
-    let foot = bin.lt(&peak)?.where_(start, end)?;
-    let slope = peak.eq(&foot)?.where_(0, (&bin - &foot) / (&peak - &foot))?.relu()?;
-    bin.eq(peak)?.where_(1, slope)?.cast(node.attr_or("output_datatype", DType::F32)?)
+    triangles(&Expr::iota(bins)?.cast(DType::F64)?, &edges)?.cast(node.attr_or("output_datatype", DType::F32)?)
 }

@@ -2,7 +2,7 @@
 
 use super::native;
 use crate::backend::Backend;
-use crate::op::{Attention, Binary, Op, Scoring, Unary, View};
+use crate::op::{Attention, Binary, Instr, Op, Scoring, Unary, View};
 use crate::prelude::*;
 use crate::{Dim, Result, Uses};
 
@@ -31,12 +31,7 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
 
     let mask = masks.into_iter().filter(|mask| !is_zero(mask)).map(Ok).reduce(|sum, mask| sum?.add(mask));
     let is_seen = seen.into_iter().filter(|seen| !is_all(seen, true)).map(Ok).reduce(|both, seen| both?.and(seen));
-    let op = match &is_seen {
-        Some(_) => {
-            Op::AttentionWith(attention, Scoring { has_mask: mask.is_some(), has_is_seen: true, ..Scoring::default() })
-        }
-        None => Op::Attention(attention),
-    };
+    let scoring = Scoring { has_mask: mask.is_some(), has_is_seen: is_seen.is_some(), ..Scoring::default() };
     let build = || -> Result<Vec<Expr>> {
         let mut operands = vec![q.clone(), k.t()?, v.clone()];
         operands.extend(mask.transpose()?.into_iter().chain(is_seen.transpose()?));
@@ -57,7 +52,15 @@ pub(super) fn recognise(expr: &Expr, uses: &Uses, backend: &dyn Backend) -> Opti
     if rows(product).iter().zip(rows(scores)).any(|(own, masked)| *own == 1 && masked != 1) {
         return None;
     }
-    let result = native(backend, op, &build().ok()?.iter().collect::<Vec<_>>())?;
+    let operands = build().ok()?;
+    let mut operands: Vec<&Expr> = operands.iter().collect();
+    let extended = Op::AttentionWith(attention, scoring);
+    let op = if scoring.has_is_seen { extended.clone() } else { Op::Attention(attention) };
+    let mut result = native(backend, op, &operands)?;
+    if let Some((k, v)) = before_widening(operands[1]).zip(before_widening(operands[2])) {
+        (operands[1], operands[2]) = (k, v);
+        result = native(backend, extended, &operands).unwrap_or(result);
+    }
     result.reshape_axes(0..4, &result.shape()[4 - rank..]).ok()
 }
 
@@ -124,16 +127,26 @@ fn is_zero(mask: &Expr) -> bool {
     }
 }
 
+/// `expr` without two transposes that undo each other, which is how keys come.
+fn untransposed(expr: &Expr) -> &Expr {
+    let Some((View::Permute(outer), inner)) = expr.as_view() else { return expr };
+    match inner.as_view() {
+        Some((View::Permute(first), source)) if outer.iter().map(|&axis| first[axis]).eq(0..outer.len()) => source,
+        _ => expr,
+    }
+}
+
+/// The 16-bit keys or values that were cast to `f32`.
+fn before_widening(expr: &Expr) -> Option<&Expr> {
+    let expr = untransposed(expr);
+    let (Op::Map(program), [stored]) = (expr.op(), expr.inputs()) else { return None };
+    let is_cast = matches!(program.instrs(), [Instr::Input(0), Instr::Cast(DType::F32, 0)]);
+    (is_cast && matches!(stored.element_type(), Ok(DType::F16 | DType::BF16))).then_some(stored)
+}
+
 /// The keys or values before each head was repeated for a run of query heads.
 fn shared_heads(expr: &Expr) -> Option<Expr> {
-    // Keys come as the transpose of a transpose.
-    let expr = match expr.as_view() {
-        Some((View::Permute(outer), inner)) => match inner.as_view()? {
-            (View::Permute(first), source) if outer.iter().map(|&axis| first[axis]).eq(0..4) => source,
-            _ => return None,
-        },
-        _ => expr,
-    };
+    let expr = untransposed(expr);
     let (View::Reshape(_), repeated) = expr.as_view()? else { return None };
     let (View::Broadcast(wide), source) = repeated.as_view()? else { return None };
     let ([batch, heads, one, length, depth], [own_batch, _, own_length, own_depth]) = (source.shape(), expr.shape())
@@ -143,5 +156,11 @@ fn shared_heads(expr: &Expr) -> Option<Expr> {
     let is_repeat = *one == 1
         && [batch, heads, length, depth] == [&wide[0], &wide[1], &wide[3], &wide[4]]
         && [batch, length, depth] == [own_batch, own_length, own_depth];
-    is_repeat.then(|| source.squeeze(2).ok())?
+    let unsqueezed = match source.as_view() {
+        Some((View::Reshape(_), inner)) if inner.shape().iter().eq([batch, heads, length, depth]) => {
+            Some(inner.clone())
+        }
+        _ => source.squeeze(2).ok(),
+    };
+    unsqueezed.filter(|_| is_repeat)
 }

@@ -1,6 +1,5 @@
 //! Times models as a server uses them. `xtask/python/bench/serving.py` has the same workloads on ONNX Runtime.
 
-#[path = "../../../tensor-cli/examples/decoding/cache.rs"]
 mod cache;
 
 use std::path::PathBuf;
