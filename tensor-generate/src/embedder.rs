@@ -28,7 +28,7 @@ pub struct Embedder {
 impl Embedder {
     /// Loads a model.
     pub fn load(folder: &Folder, device: &Device, options: &Options) -> Result<Self> {
-        let (config, tokenizer) = (Config::read(folder)?, Tokenizer::load(folder)?);
+        let (tokenizer, config) = (Tokenizer::load(folder)?, Config::read(folder)?);
         let encoder = Encoder::new(&folder.model(None, &["model"])?, device, options)?;
         ensure!(!encoder.gives("logits"), Unsupported, "the model gives logits, and not embeddings");
         let stored = folder.json("1_Pooling/config.json")?;

@@ -63,7 +63,7 @@ pub struct Generator {
 impl Generator {
     /// Loads a model, and packs its weights.
     pub fn load(folder: &Folder, device: &Device, options: &Options) -> Result<Self> {
-        let (config, tokenizer) = (Config::read(folder)?, Tokenizer::load(folder)?);
+        let (tokenizer, config) = (Tokenizer::load(folder)?, Config::read(folder)?);
         let encoder = || {
             let encoder = Encoder::new(&folder.model(config.file("encoder"), &["encoder_model"])?, device, options)?;
             ensure!(encoder.takes_tokens(), Unsupported, "the model does not read text; one for speech can transcribe");

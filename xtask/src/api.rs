@@ -11,8 +11,16 @@ use crate::web;
 use crate::workspace::{built, cargo, command, output, run, target, tensor_path};
 
 /// The crates that are published as libraries.
-pub const LIBRARIES: [&str; 8] =
-    ["tensor-core", "tensor-cpu", "tensor-gpu", "tensor-onnx", "tensor-autograd", "tensor-sparse", "tensor-hub", "tensor-generate"];
+pub const LIBRARIES: [&str; 8] = [
+    "tensor-core",
+    "tensor-cpu",
+    "tensor-gpu",
+    "tensor-onnx",
+    "tensor-autograd",
+    "tensor-sparse",
+    "tensor-hub",
+    "tensor-generate",
+];
 
 #[derive(clap::Args)]
 pub struct Args {

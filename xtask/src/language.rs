@@ -33,7 +33,10 @@ fn python() -> Result<Command> {
         let install = "-m pip install --quiet --root-user-action=ignore".split(' ');
         let pinned = ["-r", "xtask/python/generate_judge/requirements.txt", &format!("torch=={TORCH}")];
         run(interpreter().args(install.clone()).args(pinned))?;
-        run(interpreter().args(install).args([NEWER, "numpy==2.4.6", "--no-warn-conflicts", "--target"]).arg(folder.join("newer")))
+        run(interpreter()
+            .args(install)
+            .args([NEWER, "numpy==2.4.6", "--no-warn-conflicts", "--target"])
+            .arg(folder.join("newer")))
     })?;
     Ok(interpreter())
 }
@@ -49,6 +52,9 @@ pub fn judge(args: Args) -> Result<()> {
     })?;
     let mut judge = python()?;
     judge.current_dir(env::current_dir()?).args(["-m", "generate_judge", "--models"]).arg(models);
-    ensure!(judge.arg("--tensor").arg(tensor_path()?).args(args.arguments).status()?.success(), "the judge found failures");
+    ensure!(
+        judge.arg("--tensor").arg(tensor_path()?).args(args.arguments).status()?.success(),
+        "the judge found failures"
+    );
     Ok(())
 }

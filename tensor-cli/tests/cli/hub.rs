@@ -203,3 +203,21 @@ fn weights_in_the_shared_blobs_are_read_and_other_files_are_not() {
         folder.run_with(RUN, &variables).fails(1, "outside the model's folder");
     }
 }
+
+#[test]
+fn of_a_folder_only_the_chosen_precision_is_fetched_and_what_it_lacks_is_remembered() {
+    let tokenizer = r#"{"model": {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}}"#;
+    let server = Server::new(move |request| match request.path.split_once("/small/").map(|(_, name)| name) {
+        Some("tokenizer.json") => Answer::new(200, tokenizer.as_bytes()).with("X-Repo-Commit", commit(1)),
+        Some("config.json" | "onnx/model_q4.onnx" | "onnx/w.bin" | "onnx/model.onnx") => as_hub(request, 1),
+        _ => Answer::new(404, b""),
+    });
+    let (folder, generate) = (Folder::new(), "generate hf:me/net/small --dtype q4 --prompt a");
+    run(&folder, &server, generate, &[]).fails(1, "no output named logits");
+    let within =
+        |kind: &str, name: &str| folder.path(&format!("{REPOSITORY}/{kind}/{}/small/{name}", commit(1))).exists();
+    assert!(within("snapshots", "onnx/model_q4.onnx") && within("snapshots", "onnx/w.bin"));
+    assert!(!within("snapshots", "onnx/model.onnx") && within(".no_exist", "generation_config.json"));
+    let refusing = Server::new(|_| Answer::new(401, b""));
+    run(&folder, &refusing, generate, &[]).fails(1, "no output named logits");
+}

@@ -13,6 +13,8 @@ mod passes;
 mod printing;
 mod random;
 mod resizing;
+#[cfg(feature = "signal")]
+mod signal;
 mod views;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -199,10 +199,13 @@ impl Span<'_> {
         // Each row asks for its share of a later block, so that the memory works while the rows do.
         let share = BLOCK.div_ceil(rows);
         let ahead = |block: &Range<usize>, row: usize| {
-            let at = |row: usize| block.start + AHEAD + BLOCK.min(row * share);
+            let at = |row: usize| call.keys.min(block.start + AHEAD + BLOCK.min(row * share));
             at(row)..at(row + 1)
         };
         let (keys, values) = (Stored::new(call.k, self.item, self.head), Stored::new(call.v, self.item, self.head));
+        // Later spans find their first rows asked for by the span before.
+        let opening = if self.first == 0 { start..end.min(start + AHEAD) } else { 0..0 };
+        keys.prefetch(opening.clone());
         let heads = self.head * call.group..(self.head + 1) * call.group;
 
         // SAFETY: the blocks lie in the span and among the item's keys, and whole groups of scores still lie in the span.
@@ -221,6 +224,7 @@ impl Span<'_> {
                     }
                 }
             }
+            values.prefetch(opening);
             self.parts.write_bytes(0, rows * pitch);
             for row in 0..rows {
                 let part = self.weigh::<V>(row, heads.start + row / call.queries, row % call.queries);

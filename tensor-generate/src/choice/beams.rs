@@ -13,14 +13,16 @@ pub(crate) struct Beam {
     pub score: f32,
 }
 
+/// Changes the log-probabilities of what follows some new tokens.
+type Adjust<'a> = &'a dyn Fn(&[u32], &mut [f32]) -> Result<()>;
+
 pub(crate) struct Search<'a> {
     pub decoder: &'a Decoder,
     pub settings: &'a Settings,
     /// The most tokens to add, which is at least 1.
     pub room: usize,
     pub end: &'a [u32],
-    /// Changes the log-probabilities of what follows some new tokens.
-    pub adjust: &'a dyn Fn(&[u32], &mut [f32]) -> Result<()>,
+    pub adjust: Adjust<'a>,
 }
 
 impl Search<'_> {

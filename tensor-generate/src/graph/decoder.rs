@@ -1,4 +1,4 @@
-//! A decoder, and the cache of the tokens that it has read.
+//! Loading a decoder, finding out what it can do, and running it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,51 +6,15 @@ use tensor_core::internal::{bail, ensure};
 use tensor_core::prelude::*;
 use tensor_onnx::{Model, Session, State};
 
-use super::states::{self, is_cross, present_name};
-use super::{Encoder, Values, fitted, ids, rewrite, zeros};
+use super::cache::Cache;
+use super::states::{self, present_name};
+use super::step::{Role, Step, find, role};
+use super::{Encoder, Values, fitted, rewrite};
 use crate::config::Config;
 use crate::{Folder, Options, Result};
 
 /// The tokens of a prompt that one run reads. More would take memory and gain no speed.
 const CHUNK: usize = 512;
-
-/// What an input that is not a state is given.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Role {
-    Tokens,
-    /// The output of that name of the embeddings' graph.
-    Embeddings,
-    Mask,
-    Positions,
-    /// The places in the cache that the new tokens go to.
-    CachePositions,
-    /// How many of the last positions to give logits for.
-    KeptCount,
-    /// Anything of that length.
-    KeptLength,
-    /// Whether this is not the first run, for a graph that merges the two.
-    HasRun,
-    Encoded,
-    EncodedMask,
-    /// Keys or values of what was encoded, from the encoder or from the first run.
-    Cross,
-}
-
-fn role(name: &str) -> Option<Role> {
-    Some(match name {
-        "input_ids" | "decoder_input_ids" => Role::Tokens,
-        "inputs_embeds" | "per_layer_inputs" => Role::Embeddings,
-        "attention_mask" | "decoder_attention_mask" => Role::Mask,
-        "position_ids" => Role::Positions,
-        "cache_position" => Role::CachePositions,
-        "num_logits_to_keep" | "logits_to_keep" => Role::KeptCount,
-        rewrite::KEPT => Role::KeptLength,
-        "use_cache_branch" => Role::HasRun,
-        "encoder_hidden_states" => Role::Encoded,
-        "encoder_attention_mask" => Role::EncodedMask,
-        _ => return is_cross(name).then_some(Role::Cross),
-    })
-}
 
 #[derive(Debug)]
 pub(crate) struct Decoder {
@@ -65,15 +29,6 @@ pub(crate) struct Decoder {
     /// Whether one scale quantises all the tokens of a run, so that each changes the others' results.
     mixes_tokens: bool,
     mixes_sequences: OnceLock<bool>,
-}
-
-/// What a decoder holds of some sequences.
-#[derive(Clone, Debug)]
-pub(crate) struct Cache {
-    session: Session<Arc<Model>>,
-    lengths: Vec<usize>,
-    /// What an encoder gave for one input, which all the sequences share, and the keys and values of that.
-    encoded: Values,
 }
 
 /// The scores of each token to come next: `[sequences, positions, vocabulary]`.
@@ -103,7 +58,7 @@ impl Decoder {
         let inputs = graph.input.iter().map(|input| input.name()).filter(|name| !is_stored(name));
         let (known, unexplained): (Vec<String>, Vec<String>) =
             inputs.map(String::from).partition(|name| role(config.usual_name(name)).is_some());
-        let links = states::link(graph, &unexplained, &graph.output[position].name().to_owned(), config)?;
+        let links = states::link(graph, &unexplained, position, config)?;
         ensure!(
             !links.is_empty(),
             Unsupported,
@@ -147,6 +102,17 @@ impl Decoder {
     /// The cache of one sequence with no tokens, given what an encoder gave for it, if there is one.
     pub fn start(&self, encoded: Values) -> Result<Cache> {
         Ok(Cache { session: Session::new(self.model.clone(), self.states.clone(), 1)?, lengths: vec![0], encoded })
+    }
+
+    /// Compiles the graph of an encoder's decoder and packs its weights, by two runs on zeros. A graph that does not declare
+    /// their shape is left to its first real run, which also reports any fault.
+    #[cfg(feature = "speech")]
+    pub fn warm_up(&self) {
+        let encoded = self.model.inputs().iter().zip(&self.roles).filter(|(_, role)| **role == Some(Role::Encoded));
+        let encoded = encoded.filter_map(|(input, _)| Some((String::new(), super::zeros(input, |_| 1).ok()?)));
+        let _ = self
+            .start(encoded.collect())
+            .and_then(|mut cache| (0..2).try_for_each(|_| self.run(&mut cache, &[0], 1).map(drop)));
     }
 
     /// Whether a run after the first may read several tokens. A merged graph was traced with one, and may lack its causal mask.
@@ -236,90 +202,5 @@ impl Decoder {
             positions,
             vocabulary,
         })
-    }
-}
-
-fn find<'a>(values: &'a Values, name: &str) -> Option<&'a Tensor> {
-    values.iter().find(|(own, _)| own == name).map(|(_, value)| value)
-}
-
-/// What one run's inputs are made from.
-struct Step<'a> {
-    cache: &'a Cache,
-    tokens: &'a [u32],
-    kept: usize,
-    embedded: Values,
-    /// Whether the session counts the tokens.
-    has_places: bool,
-}
-
-impl Step<'_> {
-    fn value(&self, input: &tensor_onnx::ValueInfo, role: Role) -> Result<Tensor> {
-        let Cache { session, lengths, encoded } = self.cache;
-        let (sequences, new, longest) = (lengths.len(), self.tokens.len() / lengths.len(), self.cache.len());
-        let for_each = |one: &Tensor| {
-            one.broadcast_to(Vec::from_iter([sequences].iter().chain(one.shape().iter().skip(1)).copied()))
-        };
-        let hidden = || match encoded.first() {
-            Some((_, hidden)) if hidden.rank() == 3 => Ok(hidden),
-            _ => {
-                bail!(Unsupported, "the input {:?} needs an encoder, which the configuration does not name", input.name)
-            }
-        };
-        match role {
-            Role::Tokens => ids(self.tokens, sequences),
-            Role::Embeddings => match find(&self.embedded, &input.name).or(self.embedded.first().map(|(_, only)| only))
-            {
-                Some(value) => Ok(value.clone()),
-                None => bail!(Format, "the embeddings' graph has no output"),
-            },
-            Role::Mask if self.has_places => session.mask(new),
-            Role::Mask => Tensor::ones(&[sequences, longest + new], DType::I64),
-            Role::Positions => Tensor::from_scalars(
-                lengths.iter().flat_map(|&length| length..length + new),
-                DType::I64,
-                &[sequences, new],
-            ),
-            Role::CachePositions => Tensor::from_scalars(longest..longest + new, DType::I64, &[new]),
-            Role::KeptCount => Ok(Tensor::scalar(self.kept as i64)),
-            Role::KeptLength => zeros(input, |_| self.kept),
-            Role::HasRun => Ok(Tensor::scalar(longest > 0)),
-            Role::Encoded => for_each(hidden()?),
-            Role::EncodedMask => Tensor::ones(&[sequences, hidden()?.shape()[1]], DType::I64),
-            Role::Cross => match (find(encoded, &present_name(&input.name)), hidden()?.shape()[1]) {
-                (Some(value), _) => for_each(value),
-                (None, length) => zeros(input, |axis| if axis == 0 { sequences } else { length }),
-            },
-        }
-    }
-}
-
-impl Cache {
-    /// The tokens of its longest sequence.
-    pub fn len(&self) -> usize {
-        self.lengths.iter().copied().max().unwrap_or(0)
-    }
-
-    /// Cuts a lone sequence back to so many tokens.
-    pub fn truncate(&mut self, length: usize) -> Result<()> {
-        if length < self.len() {
-            self.session.truncate(&[length])?;
-            self.lengths = vec![length];
-        }
-        Ok(())
-    }
-
-    /// Keeps these of its sequences, in this order.
-    pub fn reorder(&mut self, sequences: &[usize]) -> Result<()> {
-        if !sequences.iter().copied().eq(0..self.lengths.len()) {
-            self.session.reorder(sequences)?;
-            self.lengths = sequences.iter().map(|&sequence| self.lengths[sequence]).collect();
-        }
-        Ok(())
-    }
-
-    pub fn join(&mut self, other: Self) -> Result<()> {
-        self.lengths.extend(other.lengths);
-        self.session.join(other.session)
     }
 }

@@ -1,14 +1,17 @@
 //! Running a model's graphs, whose inputs are worked out from their names and shapes.
 
+mod cache;
 mod decoder;
 mod encoder;
 mod rewrite;
 mod states;
+mod step;
 
 use tensor_core::prelude::*;
 use tensor_onnx::ValueInfo;
 
-pub(crate) use self::decoder::{Cache, Decoder, Logits};
+pub(crate) use self::cache::Cache;
+pub(crate) use self::decoder::{Decoder, Logits};
 pub(crate) use self::encoder::Encoder;
 use crate::Result;
 

@@ -47,17 +47,22 @@ fn name_of(size: &Dimension) -> &str {
     if let Some(DimParam(name)) = &size.value { name } else { "" }
 }
 
-/// Links each of the `unexplained` inputs to an output: by name or, if the rest are as many, in order.
+/// Links each of the `unexplained` inputs to an output other than the `logits`: by name or, if the rest are as many, in order.
 ///
 /// It also fixes the sizes that the graph leaves open but the configuration gives.
-pub(super) fn link(graph: &mut GraphProto, unexplained: &[String], logits: &str, config: &Config) -> Result<Vec<Link>> {
+pub(super) fn link(
+    graph: &mut GraphProto,
+    unexplained: &[String],
+    logits: usize,
+    config: &Config,
+) -> Result<Vec<Link>> {
     let outputs = Vec::from_iter(graph.output.iter().map(|output| output.name().to_owned()));
     let by_name = |input: &String| {
         let names = [present_name(input), input.replacen("past", "present", 1)];
         outputs.iter().position(|output| output != input && names.contains(output))
     };
     let named = Vec::from_iter(unexplained.iter().map(by_name));
-    let is_spare = |index: &usize| outputs[*index] != logits && !named.contains(&Some(*index));
+    let is_spare = |index: &usize| *index != logits && !named.contains(&Some(*index));
     let spare = Vec::from_iter((0..outputs.len()).filter(is_spare));
     let is_even = spare.len() == named.iter().filter(|output| output.is_none()).count();
     let mut spare = spare.into_iter().filter(|_| is_even);

@@ -1,5 +1,6 @@
 //! Transcribing speech with Whisper, a window of 30 seconds at a time.
 
+mod activity;
 mod audio;
 mod features;
 mod timestamps;
@@ -9,6 +10,7 @@ use std::collections::HashSet;
 use tensor_core::Device;
 use tensor_core::internal::{bail, ensure};
 
+use self::activity::Activity;
 pub use self::audio::Audio;
 use self::audio::RATE;
 use self::features::Features;
@@ -20,8 +22,6 @@ use crate::config::Config;
 use crate::graph::{Cache, Decoder, Encoder, Logits};
 use crate::{Folder, Options, Result, Settings, Tokenizer};
 
-/// Samples within this of zero, which is 60 dB below the loudest, are silence.
-const SILENCE: f32 = 1e-3;
 /// A pause of more samples than this is skipped, since Whisper expects a window's first words within a second.
 const LONG_PAUSE: usize = RATE;
 /// How much of a skipped pause is kept before the sound.
@@ -87,9 +87,9 @@ struct Opening {
 }
 
 impl Transcriber {
-    /// Loads a model.
+    /// Loads a model, and packs its weights.
     pub fn load(folder: &Folder, device: &Device, options: &Options) -> Result<Self> {
-        let (config, tokenizer) = (Config::read(folder)?, Tokenizer::load(folder)?);
+        let (tokenizer, config) = (Tokenizer::load(folder)?, Config::read(folder)?);
         let tokens = ["<|startoftranscript|>", "<|notimestamps|>", "<|endoftext|>"].map(|name| tokenizer.token(name));
         let [Some(start), Some(untimed), Some(end)] = tokens else {
             bail!(Unsupported, "the model is not a Whisper: its vocabulary lacks Whisper's special tokens");
@@ -101,7 +101,7 @@ impl Transcriber {
         Ok(Self {
             features: Features::load(folder, &config)?,
             encoder: Encoder::new(&folder.model(config.file("encoder"), &["encoder_model"])?, device, options)?,
-            decoder: Decoder::load(folder, &config, device, options)?,
+            decoder: Decoder::load(folder, &config, device, options).inspect(Decoder::warm_up)?,
             rules: Rules::new(&config, Some(end)),
             timestamps: Timestamps { first: untimed + 1, end, latest_start },
             no_speech: tokenizer.token("<|nospeech|>").or(tokenizer.token("<|nocaptions|>")),
@@ -123,8 +123,11 @@ impl Transcriber {
         ensure!(!settings.translate || !self.languages.is_empty(), Argument, "the model knows only English");
         let (samples, mut start, mut segments) = (&audio.samples, 0, Vec::new());
         let is_timed = settings.timestamps || samples.len() > self.features.samples;
-        while let Some(pause) = samples[start..].iter().position(|sample| sample.abs() > SILENCE) {
-            start += if pause > LONG_PAUSE { pause - LEAD } else { 0 };
+        let activity = Activity::of(samples);
+        while let Some(sound) = activity.trim(start..samples.len()) {
+            if sound.start - start > LONG_PAUSE {
+                start = sound.start - LEAD;
+            }
             let window = &samples[start..samples.len().min(start + self.features.samples)];
             let mut cache = self.decoder.start(self.encoder.read_features(&self.features.of(window)?)?)?;
             let mut logits = self.decoder.read(&mut cache, &[self.start])?;
@@ -151,10 +154,9 @@ impl Transcriber {
             let (phrases, used) = self.timestamps.phrases(&said.tokens, window.len());
             for phrase in phrases {
                 let text = self.tokenizer.decode(&phrase.tokens)?;
-                let is_heard = !is_timed || window[phrase.samples.clone()].iter().any(|sample| sample.abs() > SILENCE);
-                if is_heard && !text.trim().is_empty() {
-                    let [from, to] =
-                        [phrase.samples.start, phrase.samples.end].map(|at| (start + at) as f64 / RATE as f64);
+                let heard = activity.trim(start + phrase.samples.start..start + phrase.samples.end);
+                if let Some(heard) = heard.filter(|_| !text.trim().is_empty()) {
+                    let [from, to] = [heard.start, heard.end].map(|at| at as f64 / RATE as f64);
                     let code = spoken.map_or("en", |(code, _)| code).into();
                     segments.push(Segment { start: from, end: to, text, tokens: phrase.tokens, language: code });
                     segments.last().into_iter().for_each(&mut show);

@@ -64,9 +64,15 @@ fn environment() -> std::result::Result<Environment<'static>, minijinja::Error> 
 }
 
 /// Jinja's own, which keeps a last line break.
-fn indent(text: &str, width: Option<u8>, first: Option<bool>, options: Kwargs) -> std::result::Result<String, minijinja::Error> {
+fn indent(
+    text: &str,
+    width: Option<u8>,
+    first: Option<bool>,
+    options: Kwargs,
+) -> std::result::Result<String, minijinja::Error> {
     let margin = " ".repeat(width.or(options.get("width")?).unwrap_or(4).into());
-    let (first, blank) = (first.or(options.get("first")?) == Some(true), options.get::<Option<bool>>("blank")? == Some(true));
+    let (first, blank) =
+        (first.or(options.get("first")?) == Some(true), options.get::<Option<bool>>("blank")? == Some(true));
     let is_indented = |index: usize, line: &str| if index == 0 { first } else { blank || !line.is_empty() };
     let line = |(index, line)| format!("{}{line}", if is_indented(index, line) { &margin } else { "" });
     Ok(Vec::from_iter(format!("{text}\n").lines().enumerate().map(line)).join("\n"))

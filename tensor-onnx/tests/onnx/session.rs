@@ -60,6 +60,23 @@ fn sequences_are_cut_reordered_and_copied_each_on_its_own() -> Result<()> {
 }
 
 #[test]
+fn sequences_of_other_lengths_join_and_leave() -> Result<()> {
+    let model = adder()?;
+    let (mut long, mut short) = (Session::new(&model, [cache()], 1)?, Session::new(&model, [cache()], 1)?);
+    feed(&mut long, 3, &[1, 2, 4])?;
+    assert_fails(long.join(short.clone()), "only after a run");
+    feed(&mut short, 1, &[10])?;
+    long.join(short)?;
+    assert_eq!(long.mask(0)?.to_vec::<i64>()?, [1, 1, 1, 0, 0, 1]);
+    assert_eq!(feed(&mut long, 1, &[8, 20])?, [15, 30]);
+    // The padding goes with the sequence that needed it.
+    long.reorder(&[1])?;
+    assert_eq!(long.mask(0)?.shape(), [1, 2]);
+    assert_eq!(feed(&mut long, 1, &[40])?, [70]);
+    Ok(())
+}
+
+#[test]
 fn a_cache_that_fills_puts_new_tokens_after_each_sequences_own() -> Result<()> {
     let model = adder()?;
     let mut session = Session::new(&model, [State::new("past", "present").fills_along(1)], 2)?;

@@ -29,6 +29,7 @@ doctested! {
     readme "README.md"
     backends "docs/backends.md"
     cpu "docs/cpu.md"
+    generation "docs/generation.md"
     gpu "docs/gpu.md"
     limits "docs/limits.md"
     migrating "docs/migrating.md"

@@ -8,7 +8,19 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .engines import ROOT, TARGET, Command, Figures, measure, program, script, torch_python, web_engine
+from .engines import (
+    EXPORTERS,
+    ROOT,
+    TARGET,
+    Command,
+    Figures,
+    install,
+    measure,
+    program,
+    script,
+    torch_python,
+    web_engine,
+)
 
 PEERS = {
     "models": ["onnxruntime", "openvino", "rten", "tract"],
@@ -16,6 +28,7 @@ PEERS = {
     "gemm": ["openblas"],
     "eager": ["ndarray", "candle"],
     "serving": ["onnxruntime"],
+    "generate": ["onnxruntime-genai", "llama.cpp"],
     "train": ["pytorch"],
     "gpu": ["cpu", "pytorch"],
     "sparse": ["scipy", "pytorch"],
@@ -44,6 +57,15 @@ def matrices(names: list[str]) -> Iterator[str]:
         if not (folder / "size.npy").exists():
             subprocess.run([*script("matrices"), folder], check=True)
         yield str(folder)
+
+
+def prompts(args: argparse.Namespace) -> Iterator[str]:
+    """The model's folder, with each length of prompt."""
+    folder = args.models or TARGET / "bench-generate"
+    if not args.models and not (folder / "model.gguf").exists():
+        install(torch_python(), EXPORTERS)
+        subprocess.run([torch_python(), "-m", "bench.language_models", folder], check=True, stdout=sys.stderr)
+    yield from (str(folder / length) for length in args.names or ["128", "1024", "4096"])
 
 
 def sparse_command(engine: str, subject: str, threads: int, names: list[str]) -> Command:
@@ -110,6 +132,13 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return [program("serving"), f"{subject}/model.onnx", flag]
         case "serving", _:
             return [*script("serving"), f"{subject}/model.onnx", str(threads)]
+        case "generate", _:
+            return [
+                *script("generate", engine),
+                program("tensor") if engine == "ours" else engine,
+                subject,
+                str(threads),
+            ]
         case "web", _:
             return [*web_engine(engine), subject]
         case "gpu", _:
@@ -171,7 +200,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("cargo xtask bench", description=__doc__)
     parser.add_argument("suite", choices=PEERS)
     parser.add_argument(
-        "names", nargs="*", help="only these cases (* is any text), networks, matrices or ROWSxINNERxCOLUMNS products"
+        "names",
+        nargs="*",
+        help="only these cases (* is any text), networks, matrices, lengths of prompts or ROWSxINNERxCOLUMNS products",
     )
     parser.add_argument("--models", type=Path, help="a folder of cases, for the suites that run models")
     parser.add_argument("--peers", type=lambda text: [*filter(None, text.split(","))], help="separated by commas")
@@ -183,11 +214,12 @@ def main() -> None:
     if not set(args.peers) <= set(PEERS[args.suite]):
         parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
     listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
+    listed["generate"] = prompts(args)
     subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:
         more = {"models": " / first result / peak MB", "web": " / first result"}
-        heading = "ms" + more.get(args.suite, " / peak MB" if args.suite in ("train", "sparse") else "")
+        heading = "ms" + more.get(args.suite, " / peak MB" if args.suite in ("train", "sparse", "generate") else "")
         if args.suite == "gpu":
             print(f"Ours on a model: {' / '.join(GPU_KEYS)}")
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))

@@ -12,6 +12,10 @@ ROOT = Path(__file__).parents[3]
 TARGET = ROOT / "target"
 PEER_CRATES = {"candle", "ndarray", "rten", "tract"}
 PACKAGES = {"openvino": ["openvino==2026.5.1"], "hub": ["huggingface_hub==2.8.0"]}
+GENAI, TOKENIZERS = "onnxruntime-genai==0.18.0", "tokenizers==0.23.3"
+# pip compiles llama.cpp for this processor, in about ten minutes.
+PACKAGES |= {"ours": [TOKENIZERS], "onnxruntime-genai": [GENAI], "llama.cpp": ["llama-cpp-python==0.3.38"]}
+EXPORTERS = [GENAI, "gguf", "onnx", "onnx-ir", "transformers==5.27.1"]
 TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
 WEB_PEER = "onnxruntime-web@1.31.1"
 RSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)

@@ -19,7 +19,9 @@ class Judge:
     def line(self, command: str, model: str | Path, *arguments: object) -> list[str]:
         return [*map(str, [self.binary, command, self.models / model, f"--backend={self.backend}", *arguments])]
 
-    def run(self, command: str, model: str | Path, *arguments: object, given: str = "") -> subprocess.CompletedProcess[str]:
+    def run(
+        self, command: str, model: str | Path, *arguments: object, given: str = ""
+    ) -> subprocess.CompletedProcess[str]:
         return subprocess.run(self.line(command, model, *arguments), input=given, capture_output=True, encoding="utf-8")
 
     def objects(self, command: str, model: str | Path, *arguments: object) -> list[dict[str, Any]]:

@@ -21,8 +21,12 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 
 CORPUS = ["the river runs under the old bridge, and people walk across it in the quiet morning", "über 日本語 🙂"]
 SPECIAL = ["<pad>", "<s>", "</s>", "<|turn|>", "<|end|>"]
-TEMPLATE = "{{ bos_token }}{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}<|turn|>assistant\n"
-WHISPER_SPECIAL = "endoftext startoftranscript en de fr translate transcribe startoflm startofprev nospeech notimestamps"
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}<|turn|>assistant\n"
+)
+WHISPER_SPECIAL = (
+    "endoftext startoftranscript en de fr translate transcribe startoflm startofprev nospeech notimestamps"
+)
 WINDOW_SECONDS = 4
 # Weights this large keep a random model from saying one token for ever.
 SPREAD = 0.3
@@ -32,7 +36,9 @@ def bytes_tokenizer(special: list[str]) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=320, special_tokens=special, initial_alphabet=alphabet, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=320, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+    )
     tokenizer.train_from_iterator(CORPUS, trainer)
     return tokenizer
 
@@ -86,7 +92,7 @@ def copy_around(source: Path, folder: Path) -> None:
 
 
 def in_parts(source: Path, folder: Path) -> None:
-    """As onnx-community has some: embeddings apart, positions of the cache, a count of logits, and a stored truncation."""
+    """As onnx-community has some: embeddings apart, cache positions, a count of logits and a stored truncation."""
     copy_around(source, folder)
     model, info = onnx.load(source / "model.onnx"), helper.make_tensor_value_info
     graph, ids = model.graph, model.graph.input[0]
@@ -94,7 +100,9 @@ def in_parts(source: Path, folder: Path) -> None:
     table = next(tensor for tensor in graph.initializer if tensor.name == lookup.input[0])
     embeds = info("inputs_embeds", TensorProto.FLOAT, ["batch_size", "sequence_length", table.dims[1]])
     lookups = [helper.make_node("Gather", lookup.input, [embeds.name])]
-    embeddings = helper.make_model(helper.make_graph(lookups, "embed", [ids], [embeds], [table]), opset_imports=model.opset_import)
+    embeddings = helper.make_model(
+        helper.make_graph(lookups, "embed", [ids], [embeds], [table]), opset_imports=model.opset_import
+    )
     lookup.CopyFrom(helper.make_node("Identity", [embeds.name], lookup.output))
     for node in graph.node:
         node.input[:] = [embeds.name if name == ids.name else name for name in node.input]
@@ -122,7 +130,8 @@ def recurrent(source: Path, folder: Path) -> None:
     copy_around(source, folder)
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
         sums (int32[batch, length] input_ids, float[batch, 1, 16] memory)
-            => (float[batch, length, 320] logits, float[batch, 1, 16] next_memory) <int64 one = {1}, int64[1] ones = {1}> {
+            => (float[batch, length, 320] logits, float[batch, 1, 16] next_memory)
+            <int64 one = {1}, int64[1] ones = {1}> {
             rows = Gather(table, input_ids)
             running = CumSum(rows, one)
             totals = Add(running, memory)
@@ -146,7 +155,12 @@ def with_encoders(folder: Path) -> None:
     model.lm_head.weight.data[2] *= 2.5
     export(folder / "t5", model, "text2text-generation-with-past", tokenizer)
     bert = dict(vocab_size=320, hidden_size=32, intermediate_size=48, num_hidden_layers=1, num_attention_heads=2)
-    export(folder / "bert", hf.BertModel(hf.BertConfig(max_position_embeddings=64, **bert)), "feature-extraction", tokenizer)
+    export(
+        folder / "bert",
+        hf.BertModel(hf.BertConfig(max_position_embeddings=64, **bert)),
+        "feature-extraction",
+        tokenizer,
+    )
 
 
 def whisper(folder: Path) -> None:
@@ -159,7 +173,9 @@ def whisper(folder: Path) -> None:
     sides = [("layers", 1), ("attention_heads", 2), ("ffn_dim", 48)]
     sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sides}
     sizes |= dict(d_model=32, max_source_positions=WINDOW_SECONDS * 50, max_target_positions=24)
-    config = hf.WhisperConfig(vocab_size=tokenizer.get_vocab_size(), init_std=SPREAD, begin_suppress_tokens=None, **sizes, **ends)
+    config = hf.WhisperConfig(
+        vocab_size=tokenizer.get_vocab_size(), init_std=SPREAD, begin_suppress_tokens=None, **sizes, **ends
+    )
     model = hf.WhisperForConditionalGeneration(config)
     model.generation_config = hf.GenerationConfig(
         is_multilingual=True,
@@ -176,7 +192,9 @@ def whisper(folder: Path) -> None:
     for part in model.eval(), features:
         part.save_pretrained(folder / "whisper.source")
     task = "automatic-speech-recognition-with-past"
-    onnx_export_from_model(model, folder / "whisper", task=task, do_validation=False, nb_max_frames=WINDOW_SECONDS * 100)
+    onnx_export_from_model(
+        model, folder / "whisper", task=task, do_validation=False, nb_max_frames=WINDOW_SECONDS * 100
+    )
     features.save_pretrained(folder / "whisper")
     tokenizer.save(str(folder / "whisper/tokenizer.json"))
     # A random model would put timestamps where none are asked for, so only this copy may use them.

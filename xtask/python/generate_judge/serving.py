@@ -22,7 +22,9 @@ PATIENCE_SECONDS = 60
 
 @contextmanager
 def server(judge: Judge, model: Any, *arguments: object) -> Iterator[Any]:
-    with subprocess.Popen(judge.line("serve", model, "--port=0", *arguments), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        judge.line("serve", model, "--port=0", *arguments), stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             assert process.stderr
             line = next(line for line in process.stderr if line.startswith(("Listening", "error")))
@@ -64,13 +66,17 @@ def chats(judge: Judge) -> None:
         judge.equal("a whole answer", (choice.message.content, choice.finish_reason), (answer(asked[2], 6), "length"))
         judge.equal("its alternatives", [len(own.top_logprobs) for own in choice.logprobs.content], [2] * 6)
         longer = [*asked[2], {"role": "assistant", "content": choice.message.content}, *asked[0]]
-        *chunks, last = create(model="any", messages=longer, max_tokens=6, stream=True, stream_options={"include_usage": True})
+        *chunks, last = create(
+            model="any", messages=longer, max_tokens=6, stream=True, stream_options={"include_usage": True}
+        )
         judge.equal("the next turn", "".join(chunk.choices[0].delta.content for chunk in chunks), answer(longer, 6))
         reused = last.usage.prompt_tokens_details.cached_tokens
         judge.holds("only the new turn is read", reused >= first.usage.prompt_tokens, last.usage)
 
         text = client.completions.create(model="any", prompt=PROMPTS[0], max_tokens=9).choices[0].text
-        judge.equal("a completion", text, tokenizer.decode(expected(judge, "llama", PROMPTS[0], 9), skip_special_tokens=True))
+        judge.equal(
+            "a completion", text, tokenizer.decode(expected(judge, "llama", PROMPTS[0], 9), skip_special_tokens=True)
+        )
         format = {"type": "json_schema", "json_schema": {"name": "any", "schema": {"enum": [["a", 1], ["b", 2]]}}}
         held = create(model="any", messages=asked[0], response_format=format).choices[0].message.content
         judge.holds("a response format", json.loads(held) in (["a", 1], ["b", 2]), held)

@@ -27,7 +27,10 @@ def saved(judge: Judge, levels: np.ndarray, channels: int = 1) -> Path:
 
 def tokens(judge: Judge) -> None:
     model = hf.WhisperForConditionalGeneration.from_pretrained(judge.models / "whisper.source")
-    extract, end = hf.WhisperFeatureExtractor.from_pretrained(judge.models / "whisper.source"), model.config.eos_token_id
+    extract, end = (
+        hf.WhisperFeatureExtractor.from_pretrained(judge.models / "whisper.source"),
+        model.config.eos_token_id,
+    )
     trials: list[tuple[list[str], dict[str, object]]] = [
         ([], {}),
         ([], {}),
@@ -37,7 +40,9 @@ def tokens(judge: Judge) -> None:
     for seed, (flags, options) in enumerate(trials):
         levels = sound(1 + seed, seed)
         features = extract(levels / 32768, sampling_rate=RATE, return_tensors="pt").input_features
-        wanted = [token for token in model.generate(features, **{"task": "transcribe"} | options)[0].tolist() if token < end]
+        wanted = [
+            token for token in model.generate(features, **{"task": "transcribe"} | options)[0].tolist() if token < end
+        ]
         answer = judge.objects("transcribe", "whisper", saved(judge, levels, 1 + seed % 2), *flags)[0]
         judge.equal(f"speech with {flags}", answer["tokens"], wanted)
         code = options.get("language") or ["en", "de", "fr"][model.detect_language(features)[0] - end - 2]
@@ -47,12 +52,17 @@ def tokens(judge: Judge) -> None:
 def times(judge: Judge) -> None:
     """A sound says the same wherever it lies in a long silence."""
     pause, levels = np.zeros(RATE * 9, "<i2"), sound(3, 0)
-    segments = judge.objects("transcribe", "whisper_timed", saved(judge, np.concatenate([pause, levels, pause] * 2)))[0]["segments"]
-    early = [(round(own["start"] + 21, 2), round(own["end"] + 21, 2), own["tokens"]) for own in segments if own["start"] < 21]
+    segments = judge.objects("transcribe", "whisper_timed", saved(judge, np.concatenate([pause, levels, pause] * 2)))[
+        0
+    ]["segments"]
+    early = [
+        (round(own["start"] + 21, 2), round(own["end"] + 21, 2), own["tokens"]) for own in segments if own["start"] < 21
+    ]
     late = [(round(own["start"], 2), round(own["end"], 2), own["tokens"]) for own in segments if own["start"] >= 21]
     judge.equal("the times of a later window", late, early)
     judge.holds("the times of the first", segments and 8.5 < segments[0]["start"] < 12, segments)
-    for silence in pause, pause[:0]:
+    hiss = (300 + 150 * np.random.default_rng(0).standard_normal(len(pause))).astype("<i2")
+    for silence in pause, pause[:0], hiss:
         done = judge.run("transcribe", "whisper", saved(judge, silence))
         judge.equal("silence", (done.returncode, done.stdout), (0, ""))
 

@@ -127,12 +127,16 @@ def styles(judge: Judge) -> None:
         tokenizer = hf.AutoTokenizer.from_pretrained(folder)
         for chat in CHATS:
             options = {key: value for key, value in chat.items() if key != "messages"} | {"add_generation_prompt": True}
-            text, tokens = (tokenizer.apply_chat_template(chat["messages"], tokenize=own, **options) for own in (False, True))
+            text, tokens = (
+                tokenizer.apply_chat_template(chat["messages"], tokenize=own, **options) for own in (False, True)
+            )
             shown = judge.objects("generate", folder, *flags_for(judge, chat))[0]
             judge.equal(name, shown["text"], text)
             judge.equal(f"the tokens of {name}", shown["tokens"], tokens)
     twice = flags_for(judge, [{"role": "user", "content": "a"}] * 2)
-    judge.refuses("roles must alternate", "generate", folder_with(judge, STYLES["instructions that alternate"], 0), *twice)
+    judge.refuses(
+        "roles must alternate", "generate", folder_with(judge, STYLES["instructions that alternate"], 0), *twice
+    )
 
 
 def special_tokens(judge: Judge) -> None:

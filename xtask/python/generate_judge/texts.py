@@ -42,7 +42,9 @@ def greedy(judge: Judge) -> None:
         prompts = PROMPTS + [LONG] * (source != "t5")
         wanted = [expected(judge, source, prompt) for prompt in prompts]
         judge.equal(f"{name} alone", judge.continued(name, prompts[0])["tokens"], wanted[0])
-        together = judge.objects("generate", name, "--raw", "--max-tokens=24", *(f"--prompt={text}" for text in prompts))
+        together = judge.objects(
+            "generate", name, "--raw", "--max-tokens=24", *(f"--prompt={text}" for text in prompts)
+        )
         judge.equal(f"{name} in a batch", [answer["tokens"] for answer in together], wanted)
 
 
@@ -122,7 +124,9 @@ def guesses(judge: Judge) -> None:
     for name in "llama", "window":
         for chance in ["--temperature=0"], ["--temperature=1", "--seed=5", "--top-k=2"]:
             drafts = [["--no-guess"], [], *([f"--draft={judge.models / draft}"] for draft in (name, "draft"))]
-            texts = [judge.continued(name, PROMPTS[0] * 3, "--ignore-eos", *chance, *draft, count=50) for draft in drafts]
+            texts = [
+                judge.continued(name, PROMPTS[0] * 3, "--ignore-eos", *chance, *draft, count=50) for draft in drafts
+            ]
             judge.equal(f"guesses of {name} {chance}", [text["tokens"] for text in texts], [texts[0]["tokens"]] * 4)
     seeds = [judge.continued("llama", PROMPTS[0], "--temperature=1", f"--seed={seed}")["tokens"] for seed in (1, 2)]
     judge.holds("another seed gives another text", seeds[0] != seeds[1], seeds)
@@ -141,10 +145,16 @@ def streams(judge: Judge) -> None:
 
 
 def chat(judge: Judge) -> None:
-    tokenizer, messages, wanted = reference(judge.models / "llama.source")[1], [{"role": "system", "content": "walk"}], ""
+    tokenizer, messages, wanted = (
+        reference(judge.models / "llama.source")[1],
+        [{"role": "system", "content": "walk"}],
+        "",
+    )
     for question in PROMPTS[:3]:
         messages.append({"role": "user", "content": question})
-        answer = tokenizer.decode(expected(judge, "llama", tokenizer.apply_chat_template(messages), 8), skip_special_tokens=True)
+        answer = tokenizer.decode(
+            expected(judge, "llama", tokenizer.apply_chat_template(messages), 8), skip_special_tokens=True
+        )
         messages.append({"role": "assistant", "content": answer})
         is_shown = [letter in "\n\t" or not (ord(letter) < 32 or 127 <= ord(letter) < 160) for letter in answer]
         wanted += "".join(c if shown else f"\\u{ord(c):04x}" for c, shown in zip(answer, is_shown, strict=True)) + "\n"
@@ -160,7 +170,9 @@ def schemas(judge: Judge) -> None:
     for seed in range(3):
         answer = judge.continued("genai", "the", f"--schema={path}", "--temperature=2", f"--seed={seed}", count=99)
         got = json.loads(answer["text"])
-        judge.holds("a schema", answer["finish"] == "end" and got["kind"] in ("river", "bridge") and 3 <= got["size"] <= 50, got)
+        judge.holds(
+            "a schema", answer["finish"] == "end" and got["kind"] in ("river", "bridge") and 3 <= got["size"] <= 50, got
+        )
     path.write_text('{"type": "tree"}')
     judge.refuses("JSON Schema", "generate", "genai", "--prompt=a", f"--schema={path}")
 
@@ -168,7 +180,9 @@ def schemas(judge: Judge) -> None:
 def mistakes(judge: Judge) -> None:
     judge.refuses("the context is full: the prompt has", "generate", "llama", f"--prompt={LONG * 3}")
     short = with_defaults(judge, "llama", max_position_embeddings=12)
-    judge.refuses("the context is full, so the text is cut off", "generate", short, "--raw", "--prompt=a", "--ignore-eos")
+    judge.refuses(
+        "the context is full, so the text is cut off", "generate", short, "--raw", "--prompt=a", "--ignore-eos"
+    )
     judge.refuses("top_p must be from 0 to 1", "generate", "llama", "--prompt=a", "--top-p=2")
     judge.refuses("has no model_q4.onnx", "generate", "llama", "--prompt=a", "--dtype=q4")
     judge.refuses("is a file", "generate", "llama/model.onnx", "--prompt=a")

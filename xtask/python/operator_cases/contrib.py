@@ -50,8 +50,8 @@ def arrays() -> Iterator[Case]:
         yield Case("CropAndResize", inputs, dict(mode=mode, extrapolation_value=9.0), MS)
     for costs in (normal(5, 9), np.round(normal(1, 6, 4)), normal(1, 3)):
         yield Case("DynamicTimeWarping", [costs], domain=MS)
-    for size, length in [(1, 4), (2, 9), (3, 20), (3, 2), (4, 1)]:
-        yield Case("NGramRepeatBlock", [rng.integers(0, 3, (3, length)), normal(3, 5)], dict(ngram_size=size), MS)
+    for run, length in [(1, 4), (2, 9), (3, 20), (3, 2), (4, 1)]:
+        yield Case("NGramRepeatBlock", [rng.integers(0, 3, (3, length)), normal(3, 5)], dict(ngram_size=run), MS)
 
 
 def activations() -> Iterator[Case]:

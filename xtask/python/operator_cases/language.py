@@ -120,10 +120,13 @@ def shared_buffers() -> Iterator[Case]:
         seen = past
         if beams is not None:
             sources = (beams + [[[0]], [[2]]]).reshape(1, 4, 1, 8, 1)[..., :3, :]
-            seen = np.take_along_axis(past, sources, 1)
+            seen = np.take_along_axis(past, sources.astype(int), 1)
         inputs = [*new, bias, None, None, *seen]
         y, *caches = Case("MultiHeadAttention", inputs, dict(num_heads=2), MS, outputs=(0, 1, 2)).expected()
-        results = [y, *(with_room(np.concatenate([old, own[:, :, 3:]], 2), 8) for old, own in zip(past, caches))]
+        results = [
+            y,
+            *(with_room(np.concatenate([old, own[:, :, 3:]], 2), 8) for old, own in zip(past, caches, strict=True)),
+        ]
         inputs = [*new, bias, None, None, *buffers, length, beams]
         yield Case("MultiHeadAttention", inputs, dict(num_heads=2), MS, outputs=(0, 1, 2), results=results)
         inputs = [*new, None, None, *buffers, length, ints([2], np.int32), beams, bias]

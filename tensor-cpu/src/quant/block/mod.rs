@@ -1,7 +1,9 @@
 //! Products of `f32` activations with weights that are quantised in blocks, which are never widened as a whole.
 
 mod pack;
+mod sums;
 mod tile;
+mod widen;
 
 use tensor_core::op::BlockFormat;
 
@@ -62,7 +64,7 @@ pub(super) unsafe fn multiply(
                 for index in 0..if is_widened { 0 } else { *blocks } {
                     let (floats, bytes) = (floats.add(index * block), to.cast::<u8>().add(index * block));
                     let scale = if is_quantised { quantise(floats, *block, bytes) } else { 1.0 };
-                    summaries.add(index).write([scale, -sum::<V>(floats, *block)]);
+                    summaries.add(index).write([scale, -sum::<V>(floats, *block) * packed.zero.unwrap_or(1.0) * scale]);
                 }
             }
         });
@@ -137,7 +139,7 @@ impl MicroKernel for Multiplication<'_> {
             output.fill(rows, 0, cols, unit.panel, &|cols, target| {
                 for col in cols.clone().step_by(unit.panel) {
                     let count = unit.panel.min(cols.end - col);
-                    dispatch!(isa, unit, L => tile::widen::<L>(packed, col, count.div_ceil(unit.lanes), panel.ptr()));
+                    dispatch!(isa, unit, L => widen::widen::<L>(packed, col, count.div_ceil(unit.lanes), panel.ptr()));
                     let right = gemm::Right::Packed(gemm::Panels::of_f32(panel.ptr(), self.stride));
                     gemm::multiply_block(isa, &left, right, 0..count, &target.at(0, col - cols.start));
                 }

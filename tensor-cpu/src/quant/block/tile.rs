@@ -6,13 +6,22 @@ use std::ops::Range;
 use super::super::lanes::Lanes;
 use super::super::tiles::store_floats;
 use super::pack::Packed;
+use super::sums::{float_sums, integer_sums, nibbles};
 use crate::product::Target;
+use crate::runtime::Scratch;
 use crate::simd::{Vector, prefetch};
 
 /// The rows of a tile: with two float and two partial sums for each, 16 registers hold no more.
 pub(super) const TILE_ROWS: usize = 4;
 
-/// How far ahead, in bytes, a single row asks for weights, which then come from memory.
+/// With this many quantised rows, it pays to unpack the codes once for all their tiles.
+const MANY_ROWS: usize = 16;
+/// The codes that are unpacked at a time, a byte each. They stay in L1 beside the rows' totals.
+const UNPACKED_BYTES: usize = if cfg!(test) { 1 << 10 } else { 12 << 10 };
+/// Whether to keep the code small, at some cost in speed.
+const IS_COMPACT: bool = cfg!(target_arch = "wasm32");
+
+/// How far ahead, in bytes, a panel's first tile asks for weights, which then come from memory.
 const PREFETCH: usize = 2048;
 /// The 32-bit words in a cache line, which one prefetch asks for.
 const LINE_WORDS: usize = 16;
@@ -26,7 +35,8 @@ pub(super) struct Rows {
     /// Either `f32`s, or signed bytes with each run of eight reordered as evens, then odds.
     pub values: *const i32,
     pub is_quantised: bool,
-    /// For each block of each row, its scale if it is quantised, and then the negated sum of its values.
+    /// For each block of each row, its scale if it is quantised, and then the negated sum of the values that it stands for.
+    /// If all weights have one zero, the sum is times that.
     pub summaries: *const [f32; 2],
     pub count: usize,
 }
@@ -50,176 +60,198 @@ pub(super) unsafe fn multiply<L: Lanes>(rows: &Rows, packed: &Packed, cols: Rang
 /// As for [`multiply`], and `N` vectors must be a panel.
 #[inline(always)]
 unsafe fn panels<L: Lanes, const N: usize>(rows: &Rows, packed: &Packed, cols: Range<usize>, target: &Target) {
-    let whole = rows.count - rows.count % TILE_ROWS;
+    let unpacks = rows.is_quantised && rows.count >= MANY_ROWS && !IS_COMPACT;
+    let at_once = (UNPACKED_BYTES / (packed.block * L::Float::PANEL)).max(1);
+    let buffers = unpacks.then(|| {
+        (
+            Scratch::<i32>::new(at_once * packed.block / 4 * L::Float::PANEL),
+            Scratch::<f32>::new(rows.count * L::Float::PANEL),
+        )
+    });
     for col in cols.clone().step_by(L::Float::PANEL) {
-        let (panel, target) = (packed.panel(col), target.at(0, col - cols.start));
-        // SAFETY: each tile ends within `rows.count`, and `col` starts a panel of the weights and of the target.
+        let tiles = Tiles {
+            rows,
+            packed,
+            panel: packed.panel(col),
+            target: target.at(0, col - cols.start),
+            cols: cols.end - col,
+        };
+        let mut row = 0;
+        // SAFETY: each tile ends within `rows.count`, `col` starts a panel of the weights and of the target, and the buffers
+        // were sized for these.
         unsafe {
-            for row in (0..whole).step_by(TILE_ROWS) {
-                store_floats(&target, row, cols.end - col, tile::<L, TILE_ROWS, N>(rows, row, packed, panel));
+            if let Some((codes, totals)) = &buffers {
+                row = rows.count - rows.count % TILE_ROWS;
+                tiles.unpacking::<L, N>(row, at_once, codes.ptr(), totals.ptr());
             }
-            for row in whole..rows.count {
-                store_floats(&target, row, cols.end - col, tile::<L, 1, N>(rows, row, packed, panel));
+            while row < rows.count {
+                row += match rows.count - row {
+                    TILE_ROWS.. => tiles.direct::<L, TILE_ROWS, N>(row),
+                    3 if !IS_COMPACT => tiles.direct::<L, 3, N>(row),
+                    2 if !IS_COMPACT => tiles.direct::<L, 2, N>(row),
+                    _ => tiles.direct::<L, 1, N>(row),
+                };
             }
         }
     }
 }
 
-/// # Safety
-/// The rows must be valid for the weights, and have `M` from `row` on. `panel` must be one of theirs, `N` vectors wide.
-#[inline(always)]
-unsafe fn tile<L: Lanes, const M: usize, const N: usize>(
-    rows: &Rows,
-    row: usize,
-    packed: &Packed,
-    mut panel: *const i32,
-) -> [[L::Float; N]; M] {
-    let (lanes, width, words) = (L::Float::LANES, L::Float::PANEL, packed.words());
-    let per_block = if rows.is_quantised { packed.block / 4 } else { packed.block };
-    let stride = packed.blocks * per_block;
-    let mut totals = [[L::Float::zero(); N]; M];
-    // SAFETY: the panel and the rows hold `blocks` blocks.
-    unsafe {
-        for block in 0..packed.blocks {
-            let (values, codes) = (rows.values.add(row * stride + block * per_block), panel.add(packed.head));
-            if M == 1 {
-                (0..packed.head + words * width)
-                    .step_by(LINE_WORDS)
-                    .for_each(|at| prefetch(panel.wrapping_add(at).wrapping_byte_add(PREFETCH)));
-            }
-            let mut sums = match (rows.is_quantised, packed.bits) {
-                (true, _) => integer_sums::<L, M, N>(values, stride, codes, words),
-                (false, 4) => float_sums::<L, M, N, 4>(values.cast(), stride, codes, words),
-                (false, _) => float_sums::<L, M, N, 8>(values.cast(), stride, codes, words),
+/// The tiles of one panel. They are *valid* if the rows are for the weights, `panel` is one of theirs and `N` vectors wide,
+/// and the target is valid for the rows by the panel's first `cols`, with room for all of it.
+///
+/// Every way gives a result the same bits, so a row's do not depend on how many others there are.
+struct Tiles<'a> {
+    rows: &'a Rows,
+    packed: &'a Packed,
+    panel: *const i32,
+    target: Target,
+    cols: usize,
+}
+
+impl Tiles<'_> {
+    /// The head of a block.
+    #[inline(always)]
+    fn block<L: Lanes>(&self, index: usize) -> *const i32 {
+        self.panel.wrapping_add(index * (self.packed.head + self.packed.words() * L::Float::PANEL))
+    }
+
+    /// Asks for what lies as far ahead of a block.
+    #[inline(always)]
+    fn prefetch<L: Lanes>(&self, head: *const i32) {
+        for line in 0..(self.packed.head + self.packed.words() * L::Float::PANEL).div_ceil(LINE_WORDS) {
+            prefetch(head.wrapping_add(line * LINE_WORDS).wrapping_byte_add(PREFETCH));
+        }
+    }
+
+    /// Computes `M` rows from `row` on, unpacking the codes in registers, and gives `M`.
+    ///
+    /// # Safety
+    /// The tiles must be valid, and have those rows.
+    #[inline(always)]
+    unsafe fn direct<L: Lanes, const M: usize, const N: usize>(&self, row: usize) -> usize {
+        let (Self { rows, packed, .. }, words) = (self, self.packed.words());
+        let per_block = if rows.is_quantised { packed.block / 4 } else { packed.block };
+        let stride = packed.blocks * per_block;
+        // Each kind of sum has a loop of its own, which keeps the others' values out of its registers.
+        macro_rules! summing {
+            (|$values:ident, $codes:ident| $sums:expr) => {
+                L::enter(
+                    #[inline(always)]
+                    || {
+                        let mut totals = [[L::Float::zero(); N]; M];
+                        // SAFETY: the panel and the rows hold `blocks` blocks.
+                        unsafe {
+                            for block in 0..packed.blocks {
+                                let head = self.block::<L>(block);
+                                if row == 0 {
+                                    self.prefetch::<L>(head);
+                                }
+                                let ($values, $codes) =
+                                    (rows.values.add(row * stride + block * per_block), head.add(packed.head));
+                                self.add_block::<L, M, N>(row, block, $sums, &mut totals);
+                            }
+                            store_floats(&self.target, row, self.cols, totals);
+                        }
+                    },
+                )
             };
-            for j in 0..N {
-                let scales = packed.scales::<L::Float>(panel, j * lanes);
-                let zeros = match packed.zero {
-                    Some(zero) => L::Float::splat(zero),
-                    None => L::Float::load(codes.sub(width).add(j * lanes).cast()),
-                };
-                for i in 0..M {
-                    let [scale, negated_sum] = *rows.summaries.add((row + i) * packed.blocks + block);
-                    sums[i][j] = zeros.mul_add(L::Float::splat(negated_sum), sums[i][j]);
-                    totals[i][j] = sums[i][j].mul_add(scales * L::Float::splat(scale), totals[i][j]);
-                }
-            }
-            panel = codes.add(words * width);
         }
+        match (rows.is_quantised, packed.bits) {
+            (true, _) => summing!(|values, codes| integer_sums::<L, M, N, false>(values, stride, codes, words)),
+            (false, 4) => summing!(|values, codes| float_sums::<L, M, N, 4>(values.cast(), stride, codes, words)),
+            (false, _) => summing!(|values, codes| float_sums::<L, M, N, 8>(values.cast(), stride, codes, words)),
+        }
+        M
     }
-    totals
-}
 
-/// The products of one block of 4-bit codes with quantised rows.
-///
-/// # Safety
-/// `codes` must have `words` rows of a panel of `N` vectors, and `values` `M` rows of `2 * words`, `stride` apart.
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
-unsafe fn integer_sums<L: Lanes, const M: usize, const N: usize>(
-    values: *const i32,
-    stride: usize,
-    codes: *const i32,
-    words: usize,
-) -> [[L::Float; N]; M] {
-    /// A 16-bit half takes four products from a word, each at most 15 x 127, so it holds those of four words.
-    const SAFE_WORDS: usize = 4;
-    let (zero, nibbles) = (L::splat(0), L::splat(0x0f0f_0f0f));
-    let mut sums = [[L::Float::zero(); N]; M];
-    let mut first = 0;
-    loop {
-        let mut partial = [[zero; N]; M];
-        for word in first..words.min(first + SAFE_WORDS) {
+    /// Computes the first `count` quantised rows, unpacking `at_once` blocks at a time for all of them.
+    ///
+    /// # Safety
+    /// The tiles must be valid, and have those rows, which must be whole tiles. `codes` must have room for a byte for each
+    /// code of so many blocks, and `totals` for a row of the panel for each row.
+    #[inline(always)]
+    unsafe fn unpacking<L: Lanes, const N: usize>(
+        &self,
+        count: usize,
+        at_once: usize,
+        codes: *mut i32,
+        totals: *mut f32,
+    ) {
+        let (Self { rows, packed, .. }, words, width) = (self, self.packed.words(), L::Float::PANEL);
+        let (per_block, stride) = (2 * words, 2 * words * packed.blocks);
+        // SAFETY: the blocks are among the panel's, and a vector has the alignment of its elements in unaligned accesses.
+        L::enter(
+            #[inline(always)]
+            || unsafe {
+                totals.write_bytes(0, count * width);
+                let tile = |row: usize| totals.add(row * width).cast::<[[L::Float; N]; TILE_ROWS]>();
+                for first in (0..packed.blocks).step_by(at_once) {
+                    let blocks = first..packed.blocks.min(first + at_once);
+                    let unpacked = |block: usize| codes.add((block - first) * per_block * width);
+                    for block in blocks.clone() {
+                        self.prefetch::<L>(self.block::<L>(block));
+                        for vector in 0..words * N {
+                            let both = L::load(self.block::<L>(block).add(packed.head + vector * L::Float::LANES));
+                            let ([even, odd], to) = (nibbles(both), unpacked(block).add(2 * vector * L::Float::LANES));
+                            even.store(to);
+                            odd.store(to.add(L::Float::LANES));
+                        }
+                    }
+                    for row in (0..count).step_by(TILE_ROWS) {
+                        let mut own = tile(row).read_unaligned();
+                        for block in blocks.clone() {
+                            let values = rows.values.add(row * stride + block * per_block);
+                            let sums = integer_sums::<L, TILE_ROWS, N, true>(values, stride, unpacked(block), words);
+                            self.add_block::<L, TILE_ROWS, N>(row, block, sums, &mut own);
+                        }
+                        tile(row).write_unaligned(own);
+                    }
+                }
+                for row in (0..count).step_by(TILE_ROWS) {
+                    store_floats(&self.target, row, self.cols, tile(row).read_unaligned());
+                }
+            },
+        )
+    }
+
+    /// Takes the zeros off one block's sums of codes, and adds them to the totals at their scales.
+    ///
+    /// # Safety
+    /// The tiles must be valid, and have this block and `M` rows from `row` on.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
+    unsafe fn add_block<L: Lanes, const M: usize, const N: usize>(
+        &self,
+        row: usize,
+        block: usize,
+        sums: [[L::Float; N]; M],
+        totals: &mut [[L::Float; N]; M],
+    ) {
+        let (Self { rows, packed, .. }, head, lanes) = (self, self.block::<L>(block), L::Float::LANES);
+        // SAFETY: a block's head has a row of scales and, unless they are all one, a last row of zeros.
+        unsafe {
+            let mut scales = [L::Float::zero(); N];
             for j in 0..N {
-                // SAFETY: the word is in the block, and so are the two lanes of each row that go with it.
-                unsafe {
-                    let both = L::load(codes.add(word * L::Float::PANEL + j * L::Float::LANES));
-                    let (even, odd) = (both.and(nibbles), both.shift(4).and(nibbles));
+                scales[j] = packed.scales::<L::Float>(head, j * lanes);
+            }
+            macro_rules! add {
+                (|$negated_sum:ident, $j:ident| $offset:expr) => {
                     for i in 0..M {
-                        let values = values.add(i * stride + word * 2);
-                        partial[i][j] = partial[i][j].dot(even, L::splat(*values)).dot(odd, L::splat(*values.add(1)));
+                        let [scale, negated_sum] = *rows.summaries.add((row + i) * packed.blocks + block);
+                        let (scale, $negated_sum) = (L::Float::splat(scale), L::Float::splat(negated_sum));
+                        for $j in 0..N {
+                            totals[i][$j] = sums[i][$j].mul_add(scale, $offset).mul_add(scales[$j], totals[i][$j]);
+                        }
                     }
-                }
-            }
-        }
-        for i in 0..M {
-            for j in 0..N {
-                let more = partial[i][j].widen().to_floats();
-                sums[i][j] = if first == 0 { more } else { sums[i][j] + more };
-            }
-        }
-        first += SAFE_WORDS;
-        if first >= words {
-            return sums;
-        }
-    }
-}
-
-/// The products of one block of codes with `f32` rows.
-///
-/// # Safety
-/// `codes` must have `words` rows of a panel of `N` vectors, and `values` `M` rows, `stride` apart, with a value for
-/// each code of a column.
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "indexed loops keep the tile in registers")]
-unsafe fn float_sums<L: Lanes, const M: usize, const N: usize, const BITS: usize>(
-    values: *const f32,
-    stride: usize,
-    codes: *const i32,
-    words: usize,
-) -> [[L::Float; N]; M] {
-    let mask = L::splat((1 << BITS) - 1);
-    let mut sums = [[L::Float::zero(); N]; M];
-    for word in 0..words {
-        for code in 0..32 / BITS {
-            for j in 0..N {
-                // SAFETY: the word is in the block, and so is the value of each row that goes with the code.
-                unsafe {
-                    let all = L::load(codes.add(word * L::Float::PANEL + j * L::Float::LANES));
-                    let weights = all.shift((code * BITS) as u32).and(mask).to_floats();
-                    for i in 0..M {
-                        let value = *values.add(i * stride + word * (32 / BITS) + code);
-                        sums[i][j] = weights.mul_add(L::Float::splat(value), sums[i][j]);
-                    }
-                }
-            }
-        }
-    }
-    sums
-}
-
-/// Writes the first `vectors` of each row of the panel that starts at `col`, as `f32`.
-///
-/// # Safety
-/// The weights must be packed for `L`, and have that panel. `to` must have room for a row for each code of a column.
-#[inline(always)]
-pub(super) unsafe fn widen<L: Lanes>(packed: &Packed, col: usize, vectors: usize, to: *mut f32) {
-    let (lanes, width, words) = (L::Float::LANES, L::Float::PANEL, packed.words());
-    let (mut panel, mask, per_word) = (packed.panel(col), L::splat((1 << packed.bits) - 1), 32 / packed.bits);
-    // SAFETY: the panel holds `blocks` blocks, each of `words` rows of codes after its head.
-    unsafe {
-        for block in 0..packed.blocks {
-            let codes = panel.add(packed.head);
-            for j in 0..vectors {
-                let scales = packed.scales::<L::Float>(panel, j * lanes);
-                let zeros = match packed.zero {
-                    Some(zero) => L::Float::splat(zero),
-                    None => L::Float::load(codes.sub(width).add(j * lanes).cast()),
                 };
-                for word in 0..words {
-                    let (mut all, first) =
-                        (L::load(codes.add(word * width + j * lanes)), block * packed.block + word * per_word);
-                    for row in first..first + per_word {
-                        let steps = match &packed.levels {
-                            Some(levels) => all.and(mask).to_floats().look_up(levels),
-                            None => all.and(mask).to_floats() - zeros,
-                        };
-                        (steps * scales).store(to.add((row * vectors + j) * lanes));
-                        all = all.shift(packed.bits as u32);
-                    }
+            }
+            match packed.zero {
+                Some(_) => add!(|negated_sum, j| negated_sum),
+                None => {
+                    add!(|negated_sum, j| L::Float::load(head.add(packed.head - L::Float::PANEL + j * lanes).cast())
+                        * negated_sum)
                 }
             }
-            panel = codes.add(words * width);
         }
     }
 }
