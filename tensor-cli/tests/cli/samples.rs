@@ -19,14 +19,12 @@ fn made_up_inputs_have_the_sizes_that_the_graph_forces_or_else_name_the_option()
     let said = folder.run("bench m.onnx --runs 1 --dim new=3").succeeds().stderr;
     assert!(said.contains("cache: f32[1, 1, 4]") && said.contains("mask: f32[4, 1]"), "{said}");
 
-    write(
-        &folder,
-        "m.onnx",
-        "g (float[1, 1, side, ?] x) => (float[1, 1, ?, ?] y) <float[1, 1, 2, 2] w = {1, 2, 3, 4}> { y = Conv (x, w) }",
-    );
+    let text = "g (float[1, 1, side, ?] x) => (float[1, 1, ?, ?] y)
+        <float[1, 1, 3, 3] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}> { y = Conv (x, w) }";
+    write(&folder, "m.onnx", text);
     folder.run("bench m.onnx").fails(1, "--dim side=N --dim x.3=N");
     folder.run("quantize m.onnx --min-elements 1 -o q.onnx").fails(1, "--dim side=N --dim x.3=N");
-    let report = folder.run("quantize m.onnx --min-elements 1 -o q.onnx --dim side=2 --dim x.3=2").succeeds().stdout;
+    let report = folder.run("quantize m.onnx --min-elements 1 -o q.onnx --dim side=3 --dim x.3=3").succeeds().stdout;
     assert!(report.contains("a run took"), "{report}");
 }
 

@@ -6,6 +6,7 @@
 //! | `rust,ignore` or `wgsl` | Its lines stand in the file that the last link before it leads to |
 //! | `sh`, and commands in running text | [`check_commands`], in the tests of `tensor` and `xtask` |
 //! | `js` | `tensor-web/tests/snippets.test.js` checks its types |
+//! | `python` | `tensor-python/tests/test_manual.py` checks its types |
 
 mod commands;
 mod pages;
@@ -67,7 +68,7 @@ mod tests {
                         let is_excerpt = whole.windows(part.len()).any(|window| window == part);
                         assert!(is_excerpt, "{}: this is not in the file linked before it:\n{code}", page.name);
                     }
-                    "sh" | "js" | "text" | "toml" => {}
+                    "sh" | "js" | "python" | "text" | "toml" => {}
                     other => panic!("{}: nothing tests a block of {other:?}", page.name),
                 }
             }
