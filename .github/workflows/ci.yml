@@ -64,3 +64,31 @@ jobs:
           name: tensor-${{ matrix.name }}
           path: tensor-${{ matrix.name }}.tar.gz
           if-no-files-found: error
+
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # On Linux this builds in a manylinux container, so that the wheel suits older systems too.
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: --release --strip --manifest-path tensor-python/Cargo.toml --out dist
+          manylinux: "2_28"
+      - run: pip install dist/*.whl
+      - run: python -c "import tensor_rs; assert tensor_rs.Model('tensor-onnx/examples/affine.onnx')(x=[3])['y'].item() == 7"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.os }}
+          path: dist/*.whl
+          if-no-files-found: error

@@ -11,5 +11,7 @@ mod zoo;
 #[doc(no_inline)]
 pub use tensor_core::{Error, Result};
 
+#[doc(hidden)]
+pub use repository::split_folder;
 pub use repository::{Repository, split};
 pub use zoo::{Listing, Zoo};

@@ -41,6 +41,12 @@ pub fn split(address: &str) -> Result<(&str, &str)> {
     Ok((&address[..slash], &address[slash + 1..]))
 }
 
+/// Splits `owner/repo` or `owner/repo/folder` into the repository's name and the rest, which may be empty.
+#[doc(hidden)]
+pub fn split_folder(address: &str) -> (&str, &str) {
+    address.split_at(address.match_indices('/').nth(1).map_or(address.len(), |(slash, _)| slash))
+}
+
 /// Makes sure that a name cannot lead out of the cache.
 fn check_parts(name: &str) -> Result<()> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':']);

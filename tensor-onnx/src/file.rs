@@ -63,6 +63,13 @@ impl ModelFile {
         self
     }
 
+    /// Has external data looked for in `folder` and below, for a model that was not opened from there.
+    #[doc(hidden)]
+    pub fn with_data_folder(mut self, folder: &Path) -> Self {
+        self.weights.model_path = Some(folder.join("model.onnx"));
+        self
+    }
+
     /// The model's message. The first call reads all the weights that it holds into memory.
     ///
     /// A tensor that cannot be read, as when the file has changed, has no elements here, and using it is an error.

@@ -36,3 +36,10 @@ pub mod prelude {
 
     pub use crate::Model;
 }
+
+/// What the bindings of this workspace need.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::data::{code_of, dtype_of, name_of};
+    pub use crate::ops::set_default_seed;
+}

@@ -27,8 +27,8 @@ export const l1 = loss("l1");
 /** Binary cross-entropy, of probabilities. */
 export const bce = loss("bce");
 /** Binary cross-entropy, of logits. */
-export const bceWithLogits = loss("bceWithLogits");
+export const bceWithLogits = loss("bce_with_logits");
 /** The negative log-likelihood of integer labels, given log-probabilities `[n, classes, ...]`. */
 export const nll = loss("nll");
 /** The cross-entropy of integer labels, given logits `[n, classes, ...]`. */
-export const crossEntropy = loss("crossEntropy");
+export const crossEntropy = loss("cross_entropy");

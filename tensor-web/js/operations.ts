@@ -63,7 +63,7 @@ export abstract class Operations extends Elementwise {
 
   /** The variance, with `correction` taken from the count. */
   variance(axes?: Axes, correction = 1, keep = false): Tensor {
-    return this.apply("variance", axes, correction, keep);
+    return this.apply("var", axes, correction, keep);
   }
 
   /** The `p`-norm. */
@@ -103,12 +103,12 @@ export abstract class Operations extends Elementwise {
 
   /** The tensor repeated to a shape, without a copy. */
   broadcastTo(shape: readonly number[]): Tensor {
-    return this.apply("broadcastTo", shape);
+    return this.apply("broadcast_to", shape);
   }
 
   /** The tensor tiled so many times along each axis. */
   repeat(counts: readonly number[]): Tensor {
-    return this.apply("repeat", counts);
+    return this.apply("tile", counts);
   }
 
   /** Merges the axes from `first` to `last`. */
@@ -133,7 +133,7 @@ export abstract class Operations extends Elementwise {
 
   /** Swaps two axes. */
   transpose(first: number, second: number): Tensor {
-    return this.apply("transpose", first, second);
+    return this.apply("swapaxes", first, second);
   }
 
   /** Swaps the last two axes. */
@@ -153,12 +153,12 @@ export abstract class Operations extends Elementwise {
 
   /** Python's `start:end:step` along an axis. */
   slice(axis: number, start?: number, end?: number, step = 1): Tensor {
-    return this.apply("slice", axis, step, start, end);
+    return this.apply("slice", axis, start, end, step);
   }
 
   /** Cuts an axis into parts of these sizes. */
   split(axis: number, sizes: readonly number[]): Tensor[] {
-    return this.apply("split", axis, sizes);
+    return this.apply("split", sizes, axis);
   }
 
   /** Adds `[before, after]` elements to each of the last axes. */
@@ -173,7 +173,7 @@ export abstract class Operations extends Elementwise {
 
   /** Picks whole slices along an axis. */
   indexSelect(axis: number, indices: Tensor): Tensor {
-    return this.apply("indexSelect", axis, indices);
+    return this.apply("index_select", axis, indices);
   }
 
   /** A copy with `updates` written where `gather` would read. */
@@ -183,12 +183,12 @@ export abstract class Operations extends Elementwise {
 
   /** A copy with `updates` added where `gather` would read. */
   scatterAdd(axis: number, indices: Tensor, updates: Tensor): Tensor {
-    return this.apply("scatterAdd", axis, indices, updates);
+    return this.apply("scatter_add", axis, indices, updates);
   }
 
   /** A new last axis that marks each of these class indices. */
   oneHot(classes: number): Tensor {
-    return this.apply("oneHot", classes);
+    return this.apply("one_hot", classes);
   }
 
   /** The lower triangle of the last two axes. */
@@ -213,7 +213,7 @@ export abstract class Operations extends Elementwise {
 
   /** The logarithm of `softmax`, without underflow. */
   logSoftmax(axis = -1): Tensor {
-    return this.apply("logSoftmax", axis);
+    return this.apply("log_softmax", axis);
   }
 
   /** Convolves `[n, c, ...]` with weights `[o, c / groups, ...]`. */
@@ -223,17 +223,17 @@ export abstract class Operations extends Elementwise {
 
   /** The transpose of `conv`, with weights `[c, o / groups, ...]`. */
   convTranspose(weights: Tensor, bias?: Tensor, options: ConvOptions = {}): Tensor {
-    return this.apply("convTranspose", weights, bias, ...geometry(options));
+    return this.apply("conv_transpose", weights, bias, ...geometry(options));
   }
 
   /** The maximum of each window of `[n, c, ...]`. The stride is the window's size unless given. */
   maxPool(window: readonly number[], stride?: number, padding = 0): Tensor {
-    return this.apply("maxPool", window, stride, padding);
+    return this.apply("max_pool", window, stride, padding);
   }
 
   /** The mean of each window. */
   avgPool(window: readonly number[], stride?: number, padding = 0): Tensor {
-    return this.apply("avgPool", window, stride, padding);
+    return this.apply("avg_pool", window, stride, padding);
   }
 
   /** Interpolates the last axes to these sizes. */
@@ -243,14 +243,7 @@ export abstract class Operations extends Elementwise {
 
   /** Scaled dot-product attention of these queries, all as `[batch, heads, tokens, size]`. */
   attention(keys: Tensor, values: Tensor, options: { mask?: Tensor; causal?: boolean; scale?: number } = {}): Tensor {
-    return this.apply(
-      "attention",
-      keys,
-      values,
-      options.mask,
-      options.scale ?? (this.handle.shape().at(-1) ?? 1) ** -0.5,
-      options.causal ?? false,
-    );
+    return this.apply("attention", keys, values, options.mask, options.scale, options.causal ?? false);
   }
 
   /** The same value, through which no gradient flows. */

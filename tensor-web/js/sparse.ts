@@ -26,17 +26,17 @@ export class SparseTensor extends Resource<Sparse> {
 
   /** From integer `indices` `[entries, sparse axes]` in any order, and `values` `[entries, ...]`. Duplicates sum. */
   static fromCoo(indices: Tensor, values: Tensor, shape: readonly number[]): SparseTensor {
-    return call("fromCoo", indices, values, shape);
+    return call("from_coo", indices, values, shape);
   }
 
   /** From the compressed rows of a matrix. */
   static fromCsr(offsets: Tensor, columns: Tensor, values: Tensor, shape: readonly [number, number]): SparseTensor {
-    return call("fromCsr", offsets, columns, values, ...shape);
+    return call("from_csr", offsets, columns, values, ...shape);
   }
 
   /** The entries of a dense tensor that are not zero. Axes after the first `sparseRank` stay dense. */
   static fromDense(dense: Tensor, sparseRank = dense.shape.length): SparseTensor {
-    return call("fromDense", dense, sparseRank);
+    return call("from_dense", dense, sparseRank);
   }
 
   /** Joins tensors along an axis. */
@@ -71,17 +71,17 @@ export class SparseTensor extends Resource<Sparse> {
 
   /** The tensor with its zeros. */
   toDense(): Tensor {
-    return call("toDense", this);
+    return call("to_dense", this);
   }
 
   /** The compressed rows of a matrix. */
   toCsr(): [offsets: Tensor, columns: Tensor, values: Tensor] {
-    return call("toCsr", this);
+    return call("to_csr", this);
   }
 
   /** The same positions with other values. */
   withValues(values: Tensor): SparseTensor {
-    return call("withValues", this, values);
+    return call("with_values", this, values);
   }
 
   /** Applies a function to the stored values. */
@@ -106,17 +106,17 @@ export class SparseTensor extends Resource<Sparse> {
 
   /** The sum at this tensor's positions. */
   addStored(other: SparseTensor | Operand): SparseTensor {
-    return call("addStored", this, other);
+    return call("add_stored", this, other);
   }
 
   /** The difference at this tensor's positions. */
   subStored(other: SparseTensor | Operand): SparseTensor {
-    return call("subStored", this, other);
+    return call("sub_stored", this, other);
   }
 
   /** The quotient at this tensor's positions. */
   divStored(other: SparseTensor | Operand): SparseTensor {
-    return call("divStored", this, other);
+    return call("div_stored", this, other);
   }
 
   /** `this @ dense`. */
@@ -131,12 +131,12 @@ export class SparseTensor extends Resource<Sparse> {
 
   /** The matrix product with another sparse tensor. */
   sparseMatmul(other: SparseTensor): SparseTensor {
-    return call("sparseMatmul", this, other);
+    return call("sparse_matmul", this, other);
   }
 
   /** `left @ right` at this tensor's positions. */
   sampledMatmul(left: Tensor, right: Tensor): SparseTensor {
-    return call("sampledMatmul", this, left, right);
+    return call("sampled_matmul", this, left, right);
   }
 
   /** The sum along some axes. */
@@ -161,12 +161,12 @@ export class SparseTensor extends Resource<Sparse> {
 
   /** A statistic of the stored entries. */
   reduceStored(statistic: Statistic, axes?: Axes, keep = false): SparseTensor {
-    return call("reduceStored", this, statistic, axes, keep);
+    return call("reduce_stored", this, statistic, axes, keep);
   }
 
   /** The softmax of the stored entries along an axis. */
   softmaxStored(axis = -1): SparseTensor {
-    return call("softmaxStored", this, axis);
+    return call("softmax_stored", this, axis);
   }
 
   /** The same elements in another shape. */
@@ -191,6 +191,6 @@ export class SparseTensor extends Resource<Sparse> {
 
   /** Picks whole slices along an axis. */
   indexSelect(axis: number, indices: Tensor): SparseTensor {
-    return call("indexSelect", this, axis, indices);
+    return call("index_select", this, axis, indices);
   }
 }

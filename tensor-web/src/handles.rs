@@ -1,20 +1,19 @@
 //! The tensors that JavaScript holds, and reading them back.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use js_sys::{Array, Promise, Uint8Array};
 use tensor_autograd::prelude::*;
+use tensor_bindings::library::{Shared, shared};
+use tensor_bindings::lock;
 use tensor_core::{Result, Tensor};
 use tensor_sparse::SparseTensor;
 use wasm_bindgen::prelude::*;
 
 use crate::{Thrown, backend};
 
-/// A dense tensor. An optimiser changes a parameter through the cell, so that every handle sees the new value.
+/// A dense tensor.
 #[wasm_bindgen]
 #[derive(Clone)]
-pub struct Dense(pub(crate) Rc<RefCell<Var>>);
+pub struct Dense(pub(crate) Shared<Var>);
 
 /// A sparse tensor.
 #[wasm_bindgen]
@@ -27,16 +26,16 @@ pub fn promise<T: Into<JsValue>>(work: impl Future<Output = Result<T>> + 'static
 }
 
 pub fn handle(value: impl Into<Var>) -> JsValue {
-    Dense(Rc::new(RefCell::new(value.into()))).into()
+    Dense(shared(value.into())).into()
 }
 
 impl Dense {
     pub(crate) fn var(&self) -> Var {
-        self.0.borrow().clone()
+        lock(&self.0).clone()
     }
 
     pub(crate) fn tensor(&self) -> Result<Tensor> {
-        self.0.borrow().tensor().cloned()
+        lock(&self.0).tensor().cloned()
     }
 }
 
@@ -65,7 +64,7 @@ impl Dense {
     /// Whether gradients flow back through it.
     #[wasm_bindgen(js_name = requiresGrad)]
     pub fn requires_grad(&self) -> bool {
-        self.0.borrow().requires_grad()
+        lock(&self.0).requires_grad()
     }
 
     /// A copy on another backend.

@@ -1,15 +1,12 @@
 //! The WebAssembly half of the `tensor-web` npm package. The TypeScript in `js/` is its only caller, and gives it
 //! types, defaults and documentation. So an operation is a name and a list of arguments, which keeps the binary small.
 
-mod arguments;
 mod backend;
 #[cfg(feature = "cases")]
 mod cases;
-mod create;
-mod dense;
 mod handles;
 mod model;
-mod sparse;
+mod operations;
 mod training;
 
 use wasm_bindgen::prelude::*;

@@ -11,7 +11,7 @@ use crate::web;
 use crate::workspace::{built, cargo, command, output, run, target, tensor_path};
 
 /// The crates that are published as libraries.
-pub const LIBRARIES: [&str; 8] = [
+pub const LIBRARIES: [&str; 9] = [
     "tensor-core",
     "tensor-cpu",
     "tensor-gpu",
@@ -20,6 +20,7 @@ pub const LIBRARIES: [&str; 8] = [
     "tensor-sparse",
     "tensor-hub",
     "tensor-generate",
+    "tensor-ort",
 ];
 
 #[derive(clap::Args)]

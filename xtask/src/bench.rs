@@ -1,13 +1,14 @@
 //! `cargo xtask bench`: a release build, timed beside its peers by `xtask/python/bench`.
 
 use std::ffi::OsString;
-use std::{env, process};
+use std::{env, io, process};
 
 use anyhow::Result;
 
 use crate::python::python;
 use crate::system::packages;
-use crate::workspace::root;
+use crate::wheel;
+use crate::workspace::{root, run};
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -20,6 +21,10 @@ pub struct Args {
 pub fn main(args: Args) -> Result<()> {
     if args.arguments.iter().any(|argument| argument == "web") {
         packages(&["chromium"])?;
+    }
+    if args.arguments.iter().any(|argument| argument == "python") {
+        let install = "-m pip install --quiet --force-reinstall --no-deps".split(' ');
+        run(python()?.args(install).arg(wheel::build(true)?).stdout(io::stderr()))?;
     }
     let mut bench = python()?;
     bench.current_dir(env::current_dir()?).env("PYTHONPATH", root().join("xtask/python"));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::python::python;
 use crate::workspace::{self, cargo, output, run};
-use crate::{api, arm, differential, docs, gpu, language, sparse, toolkit, web};
+use crate::{api, arm, differential, docs, gpu, language, sparse, toolkit, web, wheel};
 
 /// Enough random graphs to meet every kind of step several times, in about twenty seconds.
 const RANDOM_GRAPHS: u32 = 300;
@@ -22,7 +22,7 @@ const FIRST: &[Step] = &[
         run(python()?.args(["-m", "ruff", "check"]))?;
         run(python()?.args(["-m", "ruff", "format", "--check"]))
     }),
-    ("mypy", || run(python()?.args(["-m", "mypy", "--exclude", "^target/", "."]))),
+    ("mypy", || run(python()?.args(["-m", "mypy", "--exclude", "^target/|^tensor-python/tests/", "."]))),
     ("GPU driver", gpu::install_driver),
 ];
 
@@ -43,6 +43,7 @@ const BUILDS: &[Step] = &[
 /// What uses that build, longest first.
 const TESTS: &[Step] = &[
     ("test", || run(&mut cargo("test --quiet --workspace --all-features"))),
+    ("Python package", || wheel::main(wheel::Args::default())),
     ("npm package and demo", web::test_package),
     ("generation", || language::judge(toolkit::Args::default())),
     ("GPU conformance and shader", gpu::ci),

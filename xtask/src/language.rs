@@ -1,5 +1,6 @@
 //! `cargo xtask judge-generate`, and the Python environment with PyTorch that it needs.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -41,7 +42,8 @@ fn python() -> Result<Command> {
     Ok(interpreter())
 }
 
-pub fn judge(args: Args) -> Result<()> {
+/// The folder of small, seeded models, exported on first use.
+pub fn models() -> Result<PathBuf> {
     let models = target("language-models");
     generate(&models, &[REQUIREMENTS, include_str!("../python/generate_judge/models.py")].concat(), || {
         fs::create_dir_all(&models)?;
@@ -50,7 +52,11 @@ pub fn judge(args: Args) -> Result<()> {
         ensure!(export.status.success(), "cannot export the models: {}", String::from_utf8_lossy(&export.stderr));
         Ok(())
     })?;
-    let mut judge = python()?;
+    Ok(models)
+}
+
+pub fn judge(args: Args) -> Result<()> {
+    let (models, mut judge) = (models()?, python()?);
     judge.current_dir(env::current_dir()?).args(["-m", "generate_judge", "--models"]).arg(models);
     ensure!(
         judge.arg("--tensor").arg(tensor_path()?).args(args.arguments).status()?.success(),

@@ -14,12 +14,14 @@ mod fuzz;
 mod gpu;
 mod language;
 mod messages;
+mod ort;
 mod python;
 mod release;
 mod sparse;
 mod system;
 mod toolkit;
 mod web;
+mod wheel;
 mod workspace;
 
 use clap::Parser;
@@ -44,6 +46,10 @@ enum Task {
     Web(web::Args),
     /// Test the npm package, in Node and in Chromium
     TestWeb(web::TestArgs),
+    /// Build the Python wheel, and test it in a fresh environment
+    TestPython(wheel::Args),
+    /// Run programs in C++, Node and Rust on ONNX Runtime's library and on tensor's, and compare them
+    TestOrt,
     /// Generate every variant of the GPU's shaders, and translate each to SPIR-V, MSL and HLSL
     Shaders,
     /// Time workloads beside their peers
@@ -80,6 +86,8 @@ fn main() -> anyhow::Result<()> {
         Task::Fuzz(args) => fuzz::fuzz(args),
         Task::Web(args) => web::main(args),
         Task::TestWeb(args) => web::test(args),
+        Task::TestPython(args) => wheel::main(args),
+        Task::TestOrt => ort::main(),
         Task::Shaders => gpu::shaders("--package tensor-gpu"),
         Task::Bench(args) => bench::main(args),
         Task::TestSparse => sparse::check(),

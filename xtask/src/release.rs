@@ -66,7 +66,7 @@ fn block<'a>(page: &'a str, language: &str) -> Result<&'a str> {
 fn projects(scratch: &Path) -> Result<()> {
     install_driver()?;
     let mut patches = String::from("[patch.crates-io]\n");
-    for name in LIBRARIES {
+    for name in LIBRARIES.into_iter().chain(["tensor-bindings"]) {
         let package = built(&format!("package/{name}-{VERSION}.crate"));
         run(command("tar").arg("-xzf").arg(package).arg("-C").arg(scratch))?;
         patches += &format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n");

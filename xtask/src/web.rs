@@ -56,7 +56,9 @@ pub fn build(args: &Args) -> Result<()> {
     run(wasm.args(args.no_default_features.then_some("--no-default-features")))?;
     let built = built(&format!("{TRIPLE}/web/tensor_web.wasm"));
     run(cargo("run --quiet --package bindgen --target-dir target/bindgen --").arg(built).arg("tensor-web/wasm"))?;
-    run(&mut node("npx tsc"))
+    run(&mut node("npx tsc"))?;
+    // Editors read the comments from the declarations, so the code need not carry them too.
+    run(&mut node("npx tsc --removeComments --declaration false --noCheck"))
 }
 
 pub fn main(args: Args) -> Result<()> {

@@ -27,6 +27,12 @@ pub fn is_recording() -> bool {
     IS_RECORDING.get()
 }
 
+/// Turns this thread's recording on or off, for a language whose blocks are not closures.
+#[doc(hidden)]
+pub fn set_recording(is_on: bool) {
+    IS_RECORDING.set(is_on);
+}
+
 fn recording<R>(is_on: bool, body: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {

@@ -87,7 +87,7 @@ pub fn from_hub(address: &str, args: &HubArgs) -> Result<PathBuf> {
 
 /// The folder `hf:owner/repo`, or one inside it.
 pub fn folder(address: &str, args: &HubArgs) -> Result<tensor_generate::Folder> {
-    let (name, path) = address.split_at(address.match_indices('/').nth(1).map_or(address.len(), |(slash, _)| slash));
+    let (name, path) = tensor_hub::split_folder(address);
     let repository = Repository::new(name, &args.revision, args.token.as_deref())?.offline(args.offline);
     Ok(tensor_generate::Folder::on_hub(repository, path))
 }

@@ -41,6 +41,12 @@ impl Compiler {
         Self { optimise, ..self }
     }
 
+    /// A compiler that shares this one's packed constants, for another device of the same backend and settings.
+    #[doc(hidden)]
+    pub fn for_device(&self, device: &Device) -> Self {
+        Self { device: device.clone(), ..self.clone() }
+    }
+
     /// The device that plans run on.
     pub fn device(&self) -> &Device {
         &self.device

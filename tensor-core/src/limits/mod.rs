@@ -9,7 +9,7 @@ mod ops;
 pub(crate) mod scope;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use ops::check_op;
@@ -40,7 +40,17 @@ pub struct Limits {
     step_work: Option<u64>,
     memory: Option<u64>,
     time: Option<Duration>,
-    cancel: Option<Arc<AtomicBool>>,
+    cancel: Option<Cancel>,
+}
+
+/// Says whether a call should stop.
+#[derive(Clone)]
+struct Cancel(Arc<dyn Fn() -> bool + Send + Sync + std::panic::RefUnwindSafe>);
+
+impl std::fmt::Debug for Cancel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Cancel")
+    }
 }
 
 impl Limits {
@@ -85,7 +95,16 @@ impl Limits {
 
     /// A flag that any thread may set to stop the call.
     pub fn cancel_on(self, flag: Arc<AtomicBool>) -> Self {
-        Self { cancel: Some(flag), ..self }
+        self.cancel_when(move || flag.load(Ordering::Relaxed))
+    }
+
+    /// As [`Limits::cancel_on`], with a question that the calling thread asks between steps.
+    #[doc(hidden)]
+    pub fn cancel_when(
+        self,
+        should_stop: impl Fn() -> bool + Send + Sync + std::panic::RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { cancel: Some(Cancel(Arc::new(should_stop))), ..self }
     }
 
     /// Calls `work` under these limits, with a fresh budget and deadline.

@@ -2,10 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Limits;
+use super::{Cancel, Limits};
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -68,7 +68,7 @@ struct Watch {
     budget: Option<u64>,
     used: AtomicU64,
     time: Option<(Instant, Duration)>,
-    cancel: Option<Arc<AtomicBool>>,
+    cancel: Option<Cancel>,
     outer: Option<Arc<Watch>>,
 }
 
@@ -125,12 +125,12 @@ impl Drop for Restore {
 }
 
 pub(super) fn poll() -> Result<()> {
-    WATCH.with_borrow(|watch| {
-        watch.iter().flat_map(|watch| watch.and_outer()).try_for_each(|watch| match (&watch.cancel, watch.time) {
-            (Some(flag), _) if flag.load(Ordering::Relaxed) => Err(Error::Cancelled),
-            (_, Some((start, time))) if start.elapsed() >= time => Err(Error::TimedOut(time)),
-            _ => Ok(()),
-        })
+    // The question may run code that makes calls of its own, so the cell must be free by then.
+    let watch = WATCH.with_borrow(Clone::clone);
+    watch.iter().flat_map(|watch| watch.and_outer()).try_for_each(|watch| match (&watch.cancel, watch.time) {
+        (Some(Cancel(should_stop)), _) if should_stop() => Err(Error::Cancelled),
+        (_, Some((start, time))) if start.elapsed() >= time => Err(Error::TimedOut(time)),
+        _ => Ok(()),
     })
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod construct;
 mod convert;
 mod display;
+mod external;
 pub(crate) mod layout;
 mod transfer;
 mod write;

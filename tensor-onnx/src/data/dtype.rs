@@ -36,7 +36,8 @@ const TYPES: [(&str, DType); 28] = [
     ("FLOAT6E3M2", DType::F6E3M2),
 ];
 
-pub(crate) fn dtype_of(code: i64) -> Result<DType> {
+/// The type with a number of `TensorProto.DataType`.
+pub fn dtype_of(code: i64) -> Result<DType> {
     let entry = (1..).zip(TYPES).find(|(number, _)| *number == code);
     entry.map(|(_, (_, dtype))| dtype).ok_or_else(|| Error::DType(format!("{code} is not an ONNX element type")))
 }
@@ -46,14 +47,14 @@ pub(crate) fn dtype_named(name: &str) -> Result<DType> {
     entry.map(|(_, dtype)| dtype).ok_or_else(|| Error::DType(format!("{name:?} is not an ONNX element type")))
 }
 
-pub(crate) fn code_of(dtype: DType) -> Result<i32> {
+/// A type's number in `TensorProto.DataType`.
+pub fn code_of(dtype: DType) -> Result<i32> {
     let entry = (1..).zip(TYPES).find(|(_, (_, known))| *known == dtype);
     entry.map(|(code, _)| code).ok_or_else(|| Error::DType(format!("ONNX has no element type for {dtype}")))
 }
 
 /// The name that schemas and the textual syntax use.
-#[cfg(feature = "toolkit")]
-pub(crate) fn name_of(dtype: DType) -> String {
+pub fn name_of(dtype: DType) -> String {
     TYPES.into_iter().find(|(_, known)| *known == dtype).map_or(dtype.name(), |(name, _)| name).to_ascii_lowercase()
 }
 

@@ -7,7 +7,6 @@ mod sparse;
 mod tensor;
 mod weights;
 
-#[cfg(feature = "toolkit")]
-pub(crate) use dtype::name_of;
-pub(crate) use dtype::{code_of, dtype_named, dtype_of, zero};
+pub use dtype::{code_of, dtype_of, name_of};
+pub(crate) use dtype::{dtype_named, zero};
 pub(crate) use weights::{EXTERNAL, Weights, data_paths, external_location, resolve};

@@ -24,7 +24,7 @@ use crate::{ModelFile, Result, ValueInfo, ValueType};
 
 /// An ONNX model, compiled for a device. One model serves any number of threads and input sizes.
 pub struct Model {
-    graph: GraphDef,
+    graph: Arc<GraphDef>,
     signature: Signature,
     outputs: Arc<[ValueInfo]>,
     metadata: HashMap<String, String>,
@@ -66,7 +66,7 @@ impl Model {
     }
 
     fn compile(file: &ModelFile, device: &Device, options: &Options) -> Result<Self> {
-        let graph = prepare(file, &options.operators)?;
+        let graph = Arc::new(prepare(file, &options.operators)?);
         let model = Self {
             signature: Signature::of(&graph)?,
             outputs: graph.outputs.as_slice().into(),
@@ -81,12 +81,34 @@ impl Model {
             limits: options.limits.clone(),
             graph,
         };
-        let compile = |may_be_empty| match model.signature.as_declared(may_be_empty) {
-            Some(binding) if options.precompile => model.plan(&Variant { binding, outputs: None }).map(drop),
-            _ => Ok(()),
+        if options.precompile {
+            model.precompile()?;
+        }
+        Ok(model)
+    }
+
+    fn precompile(&self) -> Result<()> {
+        let compile = |may_be_empty| match self.signature.as_declared(may_be_empty) {
+            Some(binding) => self.plan(&Variant { binding, outputs: None }).map(drop),
+            None => Ok(()),
         };
         // A graph may fit only inputs that are empty.
-        compile(false).or_else(|_| compile(true))?;
+        compile(false).or_else(|_| compile(true))
+    }
+
+    /// The model with the same packed weights on another device, which differs from its own only in its threads.
+    #[doc(hidden)]
+    pub fn for_device(&self, device: &Device) -> Result<Self> {
+        let model = Self {
+            graph: self.graph.clone(),
+            signature: Signature::of(&self.graph)?,
+            outputs: self.outputs.clone(),
+            metadata: self.metadata.clone(),
+            compiler: self.compiler.for_device(device),
+            plans: PlanCache::new(),
+            limits: self.limits.clone(),
+        };
+        model.limits.enforce(|| model.precompile())?;
         Ok(model)
     }
 

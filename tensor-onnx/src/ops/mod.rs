@@ -43,6 +43,7 @@ mod vision;
 
 pub(crate) use left_out::why_left_out;
 pub(crate) use llm::grouped_query::grouped_query_attention;
+pub use random::set_default_seed;
 use table::{Entry, multi, op};
 pub(crate) use table::{Lowering, find, implied_opset};
 pub use table::{Operator, operators};

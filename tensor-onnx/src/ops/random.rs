@@ -56,7 +56,7 @@ fn drawn(
     draw: impl Fn(&mut Generator, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Expr> {
     // The standard library keys its hash tables with the system's entropy.
-    let seed = node.optional_attr("seed")?.map_or_else(|| RandomState::new().hash_one(0), f64::to_bits);
+    let seed = node.optional_attr("seed")?.map_or_else(default_seed, f64::to_bits);
     let op = Random { name: node.op_type().into(), generator: Mutex::new(Generator::new(seed)), draw: Box::new(draw) };
     Ok(Expr::custom(op, &[input], vec![ty.into()])?.swap_remove(0))
 }
@@ -120,4 +120,20 @@ fn dropout(node: &Node) -> Result<Vec<Expr>> {
     let kept = ratio.reshape([0; 0])?.cast(dtype.accumulator())?.rsub(1)?;
     let mask = chance(node, &kept)?;
     Ok(vec![mask.where_(x.cast(dtype.accumulator())? / kept, 0)?.cast(dtype)?, mask])
+}
+
+/// The seed of the next node that has none of its own, once one has been set.
+static NEXT_SEED: Mutex<Option<u64>> = Mutex::new(None);
+
+/// Makes the nodes that have no seed repeatable, in the models that are compiled from now on.
+pub fn set_default_seed(seed: u64) {
+    *NEXT_SEED.lock().unwrap_or_else(PoisonError::into_inner) = Some(seed);
+}
+
+fn default_seed() -> u64 {
+    match &mut *NEXT_SEED.lock().unwrap_or_else(PoisonError::into_inner) {
+        // A large odd step keeps the nodes of one seed apart from those of the next.
+        Some(next) => std::mem::replace(next, next.wrapping_add(0x9e37_79b9_7f4a_7c15)),
+        None => RandomState::new().hash_one(0),
+    }
 }

@@ -29,6 +29,7 @@ PEERS = {
     "eager": ["ndarray", "candle"],
     "serving": ["onnxruntime"],
     "generate": ["onnxruntime-genai", "llama.cpp"],
+    "python": ["onnxruntime", "rust"],
     "train": ["pytorch"],
     "gpu": ["cpu", "pytorch"],
     "sparse": ["scipy", "pytorch"],
@@ -85,6 +86,14 @@ def gpu_subjects(args: argparse.Namespace) -> Iterator[str]:
         yield from map(str, cases(args))
 
 
+def python_subjects(args: argparse.Namespace) -> Iterator[str]:
+    """The binding's own costs, as the empty name, and then the models."""
+    if not args.names or "calls" in args.names:
+        yield ""
+    if args.names != ["calls"]:
+        yield from map(str, cases(args))
+
+
 def is_product(name: str) -> bool:
     return name.replace("x", "").isdigit()
 
@@ -101,10 +110,11 @@ def gpu_command(engine: str, subject: str, threads: int, names: list[str]) -> Co
 
 
 def cases(args: argparse.Namespace) -> list[Path]:
-    folder = args.models or TARGET / f"bench-{args.suite}"
+    suite = "models" if args.suite == "python" else args.suite
+    folder = args.models or TARGET / f"bench-{suite}"
     if not args.models:
         needs = "hub" if args.suite in ("serving", "web") else ""
-        subprocess.run([*script("prepare", needs), args.suite, folder], check=True)
+        subprocess.run([*script("prepare", needs), suite, folder], check=True)
     found = sorted(path.parent for path in folder.glob("**/model.onnx"))
     found = [case for case in found if not args.names or any(case.match(name) for name in args.names)]
     if not found:
@@ -139,6 +149,10 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
                 subject,
                 str(threads),
             ]
+        case "python", "rust":
+            return command("models", "ours", subject, threads, names) if subject else []
+        case "python", _:
+            return [*script("python"), engine, *([subject, str(threads)] if subject else [])]
         case "web", _:
             return [*web_engine(engine), subject]
         case "gpu", _:
@@ -157,7 +171,7 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
         engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
     }
     commands = {engine: line for engine, line in commands.items() if line}
-    keys = {"gpu": GPU_KEYS, "web": KEYS[:2], "layers": KEYS[:1]}.get(args.suite, KEYS)
+    keys = {"gpu": GPU_KEYS, "web": KEYS[:2], "layers": KEYS[:1], "python": KEYS[:1]}.get(args.suite, KEYS)
     best: dict[str, dict[str, Figures]] = {}
     for _ in range(args.rounds):
         for engine in list(commands):
@@ -214,7 +228,7 @@ def main() -> None:
     if not set(args.peers) <= set(PEERS[args.suite]):
         parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
     listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
-    listed["generate"] = prompts(args)
+    listed |= {"generate": prompts(args), "python": python_subjects(args)}
     subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:

@@ -1,21 +1,15 @@
 //! The operations that make a dense tensor from no other.
 
 use tensor_autograd::prelude::*;
-use tensor_autograd::{manual_seed, with_generator};
+use tensor_autograd::with_generator;
 use tensor_core::{Result, Scalar};
-use wasm_bindgen::prelude::*;
 
-use crate::Thrown;
-use crate::arguments::{Arguments, Bytes, unknown};
-use crate::handles::handle;
+use super::arguments::{Arguments, Bytes, unknown};
 
-/// Makes a tensor. The arguments start with its backend and its element type.
-#[wasm_bindgen]
-pub fn create(name: &str, values: Vec<JsValue>) -> Thrown<JsValue> {
-    Arguments::with(name, values, |args| {
-        let (device, dtype) = (args.device()?, args.take("the dtype")?);
-        Ok(handle(on_host(name, dtype, args)?.to(&device)?.cast(dtype)?))
-    })
+/// Makes a tensor on `device`. The arguments start with its element type.
+pub fn create(name: &str, device: &Device, args: &mut Arguments) -> Result<Tensor> {
+    let dtype = args.take("the dtype")?;
+    on_host(name, dtype, args)?.to(device)?.cast(dtype)
 }
 
 fn on_host(name: &str, dtype: DType, args: &mut Arguments) -> Result<Tensor> {
@@ -43,17 +37,10 @@ fn on_host(name: &str, dtype: DType, args: &mut Arguments) -> Result<Tensor> {
 
 /// `numbers` as `dtype`, which must hold them if it is an integer type.
 fn converted(numbers: &Tensor, dtype: DType) -> Result<Tensor> {
-    let numbers = numbers.to(&tensor_cpu::device_with_threads(1))?;
     if dtype.is_integer() && dtype != numbers.dtype() && !numbers.is_empty() {
         for extreme in [numbers.min(.., false)?, numbers.max(.., false)?] {
             Tensor::full(&[], extreme.to_scalars()?[0], dtype)?;
         }
     }
     numbers.cast(dtype)
-}
-
-/// Restarts the stream of random numbers.
-#[wasm_bindgen]
-pub fn seed(values: Vec<JsValue>) -> Thrown<()> {
-    Arguments::with("seed", values, |args| args.take::<i64>("the seed").map(|seed| manual_seed(seed as u64)))
 }
