@@ -48,7 +48,9 @@ fn non_null<T>(raw: *const T) -> Result<NonNull<T>, &'static str> {
 }
 
 /// A handle, to read.
-pub struct Ref<T>(*const Tagged<T>);
+pub struct Ref<T> {
+    tagged: *const Tagged<T>,
+}
 
 /// A handle, to change. As in ONNX Runtime, no other thread may use it meanwhile.
 pub struct Mut<T>(*mut Tagged<T>);
@@ -88,8 +90,8 @@ conversions! {
         // The compiler takes the value for a valid one unless it is read afresh.
         Ok(Self(std::ptr::from_ref(&raw).cast::<i32>().read_volatile()))
     };
-    [T: Handle] Ref<T>, raw: *const T::Raw => Ok(Self(Tagged::behind(raw)?));
-    [T: Handle] Ref<T>, raw: *mut T::Raw => Ok(Self(Tagged::behind(raw)?));
+    [T: Handle] Ref<T>, raw: *const T::Raw => Ok(Self { tagged: Tagged::behind(raw)? });
+    [T: Handle] Ref<T>, raw: *mut T::Raw => Ref::from_raw(raw.cast_const());
     [T: Handle] Option<Ref<T>>, raw: *const T::Raw => (!raw.is_null()).then(|| Ref::from_raw(raw)).transpose();
     [T: Handle] Mut<T>, raw: *mut T::Raw => Ok(Self(Tagged::behind(raw)?));
     [T] Out<T>, raw: *mut T => non_null(raw).map(Self);
@@ -137,7 +139,7 @@ impl<T> Deref for Ref<T> {
 
     fn deref(&self) -> &T {
         // SAFETY: the handle was checked, and lasts for the call.
-        unsafe { &*self.0 }
+        unsafe { &*self.tagged }
     }
 }
 
@@ -205,10 +207,10 @@ impl<T> Array<T> {
 
 impl Array<*const c_char> {
     /// The strings, without a copy.
-    pub fn names(&self, len: usize) -> Outcome<Vec<&str>> {
+    pub fn names(&self, len: usize) -> Outcome<impl Iterator<Item = Outcome<&str>>> {
         // SAFETY: the caller's word holds for the elements too.
         let name = |&raw| unsafe { text(raw) }.and_then(|name| name.to_str().map_err(|_| "is not UTF-8"));
-        self.of(len)?.iter().map(|raw| name(raw).map_err(|fault| invalid(format!("a name {fault}")))).collect()
+        Ok(self.of(len)?.iter().map(move |raw| name(raw).map_err(|fault| invalid(format!("a name {fault}")))))
     }
 }
 

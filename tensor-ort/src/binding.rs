@@ -63,7 +63,7 @@ entries! {
     release: ReleaseIoBinding Binding;
 
     fn CreateIoBinding(session: Ref<Session>, out: New<Binding>) {
-        out.set(Binding { session: (*session).0.clone(), inputs: Mutex::default(), outputs: Mutex::default() })
+        out.set(Binding { session: session.0.clone(), inputs: Mutex::default(), outputs: Mutex::default() })
     }
     fn BindInput(binding: Ref<Binding>, name: String, value: Ref<Value>) {
         if binding.session.input_type(&name).is_none() {
@@ -80,9 +80,10 @@ entries! {
     }
     fn RunWithBinding(session: Ref<Session>, options: Option<Ref<RunOptions>>, binding: Ref<Binding>) {
         let (inputs, mut outputs) = (lock(&binding.inputs), lock(&binding.outputs));
-        let named = inputs.iter().map(|(name, value)| (name, value));
-        let wanted = outputs.iter().map(|(name, output)| (name.as_str(), output.given.clone()));
-        let results = Call::new(&(*session).0, options.as_deref(), named, wanted)?.run(&(*session).0)?;
+        let mut call = Call::new(options.as_deref(), inputs.len());
+        inputs.iter().try_for_each(|(name, value)| call.add_input(name, value))?;
+        outputs.iter().try_for_each(|(name, output)| call.add_output(&session.0, name, output.given.as_ref()))?;
+        let results = call.run(&session.0)?;
         outputs.iter_mut().zip(results).for_each(|((_, output), made)| output.made = made)
     }
     /// The names lie end to end, with no zeros.

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 // The entries have ONNX Runtime's names.
 #![allow(non_snake_case)]
+#![allow(clippy::missing_safety_doc, reason = "ONNX Runtime's header is the contract of each entry")]
 
 mod allocator;
 mod arguments;

@@ -16,7 +16,7 @@ entries! {
     release: ReleaseModelMetadata Metadata;
 
     fn SessionGetModelMetadata(session: Ref<Session>, out: New<Metadata>) {
-        out.set((*session).0.description().metadata.clone())
+        out.set(session.0.description().metadata.clone())
     }
     fn ModelMetadataGetProducerName(notes: Ref<Metadata>, allocator: Allocator, out: Out<*mut c_char>) {
         out.set(allocator.string(&notes.producer_name)?)

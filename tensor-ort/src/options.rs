@@ -105,8 +105,8 @@ entries! {
         options.add_initializer(name, &value)?
     }
     fn AddExternalInitializers(options: Mut<Options>, names: Array<*const c_char>, values: Array<*const OrtValue>, count: usize) {
-        for (name, value) in names.names(count)?.into_iter().zip(values.each::<Ref<Value>>("an initialiser", count)?) {
-            options.add_initializer(name.into(), &value)?;
+        for (name, value) in names.names(count)?.zip(values.each::<Ref<Value>>("an initialiser", count)?) {
+            options.add_initializer(name?.into(), &value)?;
         }
     }
     fn AddExternalInitializersFromMemory(

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ort_sys::{OrtRunOptions, OrtValue, RunAsyncCallbackFn};
+use smallvec::SmallVec;
 use tensor_bindings::runtime;
 use tensor_core::{Error, Limits};
 
@@ -27,48 +28,54 @@ pub struct RunOptions {
 }
 handles!(RunOptions = OrtRunOptions);
 
+/// A list with an item for each output. A tiny model's run costs little more than its allocations.
+pub type Few<T> = SmallVec<[T; 2]>;
+
 /// A run whose arguments have been checked.
 pub struct Call<N> {
     inputs: Vec<(N, tensor_core::Value)>,
     /// The position of each output among the model's.
-    positions: Vec<usize>,
+    positions: Few<usize>,
     /// The value that the caller gave for each, if any.
-    given: Vec<Option<Value>>,
+    given: Few<Option<Value>>,
     stop: Option<Arc<AtomicBool>>,
 }
 
 impl<N: AsRef<str>> Call<N> {
-    pub fn new<'a>(
-        session: &runtime::Session,
-        options: Option<&RunOptions>,
-        inputs: impl Iterator<Item = (N, &'a Value)>,
-        outputs: impl Iterator<Item = (&'a str, Option<Value>)>,
-    ) -> Outcome<Self> {
-        let inputs = inputs.map(|(name, value)| Ok((name, value.to_core()?))).collect::<Outcome<_>>()?;
-        let outputs = outputs.map(|(name, given)| Ok((session.output_position(name)?, given)));
-        let (positions, given): (Vec<_>, _) = outputs.collect::<Outcome<_>>()?;
-        if positions.is_empty() {
-            return Err(invalid("at least one output must be asked for"));
-        }
-        Ok(Self { inputs, positions, given, stop: options.map(|options| options.stop.clone()) })
+    pub fn new(options: Option<&RunOptions>, inputs: usize) -> Self {
+        let stop = options.map(|options| options.stop.clone());
+        Self { inputs: Vec::with_capacity(inputs), positions: Few::new(), given: Few::new(), stop }
+    }
+
+    pub fn add_input(&mut self, name: N, value: &Value) -> Outcome {
+        self.inputs.push((name, value.to_core()?));
+        Ok(())
+    }
+
+    pub fn add_output(&mut self, session: &runtime::Session, name: &str, given: Option<&Value>) -> Outcome {
+        self.positions.push(session.output_position(name)?);
+        self.given.push(given.filter(|given| given.form().is_ok()).cloned());
+        Ok(())
     }
 
     /// Each output, or `None` where it was written into the tensor that the caller gave.
-    pub fn run(self, session: &runtime::Session) -> Outcome<Vec<Option<Value>>> {
-        let (names, values): (Vec<_>, Vec<_>) = self.inputs.into_iter().unzip();
-        let limits = self.stop.into_iter().fold(Limits::default(), Limits::cancel_on);
-        let results = limits.enforce(|| {
-            tensor_core::limits::check()?;
-            session.run(names.iter().map(N::as_ref).zip(values).collect(), Some(&self.positions))
-        })?;
-        let deliver = |((result, &position), given): ((_, &usize), Option<Value>)| {
-            let result = Value::from_core(result, &session.description().outputs[position].ty)?;
-            match given.filter(|given| given.form().is_ok()) {
-                Some(tensor) => tensor.overwrite(&result).map(|()| None),
-                None => Ok(Some(result)),
-            }
+    pub fn run(self, session: &runtime::Session) -> Outcome<Few<Option<Value>>> {
+        let Self { inputs, positions, given: mut outputs, stop } = self;
+        if positions.is_empty() {
+            return Err(invalid("at least one output must be asked for"));
+        }
+        let results = match stop {
+            Some(stop) => Limits::default().cancel_on(stop).enforce(|| session.run(inputs, Some(&positions))),
+            None => session.run(inputs, Some(&positions)),
         };
-        results.into_iter().zip(&self.positions).zip(self.given).map(deliver).collect()
+        for ((result, position), output) in results?.into_iter().zip(positions).zip(&mut outputs) {
+            let result = Value::from_core(result, &session.description().outputs[position].ty)?;
+            match output.take() {
+                Some(given) => given.overwrite(&result)?,
+                None => *output = Some(result),
+            }
+        }
+        Ok(outputs)
     }
 }
 
@@ -79,41 +86,42 @@ struct Lists {
     input_count: usize,
     output_names: Array<*const c_char>,
     output_count: usize,
-    outputs: ArrayMut<*mut OrtValue>,
+    outputs: Array<*mut OrtValue>,
 }
 
 impl Lists {
-    fn call<'a, N: AsRef<str> + From<&'a str>>(
-        &'a self,
-        session: &Session,
-        options: Option<&RunOptions>,
-    ) -> Outcome<Call<N>> {
-        let inputs = self.inputs.each::<Ref<Value>>("an input", self.input_count)?;
-        let names = self.input_names.names(self.input_count)?.into_iter().map(N::from);
-        let given = |&raw: &*mut OrtValue| {
+    fn call<'a, N>(&'a self, session: &Session, options: Option<&RunOptions>) -> Outcome<Call<N>>
+    where
+        N: AsRef<str> + From<&'a str>,
+    {
+        let inputs = self.inputs.of(self.input_count)?;
+        let mut call = Call::new(options, inputs.len());
+        for (name, &raw) in self.input_names.names(inputs.len())?.zip(inputs) {
+            // SAFETY: each input is a value.
+            let value: Ref<Value> = unsafe { read("an input", raw) }?;
+            call.add_input(name?.into(), &value)?;
+        }
+        for (name, &raw) in self.output_names.names(self.output_count)?.zip(self.outputs.of(self.output_count)?) {
             // SAFETY: each output is null or a value.
             let given: Option<Ref<Value>> = unsafe { read("an output", raw.cast_const()) }?;
-            Ok(given.map(|given| given.clone()))
-        };
-        let given = self.outputs.given().of(self.output_count)?.iter().map(given).collect::<Outcome<Vec<_>>>()?;
-        let outputs = self.output_names.names(self.output_count)?.into_iter().zip(given);
-        Call::new(&session.0, options, names.zip(inputs.iter().map(|input| &**input)), outputs)
+            call.add_output(&session.0, name?, given.as_deref())?;
+        }
+        Ok(call)
     }
 }
 
 /// Puts new values in the places that were null, and in place of any container that was given.
-fn deliver(outputs: &mut ArrayMut<*mut OrtValue>, results: Vec<Option<Value>>) -> Outcome {
-    let places = outputs.given().of(results.len())?.to_vec();
-    let deliver = |(place, result): (*mut OrtValue, Option<Value>)| {
+fn deliver(outputs: &mut ArrayMut<*mut OrtValue>, results: Few<Option<Value>>) -> Outcome {
+    let mut places = Few::from_slice(outputs.given().of(results.len())?);
+    for (place, result) in places.iter_mut().zip(results) {
         // SAFETY: each output is null or a value, which is this run's to write.
-        match (result, unsafe { Mut::<Value>::from_raw(place) }) {
+        match (result, unsafe { Mut::<Value>::from_raw(*place) }) {
             (Some(result), Ok(mut given)) => *given = result,
-            (Some(result), Err(_)) => return give(result),
+            (Some(result), Err(_)) => *place = give(result),
             (None, _) => {}
         }
-        place
-    };
-    outputs.fill(places.len(), places.into_iter().zip(results).map(deliver))
+    }
+    outputs.fill(places.len(), places)
 }
 
 unsafe extern "system" fn GetRunConfigEntry(options: *const OrtRunOptions, key: *const c_char) -> *const c_char {
@@ -132,9 +140,9 @@ entries! {
         session: Ref<Session>, options: Option<Ref<RunOptions>>, input_names: Array<*const c_char>, inputs: Array<*const OrtValue>,
         input_count: usize, output_names: Array<*const c_char>, output_count: usize, outputs: ArrayMut<*mut OrtValue>,
     ) {
-        let mut lists = Lists { input_names, inputs, input_count, output_names, output_count, outputs };
-        let results = lists.call::<&str>(&session, options.as_deref())?.run(&(*session).0)?;
-        deliver(&mut lists.outputs, results)?
+        let lists = Lists { input_names, inputs, input_count, output_names, output_count, outputs: outputs.given() };
+        let results = lists.call::<&str>(&session, options.as_deref())?.run(&session.0)?;
+        deliver(&mut outputs, results)?
     }
     /// The callback owns the status that it is given. `outputs` must last until then.
     fn RunAsync(
@@ -144,9 +152,9 @@ entries! {
     ) {
         let callback = callback.0.ok_or_else(|| invalid("callback is null"))?;
         let (places, data) = (outputs.as_ptr().expose_provenance(), data.0.expose_provenance());
-        let lists = Lists { input_names, inputs, input_count, output_names, output_count, outputs };
+        let lists = Lists { input_names, inputs, input_count, output_names, output_count, outputs: outputs.given() };
         // As in ONNX Runtime, a name that the model lacks is the callback's to hear of.
-        let (call, session) = (lists.call::<String>(&session, options.as_deref()), (*session).0.clone());
+        let (call, session) = (lists.call::<String>(&session, options.as_deref()), session.0.clone());
         let work = move || {
             let places = with_exposed_provenance_mut::<*mut OrtValue>(places);
             // SAFETY: the caller keeps the array until the callback.

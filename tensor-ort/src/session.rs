@@ -125,10 +125,10 @@ entries! {
     }
 
     fn SessionEndProfiling(session: Ref<Session>, allocator: Allocator, out: Out<*mut c_char>) {
-        out.set(allocator.string(&(*session).0.end_profile()?.to_string_lossy())?)
+        out.set(allocator.string(&session.0.end_profile()?.to_string_lossy())?)
     }
     fn SessionGetProfilingStartTimeNs(session: Ref<Session>, out: Out<u64>) {
-        out.set((*session).0.profile_start())
+        out.set(session.0.profile_start())
     }
     fn SetEpDynamicOptions(_session: Ref<Session>, _keys: Unused, _values: Unused, _count: Unused) {}
 }

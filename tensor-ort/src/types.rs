@@ -57,7 +57,10 @@ pub struct SequenceInfo(Box<TypeInfo>);
 pub struct OptionalInfo(Box<TypeInfo>);
 
 #[derive(Clone)]
-pub struct MapInfo(Option<DType>, Box<TypeInfo>);
+pub struct MapInfo {
+    key: Option<DType>,
+    value: Box<TypeInfo>,
+}
 
 #[derive(Clone)]
 pub enum TypeInfo {
@@ -92,7 +95,7 @@ impl From<&ValueType> for TypeInfo {
             }
             ValueType::Sequence(item) => Self::Sequence(Tagged::new(SequenceInfo(inner(item)))),
             ValueType::Optional(held) => Self::Optional(Tagged::new(OptionalInfo(inner(held)))),
-            ValueType::Map(key, value) => Self::Map(Tagged::new(MapInfo(*key, inner(value)))),
+            ValueType::Map(key, value) => Self::Map(Tagged::new(MapInfo { key: *key, value: inner(value) })),
             _ => Self::Unknown,
         }
     }
@@ -136,16 +139,16 @@ entries! {
         out.set(if let TypeInfo::Map(map) = &*info { Some(map) } else { None })
     }
     fn GetSequenceElementType(info: Ref<SequenceInfo>, out: New<TypeInfo>) {
-        out.set((*(*info).0).clone())
+        out.set((*info.0).clone())
     }
     fn GetOptionalContainedTypeInfo(info: Ref<OptionalInfo>, out: New<TypeInfo>) {
-        out.set((*(*info).0).clone())
+        out.set((*info.0).clone())
     }
     fn GetMapKeyType(info: Ref<MapInfo>, out: Out<ElementType>) {
-        out.set(element_type((*info).0))
+        out.set(element_type(info.key))
     }
     fn GetMapValueType(info: Ref<MapInfo>, out: New<TypeInfo>) {
-        out.set((*(*info).1).clone())
+        out.set((*info.value).clone())
     }
 
     fn GetTensorElementType(info: Ref<TensorInfo>, out: Out<ElementType>) {
@@ -178,7 +181,8 @@ entries! {
     }
     fn SetSymbolicDimensions(info: Mut<TensorInfo>, names: ArrayMut<*const c_char>, len: usize) {
         let rank = info.sizes.len().max(len);
-        (info.names, info.has_shape) = (names.given().names(len)?.into_iter().map(c_string).collect(), true);
+        info.names = names.given().names(len)?.map(|name| name.map(c_string)).collect::<Outcome<_>>()?;
+        info.has_shape = true;
         info.names.resize(rank, CString::default());
         info.sizes.resize(rank, -1)
     }

@@ -2,14 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
+use smallvec::{SmallVec, smallvec};
 use tensor_bindings::lock;
-use tensor_bindings::runtime::exclusive;
+use tensor_bindings::runtime::make_exclusive;
 use tensor_core::{DType, Error, MapKey, Tensor, Value as Core};
 use tensor_onnx::{Size, ValueType};
 
 use crate::allocator::Allocator;
 use crate::handle::handles;
 use crate::status::{Outcome, invalid};
+
+/// A number for each axis.
+type PerAxis<T> = SmallVec<[T; 4]>;
 
 /// Clones share their elements, so that a binding sees what its caller writes.
 #[derive(Clone)]
@@ -28,7 +32,7 @@ handles!(Value = OrtValue);
 /// Row-major elements, which the caller may write to between runs.
 pub struct Dense {
     pub dtype: DType,
-    pub shape: Vec<i64>,
+    pub shape: PerAxis<i64>,
     pub data: *mut u8,
     pub bytes: usize,
     owner: Owner,
@@ -71,7 +75,7 @@ impl AsRef<[u8]> for Elements {
     }
 }
 
-fn sizes(shape: &[i64]) -> Vec<usize> {
+fn sizes(shape: &[i64]) -> PerAxis<usize> {
     shape.iter().map(|&size| size as usize).collect()
 }
 
@@ -142,7 +146,7 @@ impl Value {
         Ok(match self {
             Self::Tensor(dense) => {
                 let shape = sizes(&dense.shape);
-                let mut strides = vec![1isize; shape.len()];
+                let mut strides: PerAxis<isize> = smallvec![1; shape.len()];
                 for axis in (1..shape.len()).rev() {
                     strides[axis - 1] = strides[axis].saturating_mul(shape[axis] as isize);
                 }
@@ -173,18 +177,19 @@ impl Value {
                 Ok(Self::sequence(items.collect::<Outcome<_>>()?, inner))
             }
             Core::Map(entries) => map(entries, declared),
-            other => Self::from_tensor(other.into_tensor()?),
+            Core::Tensor(tensor) => Self::from_tensor(tensor),
+            other => Err(invalid(format!("a value of type {} cannot go out", other.ty()))),
         }
     }
 
-    fn from_tensor(tensor: Tensor) -> Outcome<Self> {
-        let (dtype, shape) = (tensor.dtype(), Vec::from_iter(tensor.shape().iter().map(|&size| size as i64)));
+    fn from_tensor(mut tensor: Tensor) -> Outcome<Self> {
+        let (dtype, shape) = (tensor.dtype(), PerAxis::from_iter(tensor.shape().iter().map(|&size| size as i64)));
         if dtype == DType::String {
             let items = Mutex::new(tensor.to_strings()?.into_iter().map(String::into_bytes).collect());
-            return Ok(Self::Strings(Arc::new(Strings { shape, items })));
+            return Ok(Self::Strings(Arc::new(Strings { shape: shape.into_vec(), items })));
         }
         check_is_whole_bytes(dtype)?;
-        let mut tensor = exclusive(tensor)?;
+        make_exclusive(&mut tensor)?;
         let (memory, layout) = tensor.raw_mut::<u8>()?;
         let (data, bytes) =
             (memory.as_mut_ptr().wrapping_add(layout.offset() * dtype.size()), layout.len() * dtype.size());

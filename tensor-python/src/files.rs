@@ -18,8 +18,7 @@ pub fn tensors(named: BTreeMap<String, Bound<'_, Dense>>) -> PyResult<BTreeMap<S
 
 #[pyfunction]
 pub fn save_tensors(py: Python<'_>, path: PathBuf, named: BTreeMap<String, Bound<'_, Dense>>) -> PyResult<()> {
-    let mut file = Safetensors::default();
-    file.tensors = tensors(named)?;
+    let file = Safetensors { tensors: tensors(named)?, ..Safetensors::default() };
     call(py, || save_safetensors(path, &file))
 }
 

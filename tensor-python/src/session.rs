@@ -198,7 +198,6 @@ impl Session {
         let (py, (names, inputs)) = (feed.py(), self.read(feed)?);
         let outputs = outputs.filter(|outputs| !outputs.is_empty());
         let results = interruptible(py, stop.map(|stop| stop.0.clone()), || {
-            tensor_core::limits::check()?;
             let positions = outputs.as_ref().map(|outputs| outputs.iter().map(|name| self.0.output_position(name)));
             let positions = positions.map(Iterator::collect::<Result<Vec<_>>>).transpose()?;
             self.0.run(named(&names, inputs), positions.as_deref())

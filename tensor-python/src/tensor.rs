@@ -149,6 +149,9 @@ impl Dense {
     }
 
     /// Lends the elements, to read only. They stay as they are, since a write to the tensor then copies it first.
+    ///
+    /// # Safety
+    /// Only Python calls this, with a view to fill.
     unsafe fn __getbuffer__(this: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
         let asks = |flag: c_int| flags & flag == flag;
         let mut tensor = this.get().tensor()?;
@@ -188,6 +191,8 @@ impl Dense {
         Ok(())
     }
 
+    /// # Safety
+    /// Only Python calls this, with a view that `__getbuffer__` filled.
     unsafe fn __releasebuffer__(&self, view: *mut ffi::Py_buffer) {
         // SAFETY: `__getbuffer__` filled this view, and Python releases it once.
         drop(unsafe { Box::from_raw((*view).internal.cast::<Loan>()) });

@@ -18,6 +18,9 @@ use crate::tensor::Dense;
 use crate::training::Members;
 use crate::{arrays, devices, files};
 
+/// The fields of Python's `Cost`.
+type Cost = (u64, u64, u64, bool, BTreeMap<String, usize>);
+
 pub fn texts(strings: &[String]) -> Vec<&str> {
     strings.iter().map(String::as_str).collect()
 }
@@ -80,8 +83,7 @@ impl File {
         call(py, || Ok(toolkit::check(&self.0).iter().map(ToString::to_string).collect()))
     }
 
-    /// The fields of `Cost`.
-    fn cost(&self, py: Python<'_>) -> PyResult<(u64, u64, u64, bool, BTreeMap<String, usize>)> {
+    fn cost(&self, py: Python<'_>) -> PyResult<Cost> {
         let cost = call(py, || Ok(toolkit::cost(&self.0)))?;
         Ok((cost.parameters, cost.bytes, cost.flops, cost.is_lower_bound, cost.operators))
     }

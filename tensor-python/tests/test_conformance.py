@@ -11,11 +11,11 @@ from tensor_rs.onnxruntime import backend
 
 class Runner(onnx.backend.test.BackendTest):
     @classmethod
-    def assert_similar_outputs(cls, expected, outputs, *tolerances, **options):
+    def assert_similar_outputs(cls, ref_outputs, outputs, *tolerances, **options):
         # The runner compares the tensors of a sequence row by row, and so fails on one that has no axes.
-        if isinstance(expected, np.ndarray):
-            expected, outputs = [expected], [outputs]
-        super().assert_similar_outputs(expected, outputs, *tolerances, **options)
+        if isinstance(ref_outputs, np.ndarray):
+            ref_outputs, outputs = [ref_outputs], [outputs]
+        super().assert_similar_outputs(ref_outputs, outputs, *tolerances, **options)
 
 
 with warnings.catch_warnings(action="ignore"):

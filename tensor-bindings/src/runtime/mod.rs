@@ -14,7 +14,7 @@ pub use failure::{Code, Failure};
 pub use providers::{available_providers, gpu};
 pub use session::Session;
 pub use settings::{Settings, Source};
-pub use values::exclusive;
+pub use values::{exclusive, make_exclusive};
 
 /// The release of ONNX Runtime whose interfaces the bindings follow.
 pub const VERSION: &std::ffi::CStr = c"1.31.0";

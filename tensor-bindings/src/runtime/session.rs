@@ -10,7 +10,7 @@ use tensor_onnx::{Model, ValueType};
 use super::loaded::Loaded;
 use super::profile::Profile;
 use super::providers::{Placement, place};
-use super::values::handed_over;
+use super::values::hand_over;
 use super::{Description, Failure, Settings, Source};
 use crate::lock;
 
@@ -82,15 +82,16 @@ impl Session {
     /// The outputs at the positions `wanted`, or else all. Each is [`exclusive`](super::exclusive).
     ///
     /// As in ONNX Runtime, the whole graph runs whichever are wanted, so no choice of them compiles anything.
-    pub fn run(&self, inputs: Vec<(&str, Value)>, wanted: Option<&[usize]>) -> Result<Vec<Value>> {
+    pub fn run(&self, inputs: Vec<(impl AsRef<str>, Value)>, wanted: Option<&[usize]>) -> Result<Vec<Value>> {
         let mut outputs = self.compute(inputs)?;
-        if let Some(wanted) = wanted {
+        if let Some(wanted) = wanted.filter(|wanted| !wanted.iter().copied().eq(0..outputs.len())) {
             outputs = wanted.iter().map(|&position| outputs[position].clone()).collect();
         }
-        outputs.into_iter().map(handed_over).collect()
+        outputs.iter_mut().try_for_each(hand_over)?;
+        Ok(outputs)
     }
 
-    fn compute(&self, inputs: Vec<(&str, Value)>) -> Result<Vec<Value>> {
+    fn compute(&self, inputs: Vec<(impl AsRef<str>, Value)>) -> Result<Vec<Value>> {
         let Some(profile) = self.profile.as_ref().filter(|profile| lock(profile).is_some()) else {
             return Ok(self.model.run(inputs)?.into_values());
         };

@@ -1,8 +1,8 @@
 //! Tensors over memory that belongs to someone else.
 
-use super::layout::element_count;
+use super::layout::{copied, element_count};
 use crate::error::ensure;
-use crate::storage::SharedBytes;
+use crate::storage::{Buffer, SharedBytes};
 use crate::{DType, Layout, Result, Tensor};
 
 impl Tensor {
@@ -27,7 +27,7 @@ impl Tensor {
         strides: &[isize],
         offset: usize,
     ) -> Result<Self> {
-        view(SharedBytes::new(memory), dtype, Layout { shape: shape.into(), strides: strides.into(), offset })
+        view(SharedBytes::new(memory), dtype, Layout { shape: copied(shape), strides: copied(strides), offset })
     }
 }
 
@@ -54,8 +54,12 @@ fn view(memory: SharedBytes, dtype: DType, mut layout: Layout) -> Result<Tensor>
         *stride = if size == 1 { inner } else { *stride };
         inner = inner.saturating_mul(size as isize).min(len as isize);
     }
-    let whole = memory.slice(0..len * dtype.size()).unwrap_or(memory);
-    Ok(Tensor::from_shared(whole, dtype, &[len])?.with_layout(layout))
+    let mut tensor = match memory.suits(dtype) {
+        true => Tensor::over(Buffer::shared(memory), dtype, &[]),
+        false => Tensor::from_bytes(&memory.as_ref()[..len * dtype.size()], dtype, &[len])?,
+    };
+    tensor.layout = layout;
+    Ok(tensor)
 }
 
 #[cfg(test)]
@@ -77,11 +81,11 @@ mod tests {
     #[test]
     fn the_memory_is_read_in_place_and_never_written() {
         static MEMORY: [u8; 3] = [0, 1, 7];
-        let mut x = Tensor::from_external(&MEMORY, DType::U8, &[3], &[1], 0).unwrap();
+        let mut x = Tensor::from_external(&MEMORY[..], DType::U8, &[3], &[1], 0).unwrap();
         assert_eq!(x.as_slice::<u8>().unwrap().as_ptr(), MEMORY.as_ptr());
         x.add_assign(1).unwrap();
         assert_eq!((x.to_vec::<u8>().unwrap(), MEMORY), (vec![1, 2, 8], [0, 1, 7]));
-        let flags = Tensor::from_external(&MEMORY, DType::Bool, &[3], &[1], 0).unwrap();
+        let flags = Tensor::from_external(&MEMORY[..], DType::Bool, &[3], &[1], 0).unwrap();
         assert_eq!(flags.to_bytes().unwrap(), [0, 1, 1]);
     }
 }

@@ -16,7 +16,7 @@ use crate::copy;
 use crate::layout::{Space, View};
 use crate::map::Floats;
 use crate::rows::across::SHORT_LANE;
-use crate::rows::{extreme, sum};
+use crate::rows::{extreme_and_sum, has_nan, sum};
 use crate::runtime::{Machine, Scratch, Shared};
 use crate::simd::{Isa, Strided, Vector, dispatch};
 
@@ -154,7 +154,7 @@ impl Reducible for f32 {
                     accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.min_or_nan(b))
                 }
                 _ => {
-                    accumulate_vectors::<V>(op, from, rows, cols, to, #[inline(always)] |a, b| a.max_or_nan(b))
+                    accumulate_vectors::<V>(Reduction::Max, from, rows, cols, to, #[inline(always)] |a, b| a.max_or_nan(b))
                 }
             })
         }
@@ -172,22 +172,30 @@ unsafe fn accumulate_vectors<V: Vector>(
     to: *mut f32,
     combine: impl Fn(V, V) -> V + Copy,
 ) {
-    // SAFETY: the first branch reads down contiguous columns. In the second the rows are contiguous, and accesses stop
+    // SAFETY: the first two branches read down contiguous columns. In the last the rows are contiguous, and accesses stop
     // at `cols`.
     unsafe {
-        if from.row_stride == 1 && rows >= SHORT_LANE {
+        let has_long_columns = from.row_stride == 1 && rows >= SHORT_LANE;
+        if has_long_columns && op == Reduction::Sum {
             for col in 0..cols {
-                let (from, to) = (from.at(0, col).ptr, to.add(col));
-                *to = if op == Reduction::Sum {
-                    *to + sum::<V>(
-                        from,
-                        rows,
-                        #[inline(always)]
-                        |x| x,
-                    )
-                } else {
-                    f32::combine(op, *to, extreme::<V>(from, rows, op == Reduction::Max))
-                };
+                *to.add(col) += sum::<V>(
+                    from.at(0, col).ptr,
+                    rows,
+                    #[inline(always)]
+                    |x| x,
+                );
+            }
+        } else if has_long_columns {
+            // NaNs are looked for once, since that costs a short column as much as the rest of its work.
+            let mut total = V::zero();
+            for col in 0..cols {
+                let (peak, sum) = extreme_and_sum::<V>(from.at(0, col).ptr, rows, op == Reduction::Max);
+                (*to.add(col), total) = (f32::combine(op, *to.add(col), peak), total + sum);
+            }
+            for col in 0..if has_nan(total) { cols } else { 0 } {
+                if std::slice::from_raw_parts(from.at(0, col).ptr, rows).iter().any(|x| x.is_nan()) {
+                    *to.add(col) = f32::NAN;
+                }
             }
         } else {
             for first in (0..rows).step_by(8) {

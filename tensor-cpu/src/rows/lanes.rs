@@ -43,10 +43,25 @@ pub(super) unsafe fn fold<V: Vector>(
 /// The row must hold `len` elements.
 #[inline(always)]
 pub(crate) unsafe fn extreme<V: Vector>(from: *const f32, len: usize, is_max: bool) -> f32 {
+    // SAFETY: both are given just the row.
+    let (row, (peak, sum)) =
+        unsafe { (std::slice::from_raw_parts(from, len), extreme_and_sum::<V>(from, len, is_max)) };
+    if has_nan(sum) && row.iter().any(|x| x.is_nan()) { f32::NAN } else { peak }
+}
+
+#[inline(always)]
+pub(crate) fn has_nan<V: Vector>(x: V) -> bool {
+    V::any(V::select(x.eq(x), V::zero(), V::splat(1.0)).eq(V::splat(1.0)))
+}
+
+/// As [`extreme`] if the row has no NaN, and a vector that has a NaN if the row does.
+///
+/// # Safety
+/// The row must hold `len` elements.
+#[inline(always)]
+pub(crate) unsafe fn extreme_and_sum<V: Vector>(from: *const f32, len: usize, is_max: bool) -> (f32, V) {
     /// Enough independent results to cover the latency of each step.
     const PARTS: usize = 4;
-    // SAFETY: the slice is the row.
-    let row = unsafe { std::slice::from_raw_parts(from, len) };
     // The smallest is the negated largest of the negations. A sum shows whether there may be a NaN, for less than it
     // takes to carry one along.
     let (sign, lowest) = (V::splat(if is_max { 0.0 } else { -0.0 }), V::splat(f32::NEG_INFINITY));
@@ -66,12 +81,8 @@ pub(crate) unsafe fn extreme<V: Vector>(from: *const f32, len: usize, is_max: bo
             (peaks[0], sums[0], at) = (signed.max(peaks[0]), sums[0] + x, at + V::LANES);
         }
     }
-    let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    if V::any(V::select(sum.eq(sum), V::zero(), lowest).eq(lowest)) && row.iter().any(|x| x.is_nan()) {
-        return f32::NAN;
-    }
     let peak = peaks[0].max(peaks[1]).max(peaks[2].max(peaks[3])).largest();
-    if is_max { peak } else { -peak }
+    (if is_max { peak } else { -peak }, (sums[0] + sums[1]) + (sums[2] + sums[3]))
 }
 
 /// Writes `map(vector, position, lanes in use)` for each vector of a row. `to` may be `from`.

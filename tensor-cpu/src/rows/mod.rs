@@ -6,6 +6,6 @@ pub(crate) mod norm;
 mod norm_gradient;
 mod softmax;
 
-pub(crate) use self::lanes::{extreme, sum};
+pub(crate) use self::lanes::{extreme, extreme_and_sum, has_nan, sum};
 pub(crate) use self::norm_gradient::norm_gradient;
 pub(crate) use self::softmax::softmax;

@@ -105,6 +105,11 @@ fn size(value: Option<&DimensionValue>) -> Size {
 }
 
 impl ValueType {
+    /// A tensor of known rank.
+    pub fn tensor(dtype: DType, shape: impl IntoIterator<Item = Size>) -> Self {
+        Self::Tensor { dtype: Some(dtype), shape: Some(shape.into_iter().collect()) }
+    }
+
     /// Whether `value` fits. Shapes inside containers are not checked: models often declare them wrongly.
     /// Nor, as in ONNX Runtime, is that of a scalar, which exporters also write for a vector of one or an unknown rank.
     pub(crate) fn admits(&self, value: &Value) -> bool {

@@ -98,7 +98,7 @@ impl Signature {
 
     /// An empty place for each input.
     pub fn slots(&self) -> Vec<Option<Value>> {
-        vec![None; self.inputs.len()]
+        self.inputs.iter().map(|_| None).collect()
     }
 
     pub fn place(&self, slots: &mut [Option<Value>], name: &str, value: Value) -> Result<()> {
@@ -146,7 +146,9 @@ impl Signature {
             forms: slots.iter().zip(&self.ever_empty).map(form).collect(),
             shares_names: self.namesakes.iter().all(agree),
         };
-        (binding, slots.into_iter().flatten().collect())
+        // Unlike `flatten`, this reuses the list's memory.
+        #[expect(clippy::filter_map_identity)]
+        (binding, slots.into_iter().filter_map(|slot| slot).collect())
     }
 
     /// The binding of an ordinary run, if the declarations are enough to tell it.

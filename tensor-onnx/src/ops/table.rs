@@ -1,7 +1,7 @@
 //! The entries of the operator table, and finding the one for a node.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use tensor_core::Expr;
@@ -134,8 +134,9 @@ pub(crate) fn implied_opset(domain: &str) -> i64 {
 }
 
 pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Operator> {
-    static BY_NAME: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
-        let mut by_name: HashMap<&str, Vec<&Operator>> = HashMap::new();
+    // A hash table keeps only a pointer into its middle, so valgrind would tell C programs of a possible leak.
+    static BY_NAME: LazyLock<BTreeMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
+        let mut by_name: BTreeMap<&str, Vec<&Operator>> = BTreeMap::new();
         operators().iter().for_each(|operator| by_name.entry(operator.name()).or_default().push(operator));
         by_name
     });

@@ -141,13 +141,6 @@ impl ValueInfoProto {
     }
 }
 
-impl ValueType {
-    /// A tensor of known rank.
-    pub fn tensor(dtype: DType, shape: impl IntoIterator<Item = Size>) -> Self {
-        Self::Tensor { dtype: Some(dtype), shape: Some(shape.into_iter().collect()) }
-    }
-}
-
 impl From<usize> for Size {
     fn from(size: usize) -> Self {
         Self::Fixed(size)
