@@ -19,7 +19,18 @@ pub(super) fn pool(context: &Context, pool: &Pool, x: &View, out: &View) -> Resu
 
 /// Writes each window's result or, `for_gradient`, the number of the tap of its maximum or the divisor of its mean.
 fn visit_windows(context: &Context, pool: &Pool, x: &View, out: &View, for_gradient: bool) -> Result<()> {
-    let (rank, sizes) = (x.rank(), pool.axes.iter().map(|axis| axis.size));
+    let counts_padding = pool.kind == PoolKind::Mean { count_padding: true };
+    let counted = |PoolAxis { sweep, .. }: &PoolAxis| match counts_padding {
+        true => Ok([sweep.pad_before.size()?, sweep.pad_after.size()?]),
+        false => Ok([0, 0]),
+    };
+    let padding = pool.axes.iter().map(counted).collect::<Result<Vec<_>>>()?;
+    // A tap that is past all that counts in the first window is so in every window. A gradient numbers them all.
+    let (rank, mut sizes) = (x.rank(), Vec::new());
+    for ((axis, [_, after]), len) in pool.axes.iter().zip(&padding).zip(&x.shape[2..]) {
+        let useful = (axis.sweep.pad_before.size()? + len + after).div_ceil(axis.sweep.dilation).max(1);
+        sizes.push(if for_gradient { axis.size } else { axis.size.min(useful) });
+    }
     let shape: Shape = out.shape.iter().copied().chain(sizes).collect();
     let (windows, guards) = slide(x, &shape, [0, 1], &slides(pool)?, [2, rank]);
     let mut launch = Launch::new(context, template!("pool"), &shape);
@@ -37,12 +48,6 @@ fn visit_windows(context: &Context, pool: &Pool, x: &View, out: &View, for_gradi
         Reduction::Max.identity(x.dtype),
     );
 
-    let counts_padding = pool.kind == PoolKind::Mean { count_padding: true };
-    let counted = |PoolAxis { sweep, .. }: &PoolAxis| match counts_padding {
-        true => Ok([sweep.pad_before.size()?, sweep.pad_after.size()?]),
-        false => Ok([0, 0]),
-    };
-    let padding = pool.axes.iter().map(counted).collect::<Result<Vec<_>>>()?;
     launch.triple("counted_before", padding.iter().map(|[before, _]| *before), 0);
     launch.triple(
         "counted_len",

@@ -1,5 +1,6 @@
 //! Tensors and dispatches over an adapter's limits, which are made tiny here.
 
+use tensor_core::op::Pool;
 use tensor_core::prelude::*;
 use tensor_core::{Compiler, Error, Graph, Result, TensorType};
 
@@ -54,4 +55,14 @@ fn what_no_dispatch_can_reach_is_an_error() -> Result<()> {
     let error = noise(&[9000], tight().device())?.softmax(0).unwrap_err();
     assert!(matches!(error, Error::Unsupported(_)) && error.to_string().contains("8 bindings"), "{error}");
     Ok(())
+}
+
+#[test]
+fn a_window_that_is_mostly_overhang_costs_only_what_it_covers() {
+    let x =
+        Tensor::arange(0f32, 8.0, 1.0).unwrap().reshape([1, 2, 2, 2]).unwrap().to(open(options()).device()).unwrap();
+    for (mut pool, expected) in [(Pool::mean(&[1000, 1000]), [1.5, 5.5]), (Pool::max(&[1000, 1000]), [3.0, 7.0])] {
+        pool.axes.iter_mut().for_each(|axis| axis.overhang = 998.into());
+        assert_eq!(x.pool(&pool).unwrap().to_vec::<f32>().unwrap(), expected);
+    }
 }
