@@ -1,6 +1,7 @@
 //! The options that choose a backend and how models are compiled for it.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tensor_core::Device;
@@ -29,6 +30,9 @@ pub struct BackendArgs {
     /// CPU threads [default: all that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// Keep packed weights in this folder, so that processes share them and start quickly [default: $TENSOR_STORE]
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
     #[command(flatten)]
     gpu: GpuArgs,
     /// Run each operator as written, with no fusion and no Winograd convolution
@@ -53,12 +57,14 @@ impl BackendArgs {
     pub fn device(&self) -> Result<Device> {
         let is_for_gpu = self.gpu.adapter.is_some() || self.gpu.f16 || self.gpu.portable;
         ensure!(self.backend == Backend::Gpu || !is_for_gpu, "--adapter, --f16 and --portable need --backend gpu");
+        ensure!(self.backend == Backend::Cpu || self.store.is_none(), "--store needs --backend cpu");
         self.open(self.backend)
     }
 
     /// Any backend, with these options.
     pub fn open(&self, backend: Backend) -> Result<Device> {
-        let cpu = || tensor_cpu::Options::default().threads(self.threads.map_or(0, usize::from)).open();
+        let options = tensor_cpu::Options::default().threads(self.threads.map_or(0, usize::from));
+        let cpu = || self.store.iter().fold(options, tensor_cpu::Options::store).open();
         Ok(match backend {
             Backend::Cpu => cpu()?,
             Backend::Gpu => gpu::open(&self.gpu, &cpu()?)?,

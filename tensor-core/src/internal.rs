@@ -35,6 +35,7 @@ pub use crate::signal::{
 };
 pub use crate::storage::shared::SharedBytes;
 pub use crate::storage::stored::{StoredBytes, StoredReader};
+pub use crate::storage::version::FileVersion;
 // Rust exports a macro only from the crate's root, so each has a hidden name there too.
 pub use crate::{__bail as bail, __ensure as ensure, __span as span};
 use crate::{Compiler, Constant, DType, Dim, Expr, Graph, Result, Tensor, Type};
@@ -68,6 +69,7 @@ lend! {
         fn from_loader(
             dtype: DType,
             shape: &[usize],
+            encoded: Option<(StoredBytes, u32)>,
             load: impl Fn() -> Result<Tensor> + Send + Sync + 'static
         ) -> Self;
     }
@@ -103,6 +105,7 @@ lend! {
     trait TensorExt for Tensor {
         fn read_by(dtype: DType, shape: &[usize], read: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self>;
         fn from_shared(bytes: SharedBytes, dtype: DType, shape: &[usize]) -> Result<Self>;
+        fn dense_bytes(self: &Self) -> Result<&[u8]>;
     }
 
     trait TypeExt for Type {

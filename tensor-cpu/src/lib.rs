@@ -8,6 +8,7 @@ mod simd;
 mod runtime;
 
 mod layout;
+mod store;
 
 mod copy;
 mod product;

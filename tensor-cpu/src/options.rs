@@ -1,5 +1,6 @@
 //! How a CPU device is set up.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tensor_core::{Device, Error, Result};
@@ -7,6 +8,7 @@ use tensor_core::{Device, Error, Result};
 use crate::backend::{Broken, Cpu};
 use crate::runtime::Machine;
 use crate::simd::Isa;
+use crate::store::Store;
 
 /// Beyond this many threads, a request is taken for a mistake and capped.
 const MAX_THREADS: usize = 1024;
@@ -16,6 +18,13 @@ const DEFAULT_SPIN: Duration = Duration::from_micros(500);
 
 /// The variable that caps the instruction set where the options do not.
 const ISA_VARIABLE: &str = "TENSOR_CPU_ISA";
+
+/// The variables that name a store and give its limit, in GB, where the options do not.
+const STORE_VARIABLE: &str = "TENSOR_STORE";
+const LIMIT_VARIABLE: &str = "TENSOR_STORE_GB";
+
+/// Room for a language model of eight billion 4-bit weights, and as much again for others.
+const DEFAULT_STORE_GB: f64 = 10.0;
 
 /// The settings of a CPU device.
 ///
@@ -31,11 +40,13 @@ pub struct Options {
     threads: usize,
     instruction_set: Option<String>,
     spin: Duration,
+    store: Option<PathBuf>,
+    store_limit: Option<u64>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: 0, instruction_set: None, spin: DEFAULT_SPIN }
+        Self { threads: 0, instruction_set: None, spin: DEFAULT_SPIN, store: None, store_limit: None }
     }
 }
 
@@ -57,6 +68,19 @@ impl Options {
         Self { spin, ..self }
     }
 
+    /// Keeps the weights of this device's models in `folder`, in the form that kernels read. All processes that use the
+    /// folder share one copy in memory, and a model that is there already starts at once. The default is the value of the
+    /// environment variable `TENSOR_STORE`, or else no store.
+    pub fn store(self, folder: impl Into<PathBuf>) -> Self {
+        Self { store: Some(folder.into()), ..self }
+    }
+
+    /// Sets the bytes that the [store](Options::store) may take on disk. What was used longest ago makes room for the new.
+    /// The default is the number of GB in the environment variable `TENSOR_STORE_GB`, or else 10 GB.
+    pub fn store_limit(self, bytes: u64) -> Self {
+        Self { store_limit: Some(bytes), ..self }
+    }
+
     /// A new device, with threads of its own that end when the last tensor or model on it is dropped.
     /// The first that a program opens also computes for [unplaced](Device) tensors, and so stays.
     pub fn open(&self) -> Result<Device> {
@@ -64,7 +88,7 @@ impl Options {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads.min(MAX_THREADS),
         };
-        let device = Device::new(Cpu::new(Machine::new(self.isa()?, threads, self.spin)));
+        let device = Device::new(Cpu::new(Machine::new(self.isa()?, threads, self.spin), self.open_store()?));
         device.serve_unplaced();
         Ok(device)
     }
@@ -72,6 +96,25 @@ impl Options {
     /// As [`Options::open`], leaving an error for the device's first op to give.
     pub(crate) fn open_or_defer(&self) -> Device {
         self.open().unwrap_or_else(|error| Device::new(Broken(error)))
+    }
+
+    fn open_store(&self) -> Result<Option<Store>> {
+        if cfg!(target_family = "wasm") {
+            return self.store.as_ref().map_or(Ok(None), |_| Err(Error::Unsupported("a store in WebAssembly".into())));
+        }
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let Some(folder) = self.store.clone().or_else(|| variable(STORE_VARIABLE).map(PathBuf::from)) else {
+            return Ok(None);
+        };
+        let limit = match (self.store_limit, variable(LIMIT_VARIABLE)) {
+            (Some(bytes), _) => bytes,
+            (None, None) => (DEFAULT_STORE_GB * 1e9) as u64,
+            (None, Some(text)) => match text.to_string_lossy().trim().parse::<f64>() {
+                Ok(gigabytes) if gigabytes >= 0.0 => (gigabytes * 1e9) as u64,
+                _ => return Err(Error::Argument(format!("{text:?} in {LIMIT_VARIABLE} is not a number of GB"))),
+            },
+        };
+        Store::open(&folder, limit).map(Some)
     }
 
     pub(crate) fn isa(&self) -> Result<Isa> {

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::SystemTime;
 
 use tensor_core::Device;
+use tensor_core::internal::FileVersion;
 use tensor_onnx::{Model, ModelFile, Options};
 
 use super::{Code, Description, Failure, Settings, Source};
@@ -15,23 +15,11 @@ pub(super) struct Loaded {
     pub model: Arc<Model>,
     pub description: Description,
     /// The model's file and then its external data, as they were before they were read.
-    files: Vec<(PathBuf, Option<Stamp>)>,
+    files: Vec<(PathBuf, Option<FileVersion>)>,
 }
 
-/// What changes when a file does: its length, its time and, where there are such, its inode and that one's time.
-#[derive(PartialEq)]
-struct Stamp(u64, SystemTime, [i64; 3]);
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    let file = fs::metadata(path).ok()?;
-    #[cfg(unix)]
-    let inode = {
-        use std::os::unix::fs::MetadataExt;
-        [file.ino() as i64, file.ctime(), file.ctime_nsec()]
-    };
-    #[cfg(not(unix))]
-    let inode = [0; 3];
-    Some(Stamp(file.len(), file.modified().ok()?, inode))
+fn stamp(path: &Path) -> Option<FileVersion> {
+    fs::metadata(path).ok().as_ref().map(FileVersion::of)
 }
 
 static IN_USE: Mutex<Vec<Weak<Loaded>>> = Mutex::new(Vec::new());

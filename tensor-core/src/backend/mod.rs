@@ -26,7 +26,7 @@ pub use crate::limits::scope::Charge;
 use crate::op::Op;
 pub use crate::op::fused::{Parts, chain_layers};
 pub use crate::storage::Buffer;
-use crate::{Graph, Result};
+use crate::{Graph, Result, Tensor};
 
 /// A boxed future.
 #[cfg(not(target_arch = "wasm32"))]
@@ -83,7 +83,7 @@ pub trait Backend: std::any::Any + Send + Sync {
     /// Whether every kernel accepts an output whose buffer also holds other tensors, its own inputs among them, at other
     /// elements. A plan then has the parts of a concatenation computed where they belong, and lets maps
     /// overwrite their inputs. Such a kernel reaches host memory through
-    /// [`Tensor::as_ptr`](crate::Tensor::as_ptr) and [`Tensor::as_mut_ptr`](crate::Tensor::as_mut_ptr) alone.
+    /// [`Tensor::as_ptr`] and [`Tensor::as_mut_ptr`] alone.
     fn shares_buffers(&self) -> bool {
         false
     }
@@ -98,6 +98,18 @@ pub trait Backend: std::any::Any + Send + Sync {
     #[doc(hidden)]
     fn map_few(&self, _instr: crate::op::Instr, _operands: [&[f32]; 2], _out: &mut [f32]) -> bool {
         false
+    }
+
+    /// Whether the backend keeps large constants in files that it maps into memory, and shares with other processes.
+    #[doc(hidden)]
+    fn maps_constants(&self) -> bool {
+        false
+    }
+
+    /// The value of a constant in such a file, if it is one of those.
+    #[doc(hidden)]
+    fn mapped(&self, _constant: ConstantOperand) -> Result<Option<Tensor>> {
+        Ok(None)
     }
 
     /// How many host threads [`Backend::parallel_for`] uses.

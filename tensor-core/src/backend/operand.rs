@@ -11,6 +11,7 @@ use super::Device;
 use crate::error::ensure;
 use crate::key::Key;
 use crate::limits::{self, Charge};
+use crate::storage::StoredBytes;
 use crate::{DType, Dim, Expr, Result, Tensor, TensorType};
 
 /// One input of an op.
@@ -84,8 +85,11 @@ pub struct ConstantOperand<'a> {
 }
 
 fn evaluate(constant: &Expr, folding: &Device) -> Result<Tensor> {
-    let value = constant.evaluate_constant(folding)?;
-    // Kernels pack it unchecked, and another backend has computed it.
+    checked(constant.evaluate_constant(folding)?, constant, folding)
+}
+
+/// Kernels read a constant's value unchecked, and it may come from another backend.
+fn checked(value: Tensor, constant: &Expr, folding: &Device) -> Result<Tensor> {
     let (found, wanted) = (TensorType::from(&value), constant.ty().as_tensor()?);
     let fits = found == *wanted && !value.buffer.is_foreign();
     ensure!(fits, Device, "{folding:?} gave {found} for a constant {wanted} in host memory");
@@ -102,6 +106,14 @@ impl ConstantOperand<'_> {
         Ok(value)
     }
 
+    /// The value, for a kernel that reads it as it is: the backend's [mapped](super::Backend::mapped) copy if it has one.
+    pub(crate) fn mapped_or_loaded(self, device: &Device) -> Result<Tensor> {
+        match device.backend().mapped(self)? {
+            Some(value) => checked(value, self.expr, device),
+            None => self.load(),
+        }
+    }
+
     /// What [loads](ConstantOperand::load) the value later, for a kernel that needs it only for rare inputs.
     pub fn loader(&self) -> impl Fn() -> Result<Tensor> + Send + Sync + use<> {
         let (expr, folding) = (self.expr.clone(), self.cache.folding.clone());
@@ -115,7 +127,7 @@ impl ConstantOperand<'_> {
         format: impl Hash,
         pack: impl FnOnce(&Tensor) -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.cached(format, limits::bytes_of(self.expr.ty().as_tensor()?), pack)
+        self.cached(format, limits::bytes_of(self.ty()?), || pack(&self.load()?))
     }
 
     /// As [`ConstantOperand::packed`], which counts the constant's own size against a memory budget, for a form that is
@@ -125,14 +137,24 @@ impl ConstantOperand<'_> {
         format: impl Hash,
         prepare: impl FnOnce(&Tensor) -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.cached(format, 0, prepare)
+        self.made_once(format, || prepare(&self.load()?))
+    }
+
+    /// As [`ConstantOperand::prepared`], for a form that may be had without loading the value.
+    #[doc(hidden)]
+    pub fn made_once<T: Any + Send + Sync>(
+        &self,
+        format: impl Hash,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        self.cached(format, 0, make)
     }
 
     fn cached<T: Any + Send + Sync>(
         &self,
         format: impl Hash,
         bytes: u64,
-        pack: impl FnOnce(&Tensor) -> Result<T>,
+        make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let key = Key::of((self.expr.key(), TypeId::of::<T>(), format));
         let entries = || self.cache.entries.lock().unwrap_or_else(PoisonError::into_inner);
@@ -141,7 +163,7 @@ impl ConstantOperand<'_> {
         }
         crate::trace::span!(DEBUG, "pack", constant = %self.expr.ty(), form = std::any::type_name::<T>());
         let charge = limits::charge(bytes)?;
-        let packed = Arc::new(pack(&self.load()?)?);
+        let packed = Arc::new(make()?);
         entries().insert(key, (Arc::downgrade(&packed) as Weak<dyn Any + Send + Sync>, charge));
         Ok(packed)
     }
@@ -149,6 +171,19 @@ impl ConstantOperand<'_> {
     /// What tells this constant from others. Put it in the `format` of a packing that also reads this one.
     pub fn identity(&self) -> impl Hash + use<> {
         self.expr.key()
+    }
+
+    /// As [`ConstantOperand::identity`], from the `digest` of its contents, and so the same in every process. A few
+    /// constants have none.
+    #[doc(hidden)]
+    pub fn fingerprint(&self, digest: &dyn Fn(&StoredBytes) -> Result<u128>) -> Result<Option<impl Hash + use<>>> {
+        self.expr.fingerprint(digest)
+    }
+
+    /// The element type and the shape.
+    #[doc(hidden)]
+    pub fn ty(&self) -> Result<&TensorType> {
+        self.expr.ty().as_tensor()
     }
 }
 

@@ -26,7 +26,7 @@ enum Source {
     Tensor(Tensor),
     Bytes(StoredBytes),
     Table(Arc<Table>),
-    Loader(Box<dyn Fn() -> Result<Tensor> + Send + Sync>),
+    Loader { load: Box<dyn Fn() -> Result<Tensor> + Send + Sync>, encoded: Option<(StoredBytes, u32)> },
 }
 
 impl Constant {
@@ -50,13 +50,15 @@ impl Constant {
         Ok(Self::new(TensorType::new(dtype, shape), Source::Table(Arc::new(Table::new(bytes)))))
     }
 
-    /// A tensor that `load` makes anew each time it is needed.
+    /// A tensor that `load` makes anew each time it is needed. If it decodes some bytes and reads nothing else, `encoded`
+    /// has those, and a number that stands for their encoding.
     pub(crate) fn from_loader(
         dtype: DType,
         shape: &[usize],
+        encoded: Option<(StoredBytes, u32)>,
         load: impl Fn() -> Result<Tensor> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(TensorType::new(dtype, shape), Source::Loader(Box::new(load)))
+        Self::new(TensorType::new(dtype, shape), Source::Loader { load: Box::new(load), encoded })
     }
 
     fn new(ty: TensorType, source: Source) -> Self {
@@ -75,7 +77,7 @@ impl Constant {
             Source::Tensor(tensor) => Ok(tensor.clone()),
             Source::Bytes(bytes) => self.read(bytes),
             Source::Table(table) => self.read(&table.bytes),
-            Source::Loader(load) => {
+            Source::Loader { load, .. } => {
                 let tensor = load()?;
                 let found = TensorType::from(&tensor);
                 ensure!(found == *ty, Shape, "a constant declared as {ty} turned out to be {found}");
@@ -101,12 +103,22 @@ impl Constant {
         bytes.to_tensor(dtype, &shape).inspect(|tensor| *last_read = Arc::downgrade(&tensor.buffer))
     }
 
+    /// Bytes that determine the elements, and the number of their encoding if they have one.
+    pub(super) fn contents(&self) -> Result<(StoredBytes, Option<u32>)> {
+        Ok(match &self.0.source {
+            Source::Bytes(bytes) => (bytes.clone(), None),
+            Source::Table(table) => (table.bytes.clone(), None),
+            Source::Loader { encoded: Some((bytes, encoding)), .. } => (bytes.clone(), Some(*encoding)),
+            _ => (SharedBytes::new(self.load()?.to_bytes()?).into(), None),
+        })
+    }
+
     /// Some of the first axis, if the constant lies in a file: loading that reads no more.
     pub(crate) fn stored_part(&self, start: usize, len: usize) -> Option<Self> {
         let bytes = match &self.0.source {
             Source::Bytes(bytes) => bytes,
             Source::Table(table) => &table.bytes,
-            Source::Tensor(_) | Source::Loader(_) => return None,
+            Source::Tensor(_) | Source::Loader { .. } => return None,
         };
         let mut shape = self
             .ty()

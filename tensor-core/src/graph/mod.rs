@@ -5,6 +5,7 @@ mod constant;
 mod control;
 mod evaluate;
 mod expr;
+mod fingerprint;
 pub(crate) mod node;
 mod symbolic;
 mod trainable;

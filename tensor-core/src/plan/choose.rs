@@ -61,7 +61,8 @@ pub(super) fn choose(graph: &Graph, compiler: &Compiler) -> Result<Vec<Choice>> 
 /// The value of a constant, on the compiler's device. Its plans share it.
 pub(super) fn resident(constant: &Expr, compiler: &Compiler) -> Result<Arc<Value>> {
     let operand = ConstantOperand { expr: constant, cache: &compiler.constants };
-    operand.prepared("resident", |tensor| Ok(Value::from(tensor.to(compiler.device())?)))
+    let device = compiler.device();
+    operand.made_once("resident", || Ok(Value::from(operand.mapped_or_loaded(device)?.to(device)?)))
 }
 
 struct Chooser<'a> {

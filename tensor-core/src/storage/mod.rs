@@ -5,6 +5,7 @@ mod block;
 mod open_file;
 pub(crate) mod shared;
 pub(crate) mod stored;
+pub(crate) mod version;
 
 use std::any::Any;
 

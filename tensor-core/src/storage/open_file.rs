@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use super::version::FileVersion;
+
 /// One version of a file. It can still be read after its path was given to another file, but not after it was written to.
 pub(super) struct OpenFile {
     pub path: PathBuf,
@@ -27,6 +29,10 @@ impl OpenFile {
         }
         let (path, len) = (std::path::absolute(path)?, seen.len());
         Ok((Self { path, handle: stays_open.then_some(file), seen: Mutex::new(seen) }, len))
+    }
+
+    pub fn version(&self) -> FileVersion {
+        FileVersion::of(&self.seen.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Fills `target` from `offset` on, with the bytes that the file had when it was opened.

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::open_file::OpenFile;
+use super::version::FileVersion;
 use super::{Buffer, SharedBytes};
 use crate::error::ensure;
 use crate::tensor::construct::check_bytes;
@@ -52,6 +53,13 @@ impl StoredBytes {
             Place::File(file, range) => Place::File(file.clone(), range.start + offset..range.start + end),
             Place::Memory(bytes) => Place::Memory(bytes.slice(offset as usize..end as usize)?),
         }))
+    }
+
+    /// For bytes in a file: all of that file, its version, and where in it they start.
+    pub fn whole_file(&self) -> Option<(Self, FileVersion, u64)> {
+        let Place::File(file, range) = &self.0 else { return None };
+        let version = file.version();
+        Some((Self(Place::File(file.clone(), 0..version.len())), version, range.start))
     }
 
     /// The bytes, if they need no reading.

@@ -8,6 +8,7 @@ use tensor_core::backend::Operand;
 use tensor_core::op::{Axes, Conv, Fused, Op};
 use tensor_core::{DType, Error, Result};
 
+use super::Cpu;
 use super::launch::Routine;
 use super::product::{image_axis, prepare_filter};
 use crate::conv::bands::{self, MAX_LAYERS, dense_strides};
@@ -50,15 +51,14 @@ fn layers_of(op: &Op) -> &[Fused] {
 
 impl Chain {
     /// For layers that [`classify`](super::classify::classify) takes for a chain.
-    pub fn new(machine: &Machine, chain: &[Fused], operands: &[Operand]) -> Result<Self> {
+    pub fn new(cpu: &Cpu, chain: &[Fused], operands: &[Operand]) -> Result<Self> {
         let (mut layers, mut weights) = (Vec::new(), 1);
         for layer in chain {
             let (conv, stage) = (convolution(layer)?, layer.epilogue.as_ref());
             let others = weights + 1..weights + 1 + stage.map_or(0, |stage| stage.operands);
             let dtypes = operands[others.clone()].iter().map(|operand| operand.dtype);
             let epilogue = Epilogue::after_floats(stage.map(|stage| &stage.program), DType::F32, dtypes)?;
-            let filter =
-                operands[weights].constant.map(|w| prepare_filter(machine, conv, w, Usage::BANDS)).transpose()?;
+            let filter = operands[weights].constant.map(|w| prepare_filter(cpu, conv, w, Usage::BANDS)).transpose()?;
             layers.push(Layer { weights, filter, epilogue, others: others.clone() });
             weights = others.end;
         }

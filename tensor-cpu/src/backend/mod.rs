@@ -3,12 +3,14 @@
 //! | File | What it does |
 //! |---|---|
 //! | `classify` | Says which family of kernels runs an op, if any |
+//! | `constants` | Packs weights once, and takes them from a store if there is one |
 //! | `launch` | Turns tensors into views, and keeps a kernel's set-up between runs |
 //! | `map`, `product`, `pointwise`, `quantised`, `chain`, `recurrent`, `plain` | One family each |
 //! | `rewrite` | Joins ops of a graph that a family runs as one |
 
 mod chain;
 mod classify;
+mod constants;
 mod launch;
 mod map;
 mod plain;
@@ -20,9 +22,9 @@ mod rewrite;
 
 use std::sync::Arc;
 
-use tensor_core::backend::{Backend, Kernel, Operand};
+use tensor_core::backend::{Backend, ConstantOperand, Kernel, Operand};
 use tensor_core::op::{Instr, Op};
-use tensor_core::{DType, Error, Graph, Result};
+use tensor_core::{DType, Error, Graph, Result, Tensor};
 
 use self::chain::Chain;
 use self::classify::{Class, classify};
@@ -33,9 +35,11 @@ use self::pointwise::Pointwise;
 use self::product::Product;
 use self::quantised::Quantised;
 use crate::runtime::{Machine, catch_refusal};
+use crate::store::Store;
 
 pub(crate) struct Cpu {
     machine: Machine,
+    store: Option<Store>,
     // These kernels hold nothing of an op, so they are shared, and an eager call allocates none.
     plain: Arc<dyn Kernel>,
     short_map: Arc<dyn Kernel>,
@@ -43,13 +47,21 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(machine: Machine) -> Self {
+    pub fn new(machine: Machine, store: Option<Store>) -> Self {
+        // Weights that move to the store would leave holes in a block that others keep alive.
+        let machine = if store.is_some() { machine.without_arena() } else { machine };
         Self {
             plain: Arc::new(Plain(machine.clone())),
             short_map: Arc::new(ShortMap(machine.clone())),
             bare_product: kernel(&machine, Product::bare()),
             machine,
+            store,
         }
+    }
+
+    /// WebAssembly has no files, and this leaves the store's code out of it.
+    fn store(&self) -> Option<&Store> {
+        self.store.as_ref().filter(|_| !cfg!(target_family = "wasm"))
     }
 }
 
@@ -68,11 +80,11 @@ impl Backend for Cpu {
                 Class::Map(program) => kernel(machine, Map::new(machine, program, operands.iter().map(|x| x.dtype))?),
                 Class::SumOfMap(program, axes) => kernel(machine, SumOfMap::new(program, axes, operands)),
                 Class::Product(_) if !matches!(op, Op::Fused(_)) && is_bare() => self.bare_product.clone(),
-                Class::Product(parts) => kernel(machine, Product::new(machine, &parts)?),
-                Class::Pointwise(parts) => kernel(machine, Pointwise::new(machine, &parts)?),
-                Class::Quantised(parts, sums) => kernel(machine, Quantised::new(machine, &parts, sums)?),
-                Class::Recurrent(layer) => Arc::new(recurrent::Layer::new(machine, layer, operands)?),
-                Class::Chain(layers) => kernel(machine, Chain::new(machine, layers, operands)?),
+                Class::Product(parts) => kernel(machine, Product::new(self, &parts)?),
+                Class::Pointwise(parts) => kernel(machine, Pointwise::new(self, &parts)?),
+                Class::Quantised(parts, sums) => kernel(machine, Quantised::new(self, &parts, sums)?),
+                Class::Recurrent(layer) => Arc::new(recurrent::Layer::new(self, layer, operands)?),
+                Class::Chain(layers) => kernel(machine, Chain::new(self, layers, operands)?),
             }))
         })
     }
@@ -83,6 +95,14 @@ impl Backend for Cpu {
 
     fn map_few(&self, instr: Instr, operands: [&[f32]; 2], out: &mut [f32]) -> bool {
         crate::map::single::try_floats(self.machine.isa, instr, operands, out)
+    }
+
+    fn maps_constants(&self) -> bool {
+        self.store().is_some()
+    }
+
+    fn mapped(&self, constant: ConstantOperand) -> Result<Option<Tensor>> {
+        self.unpacked(constant)
     }
 
     fn threads(&self) -> usize {

@@ -8,6 +8,7 @@ use tensor_core::backend::{Operand, Parts};
 use tensor_core::op::{Axes, Op, Program, Sweep};
 use tensor_core::{DType, Error, Result};
 
+use super::Cpu;
 use super::launch::{Routine, Views};
 use super::product::prepare_filter;
 use crate::conv::bands::dense_strides;
@@ -44,14 +45,14 @@ pub(super) fn prologue<'a>(parts: &Parts<'a, Operand<'a>>) -> Option<(&'a Progra
 
 impl Pointwise {
     /// For parts that have a [`prologue`].
-    pub fn new(machine: &Machine, parts: &Parts<Operand>) -> Result<Self> {
+    pub fn new(cpu: &Cpu, parts: &Parts<Operand>) -> Result<Self> {
         let (Some((program, own)), Op::Conv(conv), [w]) = (parts.prologue, parts.core, parts.operands) else {
             return Err(Error::Unsupported(format!("{} does not follow a map", parts.core.name())));
         };
         let map = Code::new(program.instrs(), |index| own[index].dtype, own.len(), DType::F32, None);
         let (last, others) = parts.epilogue.unzip();
         let epilogue = Epilogue::after_floats(last, DType::F32, others.unwrap_or_default().iter().map(|x| x.dtype))?;
-        let filter = w.constant.map(|w| prepare_filter(machine, conv, w, Usage::BANDS)).transpose()?;
+        let filter = w.constant.map(|w| prepare_filter(cpu, conv, w, Usage::BANDS)).transpose()?;
         Ok(Self { map, weights: own.len(), filter, epilogue })
     }
 }

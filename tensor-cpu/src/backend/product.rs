@@ -6,6 +6,7 @@ use tensor_core::backend::{ConstantOperand, Operand, Parts};
 use tensor_core::op::{Axes, Conv, Instr, Op, Precision};
 use tensor_core::{DType, Result, Tensor};
 
+use super::Cpu;
 use super::classify::leaky_slope;
 use super::launch::Routine;
 use crate::conv::planar::{self, Planar};
@@ -70,17 +71,18 @@ pub(super) fn usage(core: &Op, conv: &Conv, precision: Precision, x: &Operand, w
     Usage { transposed, keep: true, is_direct, images: x.size(0), size }
 }
 
-pub(super) fn prepare_filter(machine: &Machine, conv: &Conv, w: ConstantOperand, usage: Usage) -> Result<Arc<Filter>> {
+pub(super) fn prepare_filter(cpu: &Cpu, conv: &Conv, w: ConstantOperand, usage: Usage) -> Result<Arc<Filter>> {
     let sweeps: Vec<_> = conv.axes.iter().map(|sweep| (sweep.stride, sweep.dilation)).collect();
-    w.prepared((machine.isa.name(), usage, conv.groups, sweeps), |value: &Tensor| {
-        let raw = RawFilter::new(conv, View::input(value)?, usage.transposed);
+    let pack = |values: &[Tensor]| {
+        let raw = RawFilter::new(conv, View::input(&values[0])?, usage.transposed);
         // SAFETY: core has checked the weights against the op, and the view is of the whole tensor.
-        let mut filter = unsafe { Filter::new(machine, &raw, usage) }?;
-        if let Filter::Winograd(winograd) = &mut filter {
+        unsafe { Filter::new(&cpu.machine, &raw, usage) }
+    };
+    cpu.prepared_then(&[w], (usage, conv.groups, sweeps), pack, |filter| {
+        if let Filter::Winograd(winograd) = filter {
             // SAFETY: core checks each load against the constant's type and shape.
             unsafe { winograd.drop_originals(conv, w.loader()) };
         }
-        Ok(filter)
     })
 }
 
@@ -91,7 +93,8 @@ impl Product {
         Self { prologue: None, weights: None, planar: None, epilogue, is_bare: true }
     }
 
-    pub fn new(machine: &Machine, parts: &Parts<Operand>) -> Result<Self> {
+    pub fn new(cpu: &Cpu, parts: &Parts<Operand>) -> Result<Self> {
+        let machine = &cpu.machine;
         let x = &parts.prologue.map_or(parts.operands, |(_, own)| own)[0];
         let w = &parts.operands[parts.operands.len() - 1];
         let prologue = parts.prologue.zip(leaky_slope(parts)).map(|((program, _), slope)| Leaky {
@@ -106,21 +109,22 @@ impl Product {
             (_, None) => None,
             (Op::Conv(conv) | Op::ConvTranspose(conv), Some(constant)) => {
                 let usage = usage(parts.core, conv, parts.precision, x, w);
-                Some(Prepared::Filter(prepare_filter(machine, conv, constant, usage)?))
+                Some(Prepared::Filter(prepare_filter(cpu, conv, constant, usage)?))
             }
             _ if batched::stays_unpacked(size(2), size(1)) => None,
             (_, Some(constant)) => {
                 // SAFETY: the view is of a whole tensor of floats.
-                let pack = |b: &Tensor| unsafe { batched::pack(machine, View::input(b)?, true) };
-                Some(Prepared::Matrices(constant.prepared(machine.isa.name(), pack)?))
+                let pack = |b: &[Tensor]| unsafe { batched::pack(machine, View::input(&b[0])?, true) };
+                Some(Prepared::Matrices(cpu.prepared(&[constant], (), pack)?))
             }
         };
         let planar = match (parts.core, w.constant, &prologue) {
             (Op::Conv(conv), Some(constant), None) if shape_of(conv, w).is_some_and(|layer| layer.may_pay()) => {
                 // SAFETY: core has checked the weights against the op, and the view is of the whole tensor.
-                let lay_out =
-                    |w: &Tensor| unsafe { Planar::new(machine, &RawFilter::new(conv, View::input(w)?, false), true) };
-                Some(constant.prepared(("planar", conv.groups), lay_out)?)
+                let lay_out = |w: &[Tensor]| unsafe {
+                    Planar::new(machine, &RawFilter::new(conv, View::input(&w[0])?, false), true)
+                };
+                Some(cpu.prepared(&[constant], conv.groups, lay_out)?)
             }
             _ => None,
         };

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tensor_core::backend::{Operand, Parts};
 use tensor_core::op::{Axes, Op};
-use tensor_core::{DType, Result};
+use tensor_core::{DType, Result, Tensor};
 
+use super::Cpu;
 use super::launch::Routine;
 use super::product::order;
 use crate::layout::View;
@@ -25,20 +26,17 @@ pub(super) struct Quantised {
 
 impl Quantised {
     /// For a product that gives `sums` of this type.
-    pub fn new(machine: &Machine, parts: &Parts<Operand>, sums: DType) -> Result<Self> {
+    pub fn new(cpu: &Cpu, parts: &Parts<Operand>, sums: DType) -> Result<Self> {
         let (program, others) = parts.epilogue.unzip();
         let ending = Ending::new(program, sums, others.unwrap_or_default().iter().map(|operand| operand.dtype))?;
         let weights = packed_inputs(parts.core, parts.operands.len());
         let constants: Option<Vec<_>> = parts.operands[weights.clone()].iter().map(|w| w.constant).collect();
-        let packing = constants.as_deref().and_then(<[_]>::split_first).map(|(codes, tables)| {
-            let identities: Vec<_> = tables.iter().map(|table| table.identity()).collect();
-            codes.prepared((machine.isa.name(), machine.has_byte_dot, parts.core, identities), |codes| {
-                let tables = tables.iter().map(|table| table.load()).collect::<Result<Vec<_>>>()?;
-                let views = [codes].into_iter().chain(&tables).map(View::input).collect::<Result<Vec<_>>>()?;
-                // SAFETY: core has checked the weights against the op, and the views are of whole tensors.
-                unsafe { Packing::new(machine, parts.core, &views, true) }
-            })
-        });
+        let pack = |values: &[Tensor]| {
+            let views = values.iter().map(View::input).collect::<Result<Vec<_>>>()?;
+            // SAFETY: core has checked the weights against the op, and the views are of whole tensors.
+            unsafe { Packing::new(&cpu.machine, parts.core, &views, true) }
+        };
+        let packing = constants.map(|constants| cpu.prepared(&constants, parts.core, pack));
         Ok(Self { operands: parts.operands.len(), weights, packing: packing.transpose()?, ending })
     }
 }

@@ -6,6 +6,7 @@ use tensor_core::backend::{Kernel, Operand};
 use tensor_core::op::{Op, Recurrent};
 use tensor_core::{Result, Tensor};
 
+use super::Cpu;
 use super::launch::views;
 use crate::layout::View;
 use crate::recurrent::Recurrence;
@@ -21,11 +22,11 @@ pub(super) struct Layer {
 }
 
 impl Layer {
-    pub fn new(machine: &Machine, layer: &Arc<Recurrent>, operands: &[Operand]) -> Result<Self> {
+    pub fn new(cpu: &Cpu, layer: &Arc<Recurrent>, operands: &[Operand]) -> Result<Self> {
+        let machine = &cpu.machine;
         // SAFETY: core has checked the weights against the op, and the view is of the whole tensor.
-        let pack = |weights: &Tensor| unsafe { Recurrence::new(machine, layer.cell, View::input(weights)?, true) };
-        let weights =
-            operands[WEIGHTS].constant.map(|weights| weights.prepared((machine.isa.name(), layer.cell), pack));
+        let pack = |w: &[Tensor]| unsafe { Recurrence::new(machine, layer.cell, View::input(&w[0])?, true) };
+        let weights = operands[WEIGHTS].constant.map(|weights| cpu.prepared(&[weights], layer.cell, pack));
         Ok(Self { machine: machine.clone(), layer: layer.clone(), weights: weights.transpose()? })
     }
 }

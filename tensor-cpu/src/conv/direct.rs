@@ -5,7 +5,7 @@ use tensor_core::Result;
 use super::{Axis, RawFilter, Windows, depthwise};
 use crate::gemm::{Packed, Place, Product, Right, THIN};
 use crate::product::Sink;
-use crate::runtime::{Machine, Scratch, Shared, Storage};
+use crate::runtime::{Machine, Scratch, Shared, Storage, saved};
 use crate::simd::{MAX_LANES, Strided};
 
 /// With fewer channels than this, a tap is too short a segment, and those along a line are joined.
@@ -18,6 +18,7 @@ pub(crate) struct Direct {
     outputs: usize,
     form: Form,
 }
+saved!(struct Direct { groups, inputs, outputs, form });
 
 enum Form {
     /// A matrix for each group, with a row for each tap and input.
@@ -27,6 +28,7 @@ enum Form {
     /// A row of channels for each tap, padded to [`MAX_LANES`].
     Depthwise(Storage),
 }
+saved!(enum Form { 0: Panels(packed), 1: Vectors(storage), 2: Depthwise(storage) });
 
 /// The output pixels of one convolution, within its sink: runs of `len` rows that are `step` apart.
 ///

@@ -23,7 +23,7 @@ use self::transposed::Transposed;
 pub(crate) use self::window::{Axis, Windows};
 use self::winograd::Winograd;
 use crate::product::Sink;
-use crate::runtime::Machine;
+use crate::runtime::{Machine, saved};
 
 /// What is known, when filters are prepared, of how they will be used.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -50,6 +50,7 @@ pub(crate) enum Filter {
     Winograd(Winograd),
     Transposed(Transposed),
 }
+saved!(enum Filter { 0: Direct(direct), 1: Winograd(winograd), 2: Transposed(transposed) });
 
 impl Filter {
     /// # Safety

@@ -9,7 +9,7 @@ use tensor_core::Result;
 use super::direct::{Direct, Lines};
 use super::{Axis, RawFilter, Taps, Windows};
 use crate::product::Sink;
-use crate::runtime::Machine;
+use crate::runtime::{Machine, saved};
 
 /// Filters split into the sets of taps that phases use.
 pub(crate) struct Transposed {
@@ -18,6 +18,7 @@ pub(crate) struct Transposed {
     /// Of the output.
     pub channels: usize,
 }
+saved!(struct Transposed { sets, channels });
 
 /// The distance between the taps of a phase.
 fn tap_step(stride: usize, dilation: usize) -> usize {

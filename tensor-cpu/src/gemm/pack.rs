@@ -8,7 +8,7 @@ use std::ops::Range;
 use half::{bf16, f16};
 use tensor_core::{DType, Result};
 
-use crate::runtime::{Machine, Shared, Storage};
+use crate::runtime::{Machine, Shared, Storage, saved};
 use crate::simd::{Isa, Strided, Vector, copy_matrix, dispatch};
 
 /// The element types that stay as they are when packed.
@@ -18,6 +18,7 @@ pub(crate) enum Float {
     F16,
     BF16,
 }
+saved!(enum Float { 0: F32, 1: F16, 2: BF16 });
 
 impl Float {
     /// The packed form of a type that [`is_float`](crate::layout::is_float).
@@ -191,6 +192,7 @@ pub(crate) struct Packed {
     matrices: usize,
     matrix_bytes: usize,
 }
+saved!(struct Packed { storage, float, depth, matrices, matrix_bytes });
 
 /// The bytes of packed panels that a task writes at most, unless one panel is larger: a huge page.
 const TASK_BYTES: usize = 2 << 20;

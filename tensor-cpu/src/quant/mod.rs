@@ -13,7 +13,7 @@ use self::lanes::Unit;
 pub(crate) use self::tiles::Ending;
 use self::tiles::Output;
 use crate::layout::View;
-use crate::runtime::Machine;
+use crate::runtime::{Machine, saved};
 
 fn block_format(product: &Op) -> Option<BlockFormat> {
     match *product {
@@ -44,6 +44,7 @@ pub(crate) enum Packing {
     Filter(int8::conv::Filter),
     Blocks(block::Packed),
 }
+saved!(enum Packing { 0: Matrices(packed), 1: Filter(filter), 2: Blocks(packed) });
 
 impl Packing {
     /// Packs weights to `keep`, or for the current call.

@@ -13,7 +13,7 @@ use crate::gemm::{Packed, Panels, Place, Product, Right, batched, locate_rows};
 use crate::layout::View;
 use crate::map::{Floats, convert};
 use crate::product::Sink;
-use crate::runtime::{Machine, Scratch, Shared, part};
+use crate::runtime::{Machine, Scratch, Shared, part, saved};
 use crate::simd::{Vector, dispatch};
 
 /// Up to so many multiply-adds take less time than setting up a general product.
@@ -37,6 +37,7 @@ pub(crate) struct Recurrence {
     /// Those of a GRU's candidate, if it takes the state after the reset gate.
     after_reset: Option<Packed>,
 }
+saved!(struct Recurrence { direct, after_reset });
 
 /// The gates whose columns are [`Recurrence::direct`].
 fn direct_gates(cell: Cell) -> usize {

@@ -1,12 +1,14 @@
 //! Memory from core's allocator that outlives a call: plain blocks, and packed weights carved out of huge pages.
 
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tensor_core::backend::Charge;
+use tensor_core::internal::SharedBytes;
 use tensor_core::storage::{self, Allocator, allocator};
 use tensor_core::{Error, Result};
 
-use super::{Machine, Scratch};
+use super::{Machine, Reader, Saved, Scratch, Writer};
 
 pub(super) const CACHE_LINE: usize = 64;
 /// Weights share blocks of this size, so that small ones get huge pages too. One huge page is touched in about a
@@ -65,7 +67,9 @@ impl Arena {
 /// Memory for a packed operand, aligned to a cache line and with arbitrary contents at first.
 pub(crate) enum Storage {
     /// For a constant. It counts against the caller's memory budget.
-    Kept { block: Arc<Block>, offset: usize, _charge: Charge },
+    Kept { block: Arc<Block>, offset: usize, bytes: usize, _charge: Charge },
+    /// For a constant that was packed before, and lies in a store's file. It cannot be written.
+    Mapped { bytes: SharedBytes, _charge: Charge },
     /// For one call.
     Borrowed(Scratch<u8>),
 }
@@ -85,14 +89,30 @@ impl Storage {
             }
             _ => (Arc::new(Block::new(bytes)?), 0),
         };
-        Ok(Self::Kept { block, offset, _charge: charge })
+        Ok(Self::Kept { block, offset, bytes, _charge: charge })
     }
 
     #[inline]
     pub fn ptr<T>(&self) -> *mut T {
         match self {
             Self::Kept { block, offset, .. } => block.start().wrapping_add(*offset).cast(),
+            Self::Mapped { bytes, .. } => bytes.as_ref().as_ptr().cast_mut().cast(),
             Self::Borrowed(scratch) => scratch.ptr().cast(),
         }
+    }
+}
+
+impl Saved for Storage {
+    fn write(&self, to: &mut Writer) -> io::Result<()> {
+        match self {
+            // SAFETY: a block's bytes are initialised, and nothing writes to weights once they are packed.
+            Self::Kept { bytes, .. } => to.array(unsafe { std::slice::from_raw_parts(self.ptr(), *bytes) }),
+            Self::Mapped { .. } | Self::Borrowed(_) => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
+    fn read(from: &mut Reader) -> Option<Self> {
+        let bytes = from.array()?;
+        Some(Self::Mapped { _charge: Charge::new(bytes.as_ref().len() as u64).ok()?, bytes })
     }
 }

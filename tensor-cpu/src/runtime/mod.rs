@@ -3,6 +3,7 @@
 mod cores;
 mod fork;
 mod memory;
+mod saved;
 mod scratch;
 mod threads;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use self::memory::Arena;
 pub(crate) use self::memory::Storage;
+pub(crate) use self::saved::{Reader, Saved, Writer, saved};
 pub(crate) use self::scratch::{Scratch, catch_refusal, refuse};
 use self::threads::Pool;
 use crate::simd::Isa;
@@ -43,6 +45,11 @@ impl Machine {
     /// The same instructions on the calling thread alone, for kernels that run inside a task.
     pub fn serial(&self) -> Self {
         Self { pool: None, arena: None, ..*self }
+    }
+
+    /// Gives all packed weights memory of their own, so that any of them can leave memory alone.
+    pub fn without_arena(self) -> Self {
+        Self { arena: None, ..self }
     }
 
     pub fn threads(&self) -> usize {

@@ -35,7 +35,7 @@ static DEVICES: LazyLock<Vec<(Isa, [Device; 2])>> = LazyLock::new(|| {
     let device = |isa: Isa, has_byte_dot: bool, threads: usize| {
         let mut machine = Machine::new(isa, threads, std::time::Duration::from_micros(100));
         machine.has_byte_dot = has_byte_dot;
-        Device::new(Cpu::new(machine))
+        Device::new(Cpu::new(machine, None))
     };
     let forms = Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]);
     let forms = forms.filter(|&(isa, has_byte_dot)| isa.has_byte_dot() || !has_byte_dot);

@@ -37,7 +37,7 @@ impl Weights {
         ensure!(ty.shape[..] == [indexed as i64], Format, "a sparse tensor has {indexed} indices for the values {ty}");
         tensor_core::limits::check_tensor(&tensor_core::TensorType::new(ty.dtype, &shape))?;
         let positions = Tensor::vector(positions);
-        Ok(Constant::from_loader(ty.dtype, &shape.clone(), move || {
+        Ok(Constant::from_loader(ty.dtype, &shape.clone(), None, move || {
             zero(ty.dtype)?.broadcast_to([count])?.scatter(0, &positions, &values.load()?)?.reshape(&shape)
         }))
     }

@@ -154,7 +154,8 @@ impl Weights {
             Elements::Raw(bytes) => constant_of(bytes, size, dtype, &shape),
             Elements::Encoded(field) => {
                 let place = format!("tensor {:?}", proto.name());
-                Ok(Constant::from_loader(dtype, &shape.clone(), move || {
+                let encoded = Some((field.bytes.clone(), field.number));
+                Ok(Constant::from_loader(dtype, &shape.clone(), encoded, move || {
                     let bytes = Elements::Encoded(field.clone()).into_raw(dtype);
                     let load = |bytes| constant_of(bytes, size, dtype, &shape)?.load();
                     bytes.and_then(load).map_err(|error| error.at(place.as_str()))
@@ -177,7 +178,7 @@ fn constant_of(bytes: StoredBytes, size: u64, dtype: DType, shape: &[usize]) -> 
         return Constant::from_stored(bytes, dtype, shape);
     }
     let own_shape = shape.to_vec();
-    Ok(Constant::from_loader(dtype, shape, move || {
+    Ok(Constant::from_loader(dtype, shape, Some((bytes.clone(), RAW_DATA)), move || {
         Tensor::read_by(dtype, &own_shape, |codes| {
             bytes.read().map(|packed| unpack(packed.as_ref(), dtype.bits(), codes))
         })

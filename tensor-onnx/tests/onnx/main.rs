@@ -18,4 +18,5 @@ mod old_opsets;
 mod quantised;
 mod random;
 mod session;
+mod store;
 mod stored;

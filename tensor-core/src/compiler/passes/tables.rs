@@ -13,8 +13,11 @@ use crate::storage::StoredBytes;
 use crate::{Dim, Error, Graph, Result, Value};
 
 pub(crate) fn run(graph: Graph, backend: &dyn Backend) -> Result<Graph> {
-    // A device with memory of its own keeps the whole table there.
-    if !backend.uses_host_memory() || !graph.ops().iter().any(|expr| table_of(expr).is_some()) {
+    // A device with memory of its own keeps the whole table there. A mapped table too takes only the rows in use.
+    if !backend.uses_host_memory()
+        || backend.maps_constants()
+        || !graph.ops().iter().any(|expr| table_of(expr).is_some())
+    {
         return Ok(graph);
     }
     graph.rewrite(|expr, _| {

@@ -17,7 +17,7 @@ use self::tile::{MAX_OUTPUTS, Slot, Sums};
 use super::{RawFilter, Windows};
 use crate::layout::{Strides, View};
 use crate::map::Bound;
-use crate::runtime::{Machine, Scratch, Storage};
+use crate::runtime::{Machine, Scratch, Storage, saved};
 use crate::simd::LINE;
 
 /// The most output pixels in a box. Those of a cache line of channels, 128 KiB, are finished together.
@@ -34,6 +34,7 @@ pub(crate) struct Planar {
     /// For each set of up to [`MAX_OUTPUTS`] outputs of a group: for each input and tap, their weights.
     weights: Storage,
 }
+saved!(struct Planar { groups, inputs, outputs, taps, weights });
 
 impl Planar {
     /// # Safety

@@ -24,7 +24,7 @@ use self::tile::Method;
 use super::{RawFilter, Windows};
 use crate::gemm::{Packed, TILE_ROWS, VECTORS_PER_CYCLE};
 use crate::product::Sink;
-use crate::runtime::{Machine, Shared, Storage, part};
+use crate::runtime::{Machine, Shared, Storage, part, saved};
 
 /// Output channels that are multiplied and transformed back together. A multiple of every panel width.
 const COLS: usize = 64;
@@ -49,6 +49,7 @@ pub(crate) struct Winograd {
     storage: Storage,
     originals: Originals,
 }
+saved!(struct Winograd { method, inputs, outputs, lanes, storage, originals });
 
 impl Winograd {
     /// # Safety

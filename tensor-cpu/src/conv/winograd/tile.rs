@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::scheme::Scheme;
 use crate::conv::Axis;
 use crate::product::Target;
+use crate::runtime::{Reader, Saved, Writer};
 use crate::simd::{Isa, Vector, dispatch};
 
 /// Tiles of `H` x `W` points for filters of `KH` x `KW` taps, which give `MH` x `MW` outputs.
@@ -104,6 +105,16 @@ pub(crate) static METHODS: [Method; 6] = [
     Tiling::<1, 1, 1, 8, 5, 4>::METHOD,
     Tiling::<1, 1, 1, 10, 7, 4>::METHOD,
 ];
+
+impl Saved for &'static Method {
+    fn write(&self, to: &mut Writer) -> std::io::Result<()> {
+        METHODS.iter().take_while(|&other| !std::ptr::eq(other, *self)).count().write(to)
+    }
+
+    fn read(from: &mut Reader) -> Option<Self> {
+        METHODS.get(usize::read(from)?)
+    }
+}
 
 impl<const H: usize, const KH: usize, const MH: usize, const W: usize, const KW: usize, const MW: usize>
     Tiling<H, KH, MH, W, KW, MW>

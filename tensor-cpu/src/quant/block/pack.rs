@@ -9,7 +9,7 @@ use tensor_core::op::BlockFormat;
 
 use crate::gemm::pack_panel;
 use crate::layout::View;
-use crate::runtime::{Machine, Scratch, Shared, Storage};
+use crate::runtime::{Machine, Scratch, Shared, Storage, saved};
 use crate::simd::{Strided, Vector, copy_matrix, dispatch};
 
 /// Roughly what it costs to pack a word of codes, which is read once and written once.
@@ -30,6 +30,7 @@ pub(crate) struct Packed {
     /// The words before the codes of a block. Its zeros, if it has any, are the last row of them.
     pub(super) head: usize,
 }
+saved!(struct Packed { memory, width, bits, block, blocks, zero, levels, scales, head });
 
 impl Packed {
     /// # Safety

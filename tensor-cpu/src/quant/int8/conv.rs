@@ -14,7 +14,7 @@ use super::{Product, activation_flip, activation_zero, are_all_zero, weight_zero
 use crate::conv::Windows;
 use crate::layout::{Space, View, innermost};
 use crate::map::{self, Code};
-use crate::runtime::{Machine, Scratch};
+use crate::runtime::{Machine, Scratch, saved};
 
 /// Short runs are copied as this many bytes, which a buffer of rows and a private image must have to spare.
 pub(super) const OVERRUN: usize = 32;
@@ -24,6 +24,7 @@ pub(crate) enum Filter {
     Dense(Packed),
     Depthwise(Depthwise),
 }
+saved!(enum Filter { 0: Dense(packed), 1: Depthwise(depthwise) });
 
 impl Filter {
     /// # Safety

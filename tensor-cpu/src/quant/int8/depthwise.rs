@@ -12,7 +12,7 @@ use crate::copy;
 use crate::layout::{Strides, View, innermost};
 use crate::map::{self, Code};
 use crate::product::Target;
-use crate::runtime::{Machine, Scratch, Shared};
+use crate::runtime::{Machine, Scratch, Shared, saved};
 use crate::simd::{MAX_LANES, dispatch};
 
 /// The most taps whose sums are exact.
@@ -25,6 +25,7 @@ pub(crate) struct Depthwise {
     weights: Vec<i8>,
     channels: usize,
 }
+saved!(struct Depthwise { weights, channels });
 
 impl Depthwise {
     pub(super) fn new(taps: usize, channels: usize, weight: impl Fn(usize, usize) -> i8) -> Self {

@@ -5,7 +5,7 @@
 //! usually rare, so the weights that would cause one move out to *spills*: extra quads that are multiplied on their own.
 
 use super::super::lanes::Unit;
-use crate::runtime::{Machine, Shared, Storage};
+use crate::runtime::{Machine, Shared, Storage, saved};
 use crate::simd::dispatch;
 
 /// 255 times this is the most that fits an `i16`.
@@ -47,6 +47,7 @@ pub(super) enum Summing {
     /// With both operands widened to 16 bits first, which takes twice the multiplications and needs no spills.
     Widened,
 }
+saved!(enum Summing { 0: Paired, 1: Single, 2: Widened });
 
 #[derive(Default)]
 pub(super) struct Panel {
@@ -57,6 +58,7 @@ pub(super) struct Panel {
     /// The sum of each column.
     pub sums: Vec<i32>,
 }
+saved!(struct Panel { summing, spill_rows, spills, sums });
 
 pub(crate) struct Packed {
     memory: Storage,
@@ -66,6 +68,7 @@ pub(crate) struct Packed {
     /// The rows, without padding.
     pub(super) depth: usize,
 }
+saved!(struct Packed { memory, panels, width, panels_per_matrix, depth });
 
 impl Packed {
     /// # Safety
