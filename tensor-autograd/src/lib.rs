@@ -14,7 +14,7 @@ pub use module::{Buffer, Layer, Leaf, LeafMut, Module};
 pub use random::{manual_seed, shuffled_batches, with_generator};
 #[doc(hidden)]
 pub use tape::set_recording;
-pub use tape::{Backward, Function, Gradients, Var, is_recording, no_grad, trace};
+pub use tape::{Backward, Function, Gradient, Gradients, Var, is_recording, no_grad, trace};
 #[doc(no_inline)]
 pub use tensor_core::{self, Error, Result};
 

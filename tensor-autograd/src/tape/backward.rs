@@ -1,6 +1,6 @@
 //! The backward pass. Nodes are visited newest first, so each has its whole gradient by the time it is reached.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError};
 
 use smallvec::SmallVec;
@@ -9,8 +9,10 @@ use tensor_core::op::{Op, View};
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
+use super::gradients::by_id;
 use super::node::{Method, Node, Record};
-use super::{Gradients, Var, recording, rows};
+use super::{Gradient, Gradients, Var, recording, rows};
+use crate::Module;
 
 /// Options for [`Var::backward_with`].
 #[derive(Clone, Debug, Default)]
@@ -40,6 +42,30 @@ impl Backward {
 /// The gradients found so far of the nodes that are yet to be visited, by id.
 type Pending = BTreeMap<u64, (Arc<Node>, Var)>;
 
+/// What is told of each parameter, by its id, whose gradient is complete.
+type Hook<'a> = dyn FnMut(u64, &mut Gradients) -> Result<()> + 'a;
+
+/// For each parameter that `root` depends on, the id of the oldest node that reads it, and its own. Once the pass is
+/// beyond that node, the parameter's gradient is complete. They are in ascending order.
+fn oldest_readers(root: &Node) -> Vec<(u64, u64)> {
+    let (mut readers, mut seen, mut stack) = (BTreeMap::<u64, u64>::new(), BTreeSet::new(), vec![root]);
+    if root.parents.is_empty() {
+        readers.insert(root.id, root.id);
+    }
+    while let Some(node) = stack.pop() {
+        for parent in node.parents.iter().flatten() {
+            if parent.parents.is_empty() {
+                readers.entry(parent.id).and_modify(|oldest| *oldest = node.id.min(*oldest)).or_insert(node.id);
+            } else if seen.insert(parent.id) {
+                stack.push(parent);
+            }
+        }
+    }
+    let mut pairs = Vec::from_iter(readers.into_iter().map(|(parameter, reader)| (reader, parameter)));
+    pairs.sort_unstable();
+    pairs
+}
+
 impl Var {
     /// The gradients of this single number with respect to the parameters that it depends on. Activations are
     /// freed as the pass goes.
@@ -49,6 +75,29 @@ impl Var {
 
     /// As [`Var::backward`], with options.
     pub fn backward_with(&self, options: Backward) -> Result<Gradients> {
+        self.walk_back(options, None)
+    }
+
+    /// As [`Var::backward_with`], and lends each gradient of `module` to `hook` as soon as it is complete, as
+    /// [`Gradients::visit`] does. So the last layers' can be on their way to other machines while the first are computed.
+    pub fn backward_with_hook(
+        &self,
+        options: Backward,
+        module: &(impl Module + ?Sized),
+        mut hook: impl FnMut(&str, &mut Gradient) -> Result<()>,
+    ) -> Result<Gradients> {
+        if options.differentiable {
+            return Err(Error::Argument("a backward pass with a hook cannot be differentiable".into()));
+        }
+        let parameters = by_id(module);
+        let mut lend = |id, gradients: &mut Gradients| match parameters.get(&id) {
+            Some((name, parameter)) => gradients.lend(name, parameter, &mut hook),
+            None => Ok(()),
+        };
+        self.walk_back(options, Some(&mut lend))
+    }
+
+    fn walk_back(&self, options: Backward, mut hook: Option<&mut Hook>) -> Result<Gradients> {
         let Some(root) = &self.node else {
             return Err(Error::Argument("the value depends on no parameter, or was computed under `no_grad`".into()));
         };
@@ -61,8 +110,17 @@ impl Var {
         };
         let (mut pending, mut leaves) = (Pending::from([(root.id, (root.clone(), seed))]), Gradients::default());
         let mut lookups: BTreeMap<u64, Vec<rows::Slices>> = BTreeMap::new();
+        let mut unfinished = if hook.is_some() { oldest_readers(root) } else { Vec::new() };
         recording(options.differentiable, || {
-            while let Some((id, (node, grad))) = pending.pop_last() {
+            loop {
+                let next = pending.last_key_value().map(|(&id, _)| id);
+                while let Some((_, id)) = unfinished.pop_if(|(reader, _)| Some(*reader) > next) {
+                    leaves.values.extend(pending.remove(&id).map(|(_, grad)| (id, grad)));
+                    lookups.remove(&id).map_or(Ok(()), |parts| leaves.add_rows(id, parts))?;
+                    hook.as_mut().map_or(Ok(()), |hook| hook(id, &mut leaves))?;
+                }
+                let Some(next) = next else { break };
+                let Some((id, (node, grad))) = pending.remove_entry(&next) else { continue };
                 if node.parents.is_empty() {
                     leaves.values.insert(id, grad);
                     continue;

@@ -1,12 +1,13 @@
 //! What a backward pass gives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tensor_core::prelude::*;
 use tensor_core::{Error, Result};
 
 use super::Var;
 use super::rows::{Slices, added_to, coalesce};
+use crate::Module;
 
 /// The gradient of each parameter that a value depends on.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,45 @@ pub struct Gradients {
     pub(super) values: BTreeMap<u64, Var>,
     /// For a sparse gradient, the rows that its values belong to.
     rows: BTreeMap<u64, Vec<i64>>,
+}
+
+/// The gradient of one parameter, to read or to replace.
+#[derive(Clone, Debug)]
+pub struct Gradient {
+    /// If it is [sparse](Gradients::rows), the rows of the parameter that it has, in ascending order.
+    pub rows: Option<Vec<i64>>,
+    /// The values, with the parameter's type and shape or, if it is sparse, with those rows alone.
+    pub values: Tensor,
+}
+
+impl Gradient {
+    fn check_fits(&self, parameter: &Tensor) -> Result<()> {
+        let mut shape = parameter.shape().to_vec();
+        if let Some(rows) = &self.rows {
+            let count = shape.first().map_or(0, |&count| count as i64);
+            let is_ascending = rows.is_sorted_by(|a, b| a < b);
+            if shape.is_empty() || !is_ascending || rows.iter().any(|row| !(0..count).contains(row)) {
+                return Err(Error::Index(format!("the rows of a gradient must ascend, and lie within 0..{count}")));
+            }
+            shape[0] = rows.len();
+        }
+        let (dtype, found) = (parameter.dtype(), &self.values);
+        if (found.dtype(), found.shape()) != (dtype, &shape[..]) {
+            return Err(Error::Shape(format!(
+                "expected a gradient {dtype}{shape:?}, but got {}",
+                found.tensor_type()?
+            )));
+        }
+        Ok(())
+    }
+}
+
+pub(super) type Visitor<'a> = dyn FnMut(&str, &mut Gradient) -> Result<()> + 'a;
+
+/// Each trained parameter by its id, with the first of its names.
+pub(super) fn by_id(module: &(impl Module + ?Sized)) -> BTreeMap<u64, (String, &Var)> {
+    let parameters = module.parameters().into_iter().rev();
+    parameters.filter_map(|(name, parameter)| Some((parameter.node.as_ref()?.id, (name, parameter)))).collect()
 }
 
 impl Gradients {
@@ -34,6 +74,53 @@ impl Gradients {
     pub fn rows(&self, parameter: &Var) -> Option<(&[i64], &Tensor)> {
         let id = parameter.node.as_ref()?.id;
         Some((self.rows.get(&id)?, self.values.get(&id)?.tensor().ok()?))
+    }
+
+    /// Gives a parameter this gradient, in place of any that it has.
+    pub fn set(&mut self, parameter: &Var, gradient: Gradient) -> Result<()> {
+        let Some(node) = parameter.node.as_ref().filter(|node| node.parents.is_empty()) else {
+            return Err(Error::Argument("only a parameter that is trained can be given a gradient".into()));
+        };
+        gradient.check_fits(parameter.tensor()?)?;
+        self.values.insert(node.id, gradient.values.to(parameter.tensor()?.device())?.into());
+        match gradient.rows {
+            Some(rows) => self.rows.insert(node.id, rows),
+            None => self.rows.remove(&node.id),
+        };
+        Ok(())
+    }
+
+    /// Lends each gradient of a module to `visit`, which may change it, in the order of [`Module::parameters`]. Tied
+    /// parameters come once, under their first name. On an error, the gradient at fault is dropped.
+    ///
+    /// ```
+    /// use tensor_autograd::{nn::Linear, prelude::*};
+    ///
+    /// let layer = Linear::new(2, 1, &Device::host())?;
+    /// let mut gradients = layer.forward(&Tensor::ones(&[4, 2], DType::F32)?.into())?.sum(.., false)?.backward()?;
+    /// gradients.visit(&layer, |_name, gradient| gradient.values.div_assign(4.0))?;
+    /// # Ok::<(), tensor_core::Error>(())
+    /// ```
+    pub fn visit(
+        &mut self,
+        module: &(impl Module + ?Sized),
+        mut visit: impl FnMut(&str, &mut Gradient) -> Result<()>,
+    ) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        let trained = module.parameters().into_iter().filter(|(_, parameter)| parameter.requires_grad());
+        let mut distinct = trained.filter(|(_, parameter)| seen.insert(parameter.id));
+        distinct.try_for_each(|(name, parameter)| self.lend(&name, parameter, &mut visit))
+    }
+
+    /// Takes a parameter's gradient out, so that `visit` can write to it in place, and puts it back.
+    pub(super) fn lend(&mut self, name: &str, parameter: &Var, visit: &mut Visitor) -> Result<()> {
+        let Some((id, values)) = parameter.node.as_ref().and_then(|node| self.values.remove_entry(&node.id)) else {
+            return Ok(());
+        };
+        let mut gradient = Gradient { rows: self.rows.remove(&id), values: values.tensor()?.clone() };
+        drop(values);
+        visit(name, &mut gradient)?;
+        self.set(parameter, gradient).map_err(|error| error.at(format!("parameter {name:?}")))
     }
 
     /// Adds slices to a gradient, which stays dense if it is.

@@ -10,7 +10,7 @@ mod var;
 use std::cell::Cell;
 
 pub use backward::Backward;
-pub use gradients::Gradients;
+pub use gradients::{Gradient, Gradients};
 pub use node::Function;
 pub use var::{Var, trace};
 

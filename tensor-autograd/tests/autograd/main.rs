@@ -4,6 +4,7 @@ mod checkpoints;
 mod embeddings;
 mod extremes;
 mod graphs;
+mod hooks;
 mod onnx;
 mod parameters;
 mod pytorch;
