@@ -1,7 +1,8 @@
 //! Scaled dot-product attention.
 
-use super::{Composite, one, widen};
+use super::{Composite, attention_grad, one, widen};
 use crate::error::{bail, ensure};
+use crate::grad::{Call, InputGradients};
 use crate::op::infer::{Types, typed};
 use crate::op::shapes::*;
 use crate::op::{Attention, Op, Scoring};
@@ -50,6 +51,25 @@ impl Composite for Attend<'_> {
         let write_out = if is_plain { attend } else { with_hidden_keys };
         one(write_out(self.0, &scoring, [q, k, v], &inputs[3..]))
     }
+
+    fn gradient<T: Ops>(&self, call: &Call<T>) -> Result<InputGradients<T>> {
+        let inputs = (0..call.input_count()).map(|index| call.input(index)).collect::<Result<Vec<_>>>()?;
+        let scoring = self.scoring(&inputs[3..]);
+        let is_one_type = inputs[0].element_type()? == inputs[1].element_type()?;
+        // Windows and lengths become a plain attention, and so come back here.
+        if !attention_grad::covers(&scoring) || !is_one_type || call.is_wanted(3) {
+            return call.through_decomposition();
+        }
+        let operands = [&inputs[..3], &[call.grad], &inputs[3..]].concat();
+        let of_heads = T::apply_many(Op::AttentionGrad(*self.0, scoring), &operands)?;
+        call.each(|index| {
+            let (heads, own) = (&call.shape(0)[1], &call.shape(index)[1]);
+            if heads == own {
+                return Ok(of_heads[index].clone());
+            }
+            of_heads[index].reshape_axes(1..2, [own, &heads.div_floor(own)])?.sum(2, false)
+        })
+    }
 }
 
 fn output_shape(q: &TensorType, k: &TensorType, v: &TensorType, mask: Option<&TensorType>) -> Result<Dims> {
@@ -87,16 +107,29 @@ fn with_hidden_keys<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]:
 }
 
 fn attend<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]: [&T; 3], rest: &[&T]) -> Result<T> {
+    let weights = weights(attention, scoring, [q, k], rest, k.dim(2)? - q.dim(2)?)?;
+    grouped(&weights, &widen(v)?)?.cast(q.element_type()?)
+}
+
+/// `[b, hq, s, ..]` by `[b, hk, .., ..]`, each key head serving a run of query heads.
+pub(super) fn grouped<T: Ops>(a: &T, b: &T) -> Result<T> {
+    let (heads, shared) = (a.dim(1)?, b.dim(1)?);
+    if heads == shared {
+        return a.matmul(b);
+    }
+    let a = a.reshape_axes(1..2, [&shared, &heads.div_floor(&shared)])?;
+    a.matmul(&b.unsqueeze(2)?)?.reshape_axes(1..3, [&heads])
+}
+
+/// The weight of each key for each query. If the attention is causal, the first query sees the keys up to `lead`.
+pub(super) fn weights<T: Ops>(
+    attention: &Attention,
+    scoring: &Scoring,
+    [q, k]: [&T; 2],
+    rest: &[&T],
+    lead: Dim,
+) -> Result<T> {
     let [mask, is_seen, sinks, _] = scoring.optional(rest).unwrap_or_default();
-    let (heads, shared) = (q.dim(1)?, k.dim(1)?);
-    // [b, hq, s, ..] by [b, hk, .., ..], each key head serving a run of query heads.
-    let grouped = |a: &T, b: &T| {
-        if heads == shared {
-            return a.matmul(b);
-        }
-        let a = a.reshape_axes(1..2, [&shared, &heads.div_floor(&shared)])?;
-        a.matmul(&b.unsqueeze(2)?)?.reshape_axes(1..3, [&heads])
-    };
     let mut scores = grouped(&widen(q)?, &widen(k)?.t()?)?.mul(attention.scale)?;
     if let Some(cap) = scoring.soft_cap {
         scores = scores.div(cap)?.tanh()?.mul(cap)?;
@@ -108,7 +141,7 @@ fn attend<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]: [&T; 3], 
         scores = is_seen.where_(&scores, f64::NEG_INFINITY)?;
     }
     if attention.causal {
-        let lead = T::from_dim(k.dim(2)? - q.dim(2)?, DType::I64)?;
+        let lead = T::from_dim(lead, DType::I64)?;
         let is_seen = scores.indices_along(3)?.le(scores.indices_along(2)?.add(lead))?;
         scores = is_seen.where_(&scores, f64::NEG_INFINITY)?;
     }
@@ -122,5 +155,5 @@ fn attend<T: Ops>(attention: &Attention, scoring: &Scoring, [q, k, v]: [&T; 3], 
     if attention.zero_masked_rows {
         weights = weights.is_nan()?.where_(0, &weights)?;
     }
-    grouped(&weights, &widen(v)?)?.cast(q.element_type()?)
+    Ok(weights)
 }

@@ -6,6 +6,7 @@
 
 pub(crate) mod arg_reduce;
 pub(crate) mod attention;
+pub(crate) mod attention_grad;
 pub(crate) mod block_matmul;
 pub(crate) mod conv;
 pub(crate) mod fused;
@@ -58,6 +59,7 @@ macro_rules! match_op {
         match $op {
             &Op::ArgReduce { axis, max, last } => { let $composite = &arg_reduce::ArgReduce { axis, max, last }; $body }
             Op::Attention(own) => { let $composite = &attention::Attend(own, None); $body }
+            Op::AttentionGrad(own, scoring) => { let $composite = &attention_grad::AttentionGrad(own, scoring); $body }
             Op::AttentionWith(own, scoring) => { let $composite = &attention::Attend(own, Some(scoring)); $body }
             Op::BlockMatMul($composite) => $body,
             Op::Chain(layers) => { let $composite = &fused::Chain(layers); $body }

@@ -134,7 +134,7 @@ impl Rule {
     /// The outputs of `op` by way of its decomposition, if it may have several of floats. Such an op has no rule, and is
     /// differentiated as its parts.
     pub fn in_parts<T: Ops>(op: &Op, inputs: &[&T]) -> Result<Option<Outputs<T>>> {
-        if !matches!(op, Op::Recurrent(_)) {
+        if !matches!(op, Op::Recurrent(_) | Op::AttentionGrad(..)) {
             return Ok(None);
         }
         crate::op::infer::infer(op, &inputs.iter().map(|input| input.tensor_type()).collect::<Result<Vec<_>>>()?)?;

@@ -17,6 +17,7 @@ pub(super) const FAMILIES: &[Family] = &[
     ("norm", 12, norm),
     ("norm_grad", 6, norm_grad),
     ("attention", 14, attention),
+    ("attention_grad", 11, attention_grad),
     ("attention_with", 12, attention_with),
     ("arg_reduce", 6, arg_reduce),
     ("quantize", 4, quantize),
@@ -158,6 +159,22 @@ fn attention(draw: &mut Draw, index: usize) -> Result<Case> {
         inputs.push(draw.tensor_of(&shape, dtype, |draw| draw.pick(&values))?);
     }
     Case::new(Op::Attention(Attention { scale: 0.7, causal: draw.one_in(2), zero_masked_rows: draw.one_in(2) }), inputs)
+}
+
+fn attention_grad(draw: &mut Draw, index: usize) -> Result<Case> {
+    let Case { op: Op::Attention(own), mut inputs, .. } = attention(draw, index)? else {
+        unreachable!("those cases are all plain attention")
+    };
+    let scoring = Scoring { has_mask: inputs.len() > 3, has_is_seen: draw.one_in(3), ..Scoring::default() };
+    let [output, scores] =
+        [&inputs[2].shape()[3], &inputs[1].shape()[2]].map(|&last| [&inputs[0].shape()[..3], &[last]].concat());
+    inputs.insert(3, draw.tensor(&output, inputs[0].dtype())?);
+    if scoring.has_is_seen {
+        let shape = draw.thinned(&scores);
+        inputs.push(draw.tensor(&shape, Bool)?);
+    }
+    // How far the NaN of a row with no keys spreads is left to the kernel.
+    Case::new(Op::AttentionGrad(Attention { zero_masked_rows: true, ..own }, scoring), inputs)
 }
 
 /// Attention with each extra in turn, and then with all, for one query and for many.

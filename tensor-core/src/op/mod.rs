@@ -196,6 +196,9 @@ pub enum Op {
     PoolGrad(Pool),
     /// `(x, grad, scale?)` give the gradient of `x` through a normalisation.
     NormGrad(Norm),
+    /// `(q, k, v, grad, mask?, is_seen?)` give the gradients of `q`, `k` and `v` through attention, whose scoring has nothing
+    /// else. Those of `k` and `v` are given for each query head, and are yet to be summed over the heads that share them.
+    AttentionGrad(Attention, Scoring),
     /// A product or a sum with the values of a sparse matrix.
     Sparse(SparseOp),
     /// An op with a map before or after it. The compiler makes one only if the backend has a kernel for it.
@@ -401,6 +404,7 @@ impl Op {
             Self::ConvWeightsGrad { .. } => "ConvWeightsGrad",
             Self::PoolGrad(_) => "PoolGrad",
             Self::NormGrad(_) => "NormGrad",
+            Self::AttentionGrad(..) => "AttentionGrad",
             Self::Sparse(op) => op.name(),
             Self::Fused(fused) => return fused.name(),
             Self::Chain(layers) => return layers.iter().map(Fused::name).collect::<Vec<_>>().join("+"),
@@ -445,6 +449,7 @@ impl Op {
             | Self::Softmax { .. }
             | Self::Norm(_)
             | Self::NormGrad(_)
+            | Self::AttentionGrad(..)
             | Self::Attention(_)
             | Self::AttentionWith(..)
             | Self::ArgReduce { .. }

@@ -1,12 +1,14 @@
 //! Scaled dot-product attention in `f32`, which never holds the whole matrix of scores.
 
 mod decode;
+mod gradient;
 mod tiled;
 
 use std::ops::Range;
 
 use tensor_core::op::{self, Scoring};
 
+pub(crate) use self::gradient::gradient;
 use crate::layout::View;
 use crate::map::Floats;
 use crate::runtime::Machine;
@@ -116,18 +118,42 @@ impl Attention<'_> {
 /// # Safety
 /// The views must be valid and fit the op, all floats but for `is_seen` and `lengths`, and `out` dense with its last axis innermost.
 pub(crate) unsafe fn attend(machine: &Machine, op: &op::Attention, scoring: &Scoring, inputs: &[View], out: View) {
+    let (queries, keys) = (out.shape[2], inputs[1].shape[2]);
+    let is_decoding = queries <= FEW_QUERIES || (queries <= GUESSED_QUERIES && keys > queries);
+    let result = Floats::output(out);
+    // SAFETY: the views are valid, and each method gets the call that suits it.
+    unsafe {
+        with_call(machine, op, scoring, inputs, result.view(), is_decoding, &|call| match is_decoding {
+            true => decode::run(call, machine),
+            false => tiled::run(call, machine),
+        });
+        result.write_back(machine);
+    }
+}
+
+/// Lends `work` a valid call that describes the views, with copies of those that need one.
+///
+/// # Safety
+/// As for [`attend`], with an `out` of `f32` whose rows are contiguous.
+unsafe fn with_call(
+    machine: &Machine,
+    op: &op::Attention,
+    scoring: &Scoring,
+    inputs: &[View],
+    out: View,
+    is_decoding: bool,
+    work: &dyn Fn(&Attention),
+) {
     // SAFETY: the input is one of the valid views.
     let floats = |view, suits| unsafe { Floats::input(machine, view, suits, || (0..view.rank()).collect()) };
     let (queries, keys) = (out.shape[2], inputs[1].shape[2]);
-    let is_decoding = queries <= FEW_QUERIES || (queries <= GUESSED_QUERIES && keys > queries);
     let (q, stored) = (floats(inputs[0], inputs[0].is_unit(3)), [inputs[1], inputs[2]]);
     // Decoding widens a few rows at a time.
     let [k, v] = stored.map(|view| (!is_decoding || !view.is_unit(3)).then(|| floats(view, view.is_unit(3))));
     let [mask, is_seen, sinks, lengths] = scoring.optional(&inputs[3..]).unwrap_or_default();
     let [mask, is_seen, sinks] = [mask, is_seen, sinks].map(|input| input.map(|&view| floats(view, true)));
-    let result = Floats::output(out);
     let heads = |floats: &Floats| Heads::of(floats.view());
-    let call = Attention {
+    work(&Attention {
         items: out.shape[0],
         heads: out.shape[1],
         group: out.shape[1] / inputs[1].shape[1],
@@ -144,20 +170,11 @@ pub(crate) unsafe fn attend(machine: &Machine, op: &op::Attention, scoring: &Sco
         is_seen: is_seen.as_ref().map(heads),
         sinks: sinks.as_ref().map(|sinks| sinks.view().matrix(0)),
         soft_cap: scoring.soft_cap.map(|cap| cap as f32),
-        out: heads(&result),
+        out: Heads::of(out),
         scale: op.scale as f32,
         causal: op.causal,
         zero_masked_rows: op.zero_masked_rows,
-    };
-    // SAFETY: the call describes the views, whose rows have been made contiguous.
-    unsafe {
-        if is_decoding {
-            decode::run(&call, machine)
-        } else {
-            tiled::run(&call, machine)
-        }
-        result.write_back(machine);
-    }
+    });
 }
 
 /// Squashes each of `count` scores to within `cap`.

@@ -45,17 +45,17 @@ pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
 ///
 /// A panel is *valid* for a call if `width` is whole vectors that cover its queries, `q` has the call's `depth` rows,
 /// `out` its `width` rows, and `peak` and `total` one each.
-struct Panel {
-    queries: Range<usize>,
-    width: usize,
+pub(super) struct Panel {
+    pub queries: Range<usize>,
+    pub width: usize,
     /// The scaled queries, transposed.
-    q: *mut f32,
+    pub q: *mut f32,
     /// The weighted sum of values so far, transposed.
-    out: *mut f32,
+    pub out: *mut f32,
     /// The largest score so far, which the weights are relative to.
-    peak: *mut f32,
+    pub peak: *mut f32,
     /// The sum of the weights so far.
-    total: *mut f32,
+    pub total: *mut f32,
 }
 
 /// # Safety
@@ -68,32 +68,16 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
     let (scores, mask_block) = (Scratch::<f32>::new(block * V::PANEL), Scratch::<f32>::new(block * V::PANEL));
     let (values, tables) = (Scratch::<f32>::new(call.width * block), Scratch::<*const f32>::new(block + call.width));
     let panels = queries.clone().step_by(V::PANEL).map(|first| {
-        let (q, own) =
-            (state.ptr().wrapping_add((first - queries.start) * state_rows), first..queries.end.min(first + V::PANEL));
-        let width = own.len().next_multiple_of(V::LANES);
-        let [out, peak, total] = [0, call.width, call.width + 1].map(|row| q.wrapping_add((call.depth + row) * width));
-        Panel { queries: own, width, q, out, peak, total }
+        let own = state.ptr().wrapping_add((first - queries.start) * state_rows);
+        Panel::new::<V>(call, first..queries.end.min(first + V::PANEL), own)
     });
     let [k, v] = [call.k, call.v].map(|view| Heads::of(view).at(item, head / call.group));
-    let [mask, is_seen] = [call.mask, call.is_seen].map(|heads| heads.map(|heads| heads.at(item, head)));
 
     // SAFETY: each buffer was sized above for what is put in it, a block has at most `block` keys, and the keys and
     // queries are among the call's.
     unsafe {
         for panel in panels.clone() {
-            let q = call.q.at(item, head).at(panel.queries.start, 0).transposed();
-            pack_panel::<V, f32>(q, call.depth, panel.queries.len(), panel.width, panel.q);
-            for at in (0..call.depth * panel.width).step_by(V::LANES) {
-                (V::load(panel.q.add(at)) * V::splat(call.scale)).store(panel.q.add(at));
-            }
-            panel.out.write_bytes(0, (call.width + 2) * panel.width);
-            // The sink is the first score. The peak is finite, so that a block of `-inf` has weights of 0 rather than NaN.
-            let sink = call.sink(head);
-            let peak = sink.max(f32::MIN);
-            for lane in 0..panel.width {
-                panel.peak.add(lane).write(peak);
-                panel.total.add(lane).write(if call.sinks.is_some() { (sink - peak).exp() } else { 0.0 });
-            }
+            panel.start::<V>(call, item, head);
         }
         let (key_table, value_table) = (tables.ptr(), tables.ptr().add(block));
         locate_rows(values.ptr(), block as isize, 0..call.width, value_table);
@@ -118,27 +102,7 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                     continue;
                 }
                 let (count, cols, scores) = (keys.len(), panel.width, scores.ptr());
-                let (rows, target) = (Rows::new(key_table, count, 1, call.depth), Target::plain(scores, cols));
-                Strip {
-                    rows,
-                    panel: panel.q,
-                    cols,
-                    target,
-                    accumulates: false,
-                    upcoming: (panel.out, call.width * cols),
-                }
-                .run::<V>();
-                if let Some(cap) = call.soft_cap {
-                    squash::<V>(scores, count * cols, cap);
-                }
-                let corner = |matrix: Strided| matrix.at(panel.queries.start, keys.start);
-                if let Some(mask) = mask {
-                    panel.apply::<V>(corner(mask), 0.0, count, scores, mask_block.ptr(), V::add);
-                }
-                if let Some(is_seen) = is_seen {
-                    panel.apply::<V>(corner(is_seen), 1.0, count, scores, mask_block.ptr(), hide_unseen::<V>);
-                }
-                panel.hide_out_of_sight::<V>(call, keys, scores);
+                panel.score::<V>(call, [item, head], keys, key_table, scores, mask_block.ptr());
                 panel.weigh::<V>(scores, count, call.width);
                 let (rows, target) = (Rows::new(value_table, call.width, 1, count), Target::plain(panel.out, cols));
                 Strip {
@@ -159,6 +123,74 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
 }
 
 impl Panel {
+    /// The panel of these queries, with `state` for its `call.depth + call.width + 2` rows.
+    #[inline(always)]
+    pub fn new<V: Vector>(call: &Attention, queries: Range<usize>, state: *mut f32) -> Self {
+        let width = queries.len().next_multiple_of(V::LANES);
+        let [out, peak, total] =
+            [0, call.width, call.width + 1].map(|row| state.wrapping_add((call.depth + row) * width));
+        Self { queries, width, q: state, out, peak, total }
+    }
+
+    /// Packs the queries, and sets the sums to those of no keys.
+    ///
+    /// # Safety
+    /// The call must be valid and have this item and head, and the panel be valid for it.
+    #[inline(always)]
+    pub unsafe fn start<V: Vector>(&self, call: &Attention, item: usize, head: usize) {
+        // SAFETY: the queries are among the call's, and each write is within the panel's rows.
+        unsafe {
+            let q = call.q.at(item, head).at(self.queries.start, 0).transposed();
+            pack_panel::<V, f32>(q, call.depth, self.queries.len(), self.width, self.q);
+            for at in (0..call.depth * self.width).step_by(V::LANES) {
+                (V::load(self.q.add(at)) * V::splat(call.scale)).store(self.q.add(at));
+            }
+            self.out.write_bytes(0, (call.width + 2) * self.width);
+            // The sink is the first score. The peak is finite, so that a block of `-inf` has weights of 0 rather than NaN.
+            let sink = call.sink(head);
+            let peak = sink.max(f32::MIN);
+            for lane in 0..self.width {
+                self.peak.add(lane).write(peak);
+                self.total.add(lane).write(if call.sinks.is_some() { (sink - peak).exp() } else { 0.0 });
+            }
+        }
+    }
+
+    /// Writes the scores of `keys`, whose rows `key_table` points to, as the softmax takes them.
+    ///
+    /// # Safety
+    /// As for [`Panel::start`]. The keys must be the call's, and `scores` and `buffer` hold a row of the panel's width for each.
+    #[inline(always)]
+    pub unsafe fn score<V: Vector>(
+        &self,
+        call: &Attention,
+        [item, head]: [usize; 2],
+        keys: Range<usize>,
+        key_table: *const *const f32,
+        scores: *mut f32,
+        buffer: *mut f32,
+    ) {
+        let (count, cols) = (keys.len(), self.width);
+        let [mask, is_seen] = [call.mask, call.is_seen].map(|heads| heads.map(|heads| heads.at(item, head)));
+        // SAFETY: each step stays within `count` rows of the panel's width, and the masks have these queries and keys.
+        unsafe {
+            let (rows, target) = (Rows::new(key_table, count, 1, call.depth), Target::plain(scores, cols));
+            Strip { rows, panel: self.q, cols, target, accumulates: false, upcoming: (self.out, call.width * cols) }
+                .run::<V>();
+            if let Some(cap) = call.soft_cap {
+                squash::<V>(scores, count * cols, cap);
+            }
+            let corner = |matrix: Strided| matrix.at(self.queries.start, keys.start);
+            if let Some(mask) = mask {
+                self.apply::<V>(corner(mask), 0.0, count, scores, buffer, V::add);
+            }
+            if let Some(is_seen) = is_seen {
+                self.apply::<V>(corner(is_seen), 1.0, count, scores, buffer, hide_unseen::<V>);
+            }
+            self.hide_out_of_sight::<V>(call, keys, scores);
+        }
+    }
+
     /// Replaces each score by `combine` of it and its element of `mask`, which changes nothing where that is `neutral`.
     ///
     /// # Safety
@@ -225,7 +257,7 @@ impl Panel {
     /// # Safety
     /// The panel must be valid with `out_rows` rows of `out`, and the scores hold `keys` rows of its width.
     #[inline(always)]
-    unsafe fn weigh<V: Vector>(&self, scores: *mut f32, keys: usize, out_rows: usize) {
+    pub unsafe fn weigh<V: Vector>(&self, scores: *mut f32, keys: usize, out_rows: usize) {
         for lane in (0..self.width).step_by(V::LANES) {
             // SAFETY: every row has these lanes.
             unsafe {

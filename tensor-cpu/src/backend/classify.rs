@@ -78,6 +78,7 @@ fn is_plain(op: &Op, first: DType, operands: &[Operand]) -> bool {
         Op::Softmax { .. } | Op::Norm(_) => is_float(first),
         Op::Attention(_) | Op::AttentionWith(..) => operands.iter().take(3).all(|operand| is_float(operand.dtype)),
         Op::Resample { .. } | Op::Sample | Op::ConvWeightsGrad { .. } | Op::PoolGrad(_) => first == DType::F32,
+        Op::AttentionGrad(..) => first == DType::F32,
         Op::NormGrad(norm) => {
             let is_whole_row = |scale: &Operand| scale.rank() == 1 && scale.size(0).is_some_and(|size| size > 1);
             first == DType::F32 && norm.axes == 1 && operands.get(2).is_none_or(is_whole_row)

@@ -39,6 +39,7 @@ impl Plain {
                     attention::attend(machine, own, &scoring, inputs, out);
                 }
                 Op::AttentionWith(own, scoring) => attention::attend(machine, own, scoring, inputs, out),
+                Op::AttentionGrad(own, scoring) => attention::gradient(machine, own, scoring, inputs, outputs),
                 Op::ConvWeightsGrad { conv, .. } => conv::weights_gradient(machine, conv, x, inputs[1], out),
                 Op::PoolGrad(own) => pool::gradient(machine, own, x, inputs[1], out),
                 Op::NormGrad(norm) => rows::norm_gradient(machine, norm, inputs, out),
@@ -84,7 +85,7 @@ impl Kernel for Plain {
             Op::Softmax { axis, .. } => Some(innermost(*axis, shape.len())),
             Op::Norm(norm) => rows::norm::by_columns(norm, x),
             // The heads of a position lie together, as the projection that follows wants them.
-            Op::Attention(_) | Op::AttentionWith(..) => Some(Axes::from_slice(&[0, 2, 1, 3])),
+            Op::Attention(_) | Op::AttentionWith(..) | Op::AttentionGrad(..) => Some(Axes::from_slice(&[0, 2, 1, 3])),
             // Taps, then inputs, then outputs: a matrix for each tap.
             Op::ConvWeightsGrad { .. } => Some((2..shape.len()).chain([1, 0]).collect()),
             _ => None,

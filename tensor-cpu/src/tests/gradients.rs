@@ -1,7 +1,7 @@
 //! The kernels behind gradients.
 
 use proptest::prelude::*;
-use tensor_core::op::{Conv, Norm, Op, Pool, PoolKind, Sweep};
+use tensor_core::op::{Attention, Conv, Norm, Op, Pool, PoolKind, Scoring, Sweep};
 use tensor_core::prelude::*;
 use tensor_core::{Result, Scalar};
 
@@ -50,6 +50,25 @@ proptest! {
         let random = &mut Random::new(seed);
         let inputs = [&[2, rows, len][..], &[2, rows, len], &[len]].map(|shape| random.tensor(shape, DType::F32).unwrap());
         check_op(&Op::NormGrad(Norm { centre, axes: 1, epsilon: 0.1 }), &inputs[..operands])?;
+    }
+
+    #[test]
+    fn gradients_of_attention_match(
+        (queries, keys) in prop_oneof![9 => (size(70), size(70)), 1 => (Just(530), size(9))],
+        (depth, width) in (size(20), size(70)),
+        causal: bool,
+        has_mask: bool,
+        seed: u64,
+    ) {
+        let random = &mut Random::new(seed);
+        let (heads, width) = if queries > 70 { (1, width.min(3)) } else { (2, width) };
+        let shapes = [[1, heads, queries, depth], [1, 1, keys, depth], [1, 1, keys, width], [1, heads, queries, width], [1, 1, queries, keys]];
+        let inputs = shapes.map(|shape| random.tensor(&shape, DType::F32).unwrap());
+        let op = Op::AttentionGrad(Attention { scale: 0.3, causal, zero_masked_rows: true }, Scoring { has_mask, ..Scoring::default() });
+        check_eager(&inputs[..4 + usize::from(has_mask)], 1e-4, |inputs| {
+            let outputs = Tensor::apply_many(op.clone(), &Vec::from_iter(inputs))?;
+            Tensor::concat(&outputs.iter().map(|output| output.flatten(0, 3)).collect::<Result<Vec<_>>>()?, 0)
+        })?;
     }
 
     #[test]
