@@ -10,11 +10,11 @@ pub mod optim;
 mod random;
 mod tape;
 
-pub use module::{Buffer, Layer, Leaf, LeafMut, Module};
+pub use module::{Buffer, Layer, Leaf, LeafMut, Module, Unmatched};
 pub use random::{manual_seed, shuffled_batches, with_generator};
 #[doc(hidden)]
 pub use tape::set_recording;
-pub use tape::{Backward, Function, Gradient, Gradients, Var, is_recording, no_grad, trace};
+pub use tape::{Backward, Function, Gradient, Gradients, Var, is_recording, no_grad, recomputed, trace};
 #[doc(no_inline)]
 pub use tensor_core::{self, Error, Result};
 

@@ -34,11 +34,12 @@ pub struct Loss {
     combine: Combine,
     weights: Option<Var>,
     ignore_index: i64,
+    smoothing: f64,
 }
 
 impl Default for Loss {
     fn default() -> Self {
-        Self { combine: Combine::Mean, weights: None, ignore_index: -100 }
+        Self { combine: Combine::Mean, weights: None, ignore_index: -100, smoothing: 0.0 }
     }
 }
 
@@ -61,6 +62,11 @@ impl Loss {
     /// Sets the label that adds nothing to the loss.
     pub fn ignore_index(self, ignore_index: i64) -> Self {
         Self { ignore_index, ..self }
+    }
+
+    /// Sets the share of each label, from 0 to 1, that the losses with classes spread evenly over all of them.
+    pub fn label_smoothing(self, smoothing: f64) -> Self {
+        Self { smoothing, ..self }
     }
 
     /// The squared error.
@@ -117,10 +123,26 @@ impl Loss {
         let losses = Var::fuse([&counts, &picked.squeeze(axis)?, &weights], |[counts, picked, weight]| {
             counts.where_(-(picked * weight), 0)
         })?;
+        let losses = if self.smoothing == 0.0 { losses } else { self.smoothed(&losses, log_probabilities, &counts)? };
         match self.combine {
             Combine::Mean => losses.sum(.., false)?.div(weights.sum(.., false)),
             _ => self.combined(losses),
         }
+    }
+
+    /// Mixes the labels' `losses` with the mean loss of all classes, wherever a label `counts`.
+    fn smoothed(&self, losses: &Var, log_probabilities: &Var, counts: &Var) -> Result<Var> {
+        let (share, rank) = (self.smoothing, log_probabilities.ndim()?);
+        if !(0.0..=1.0).contains(&share) {
+            return Err(Error::Argument(format!("label smoothing must be from 0 to 1, but is {share}")));
+        }
+        let (axis, mut all) = (usize::from(rank > 1), widened(log_probabilities)?);
+        if let Some(weights) = &self.weights {
+            all = all.mul(widened(weights)?.along(axis, rank))?;
+        }
+        Var::fuse([counts, losses, &all.mean(axis, false)?], |[counts, own, mean]| {
+            counts.where_(own * (1.0 - share) - mean * share, 0)
+        })
     }
 
     /// Cross-entropy of logits `[n, classes, ..]` with integer labels `[n, ..]`.

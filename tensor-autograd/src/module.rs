@@ -96,6 +96,54 @@ pub trait Module {
         }
         Ok(())
     }
+
+    /// As [`Module::load_state_dict`], but it sets what fits and reports the rest, as when a pretrained model gets a new
+    /// head. Parameters that are tied to one that is set take its value too.
+    fn load_partial(&mut self, state: &BTreeMap<String, Tensor>) -> Result<Unmatched> {
+        let mut own = tensors_mut(self)?;
+        let unmatched = Unmatched::between(&own, state);
+        own.retain(|name, tensor| state.get(name).is_some_and(|new| fits(new, tensor)));
+        let loaded = BTreeSet::from_iter(own.keys().cloned());
+        assign(own, state)?;
+        for mut tied in ties(self.parameters_mut()) {
+            if let Some(last) = tied.iter().rposition(|(name, _)| loaded.contains(name)) {
+                let value = tied[last].1.tensor()?.clone();
+                tied.iter_mut().try_for_each(|(_, other)| other.tensor_mut().map(|own| *own = value.clone()))?;
+            }
+        }
+        Ok(unmatched)
+    }
+}
+
+/// The names that [`Module::load_partial`] left alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unmatched {
+    /// The module has them, and the state does not.
+    pub missing: Vec<String>,
+    /// The state has them, and the module does not.
+    pub unexpected: Vec<String>,
+    /// Both have them, in other shapes, or once as floats and once not.
+    pub mismatched: Vec<String>,
+}
+
+fn fits(new: &Tensor, own: &Tensor) -> bool {
+    new.shape() == own.shape() && new.dtype().is_float() == own.dtype().is_float()
+}
+
+impl Unmatched {
+    fn between(own: &BTreeMap<String, &mut Tensor>, state: &BTreeMap<String, Tensor>) -> Self {
+        let is_mismatched = |name: &&String| state.get(*name).is_some_and(|new| !fits(new, own[*name]));
+        Self {
+            missing: own.keys().filter(|name| !state.contains_key(*name)).cloned().collect(),
+            unexpected: state.keys().filter(|name| !own.contains_key(*name)).cloned().collect(),
+            mismatched: own.keys().filter(is_mismatched).cloned().collect(),
+        }
+    }
+}
+
+fn assign(own: BTreeMap<String, &mut Tensor>, state: &BTreeMap<String, Tensor>) -> Result<()> {
+    own.into_iter().try_for_each(|(name, tensor)| tensor.assign(state[&name].to(tensor.device())?.cast(tensor.dtype())))
 }
 
 /// The parameters in groups that are tied: clones of one [`Var`], each with its name.
@@ -117,21 +165,16 @@ pub(crate) fn assign_by_name(module: &mut (impl Module + ?Sized), state: &BTreeM
     });
     let mut own = tensors_mut(module)?;
     own.retain(|name, _| !left_out.contains(name));
-    let mut faults: Vec<String> =
-        state.keys().filter(|name| !own.contains_key(*name)).map(|name| format!("{name:?} is not expected")).collect();
-    for (name, tensor) in &own {
-        match state.get(name) {
-            None => faults.push(format!("{name:?} is missing")),
-            Some(new) if new.shape() == tensor.shape() && new.dtype().is_float() == tensor.dtype().is_float() => {}
-            Some(new) => {
-                faults.push(format!("{name:?} should be {}, but is {}", tensor.tensor_type()?, new.tensor_type()?))
-            }
-        }
+    let Unmatched { missing, unexpected, mismatched } = Unmatched::between(&own, state);
+    let mut faults = Vec::from_iter(unexpected.iter().map(|name| format!("{name:?} is not expected")));
+    faults.extend(missing.iter().map(|name| format!("{name:?} is missing")));
+    for name in &mismatched {
+        faults.push(format!("{name:?} should be {}, but is {}", own[name].tensor_type()?, state[name].tensor_type()?));
     }
     if !faults.is_empty() {
         return Err(Error::Argument(format!("the state does not fit the module: {}", faults.join("; "))));
     }
-    own.into_iter().try_for_each(|(name, tensor)| tensor.assign(state[&name].to(tensor.device())?.cast(tensor.dtype())))
+    assign(own, state)
 }
 
 fn set_training(module: &mut (impl Module + ?Sized), is_training: bool) {

@@ -94,6 +94,15 @@ lend! {
         fn shape_tensor(self: &Self) -> Result<Self>;
     }
 
+    trait GraphExt for Graph {
+        fn apply_after<T: Ops>(
+            self: &Self,
+            inputs: &[&T],
+            known: &mut dyn FnMut() -> Result<Vec<(Expr, T)>>
+        ) -> Result<Vec<T>>;
+        fn split(self: &Self, data: usize, is_late: &dyn Fn(&Expr) -> bool) -> (Self, Vec<Expr>);
+    }
+
     trait InstrExt for Instr {
         fn renamed(self: Self, rename: impl FnMut(Reg) -> Reg) -> Self;
     }

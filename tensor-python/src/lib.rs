@@ -39,7 +39,7 @@ mod _native {
     #[pymodule_export]
     use crate::toolkit::{File, export};
     #[pymodule_export]
-    use crate::training::{Block, Grads, Graph, Members, Stepper, is_recording, set_recording};
+    use crate::training::{Block, Grads, Graph, Lora, Members, Stepper, is_recording, recomputed, set_recording};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

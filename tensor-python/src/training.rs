@@ -10,10 +10,10 @@ use pyo3::types::PyTuple;
 use tensor_autograd::nn::GraphModule;
 use tensor_autograd::optim::{Optimizer, Schedule};
 use tensor_autograd::prelude::*;
-use tensor_autograd::{Backward, Gradients, checkpoint};
+use tensor_autograd::{Backward, Gradient, Gradients, checkpoint};
 use tensor_bindings::library::{self, Shared, shared};
 use tensor_bindings::lock;
-use tensor_onnx::{Model, Options};
+use tensor_onnx::{Model, Options, toolkit};
 
 use crate::calls::{call, long_call};
 use crate::devices;
@@ -34,6 +34,12 @@ pub fn is_recording() -> bool {
     tensor_autograd::is_recording()
 }
 
+/// Calls `function`, whose ops the backward pass will repeat.
+#[pyfunction]
+pub fn recomputed<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    tensor_autograd::recomputed(|| function.call0())
+}
+
 /// The gradients of one backward pass.
 #[pyclass(frozen, module = "tensor_rs._native")]
 pub struct Grads(Mutex<Gradients>);
@@ -49,6 +55,33 @@ impl Grads {
             output.backward_with(if differentiable { options.differentiable() } else { options })
         })
         .map(|gradients| Self(gradients.into()))
+    }
+
+    /// A backward pass that calls `hook` with the name and the values of each gradient of `members`, as soon as it is
+    /// complete. No layer of Python's has sparse ones.
+    #[staticmethod]
+    fn hooked(py: Python<'_>, output: &Dense, members: &Members, hook: Py<PyAny>) -> PyResult<Self> {
+        let (output, mut raised) = (output.var(), None);
+        let gradients = long_call(py, || {
+            // These are clones, so that the hook finds the module unlocked.
+            let own = |(name, parameter): (String, &Var)| (name, parameter.clone());
+            let parameters = BTreeMap::from_iter(members.0.module().parameters().into_iter().map(own));
+            output.backward_with_hook(Backward::default(), &parameters, |name, gradient| {
+                raised = Python::attach(|py| hook.call1(py, (name, Dense::of(&gradient.values)))).err();
+                raised.as_ref().map_or(Ok(()), |_| Err(tensor_core::Error::Argument("the hook failed".into())))
+            })
+        });
+        raised.map_or(gradients, Err).map(|gradients| Self(gradients.into()))
+    }
+
+    #[staticmethod]
+    fn empty() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn set(&self, py: Python<'_>, parameter: &Dense, values: &Dense) -> PyResult<()> {
+        let (parameter, values) = (parameter.var(), values.tensor()?);
+        call(py, || lock(&self.0).set(&parameter, Gradient { rows: None, values }))
     }
 
     fn get(&self, parameter: &Dense) -> Option<Dense> {
@@ -116,10 +149,44 @@ impl Graph {
         })
     }
 
+    #[staticmethod]
+    fn adapted(py: Python<'_>, lora: &Lora, outputs: Option<Vec<String>>) -> PyResult<Self> {
+        long_call(py, || {
+            let outputs = outputs.unwrap_or_else(|| lora.0.outputs());
+            let module = GraphModule::new(lora.0.trainable(&crate::toolkit::texts(&outputs))?, &devices::cpu())?;
+            Ok(Self { module: shared(module), inputs: lora.0.inputs(), outputs })
+        })
+    }
+
+    fn set_recomputed(&self, py: Python<'_>, is_recomputed: bool) {
+        py.detach(|| lock(&self.module).set_recomputed(is_recomputed));
+    }
+
     fn run(&self, py: Python<'_>, inputs: Vec<Bound<'_, Dense>>) -> PyResult<Vec<Dense>> {
         let inputs = Vec::from_iter(inputs.iter().map(|input| input.get().var()));
         let outputs = long_call(py, || lock(&self.module).run(&Vec::from_iter(&inputs)))?;
         Ok(outputs.into_iter().map(Dense::of).collect())
+    }
+}
+
+/// An ONNX model with adapters.
+#[pyclass(frozen, module = "tensor_rs._native")]
+pub struct Lora(toolkit::Lora);
+
+#[pymethods]
+impl Lora {
+    #[new]
+    fn new(py: Python<'_>, file: &File, patterns: Vec<String>, rank: usize, alpha: f64, seed: u64) -> PyResult<Self> {
+        let options = toolkit::LoraOptions::default().rank(rank).alpha(alpha).seed(seed);
+        long_call(py, || toolkit::Lora::new(&file.0, &crate::toolkit::texts(&patterns), &options)).map(Self)
+    }
+
+    fn save_adapter(&self, py: Python<'_>, folder: PathBuf, graph: &Graph) -> PyResult<()> {
+        call(py, || self.0.save_adapter(folder, &lock(&graph.module).state_dict()?))
+    }
+
+    fn merged(&self, py: Python<'_>, graph: &Graph) -> PyResult<File> {
+        call(py, || self.0.merged(&lock(&graph.module).state_dict()?)).map(File)
     }
 }
 
@@ -172,6 +239,13 @@ impl Members {
     fn load(&self, py: Python<'_>, state: BTreeMap<String, Bound<'_, Dense>>) -> PyResult<()> {
         let state = crate::files::tensors(state)?;
         call(py, || self.0.module().load_state_dict(&state))
+    }
+
+    /// Gives the names that are missing, unexpected and mismatched.
+    fn load_partial(&self, py: Python<'_>, state: BTreeMap<String, Bound<'_, Dense>>) -> PyResult<[Vec<String>; 3]> {
+        let state = crate::files::tensors(state)?;
+        let unmatched = call(py, || self.0.module().load_partial(&state))?;
+        Ok([unmatched.missing, unmatched.unexpected, unmatched.mismatched])
     }
 
     /// Writes a checkpoint or, with no optimiser, the weights alone.

@@ -5,8 +5,11 @@ use tensor_core::{Dim, Error, Result};
 
 use super::linear::linear;
 use super::{Dropout, Linear, uniform};
-use crate::module;
 use crate::prelude::*;
+use crate::{module, recomputed};
+
+/// The queries whose scores are held at once in a long sequence with dropout. Products of so many rows run at full speed.
+const QUERY_BLOCK: usize = 256;
 
 /// PyTorch's `MultiheadAttention` with `batch_first`: inputs are `[batch, length, size]`.
 #[derive(Debug)]
@@ -70,22 +73,40 @@ impl MultiheadAttention {
             other => other.cloned(),
         };
         let attended = if self.dropout.is_active() {
-            let mut scores = q.mul(scale)?.matmul(&k.t()?)?;
-            if let Some(mask) = mask {
-                scores = scores.add(mask)?;
-            }
-            if self.causal {
-                let last_seen = scores.indices_along(2)?.add(k.dim(2)?.get()? - q.dim(2)?.get()?);
-                scores = scores.indices_along(3)?.le(last_seen)?.where_(&scores, f64::NEG_INFINITY)?;
-            }
-            // A query that sees no key is kept from the softmax, which would give NaN in both passes.
-            let is_blind = scores.detach().max(3, true)?.eq(f64::NEG_INFINITY)?;
-            let weights = is_blind.where_(0, &scores)?.softmax(3)?;
-            is_blind.where_(0, self.dropout.forward(&weights)?.matmul(&v))?
+            self.with_dropout(&q.mul(scale)?, &k, &v, mask.as_ref())?
         } else {
             q.attention(&k, &v, mask.as_ref(), Attention::new(scale).causal(self.causal))?
         };
         self.out_proj.forward(&attended.transpose(1, 2)?.flatten(2, 3)?)
+    }
+
+    /// Attention whose weights are dropped, which no kernel does. A long sequence goes a block of queries at a time, and
+    /// keeps none of their scores.
+    fn with_dropout(&self, q: &Var, k: &Var, v: &Var, mask: Option<&Var>) -> Result<Var> {
+        let (queries, keys) = (q.dim(2)?.size()?, k.dim(2)?.get()?);
+        let block = |start: usize, count: usize| {
+            let mut scores = q.narrow(2, start, count)?.matmul(&k.t()?)?;
+            if let Some(mask) = mask {
+                let has_rows = mask.ndim()? > 1 && mask.dim(-2)? == queries as i64;
+                scores = scores.add(if has_rows { mask.narrow(-2, start, count)? } else { mask.clone() })?;
+            }
+            if self.causal {
+                let last_seen = scores.indices_along(2)?.add(keys - (queries - start) as i64)?;
+                scores = Var::fuse([&scores, &scores.indices_along(3)?, &last_seen], |[score, key, last_seen]| {
+                    key.le(last_seen)?.where_(score, f64::NEG_INFINITY)
+                })?;
+            }
+            // A query that sees no key is kept from the softmax, which would give NaN in both passes.
+            let is_blind = scores.detach().max(3, true)?.eq(f64::NEG_INFINITY)?;
+            let weights = is_blind.where_(0, &scores)?.softmax(3)?;
+            is_blind.where_(0, self.dropout.forward(&weights)?.matmul(v))
+        };
+        if queries <= 2 * QUERY_BLOCK {
+            return block(0, queries);
+        }
+        let starts = (0..queries).step_by(QUERY_BLOCK);
+        let blocks = starts.map(|start| recomputed(|| block(start, QUERY_BLOCK.min(queries - start))));
+        Var::concat(&blocks.collect::<Result<Vec<_>>>()?, 2)
     }
 }
 

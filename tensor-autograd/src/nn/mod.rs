@@ -6,9 +6,10 @@ mod conv;
 mod dropout;
 mod graph;
 mod linear;
-mod lstm;
 mod norm;
+mod recurrent;
 mod sequential;
+mod transformer;
 
 use tensor_core::Result;
 use tensor_core::op::{Binary, Fused, Instr, Op};
@@ -19,9 +20,10 @@ pub use conv::{Convolution, Pooling};
 pub use dropout::Dropout;
 pub use graph::GraphModule;
 pub use linear::{Embedding, Linear, SparseEmbedding};
-pub use lstm::{Lstm, LstmState};
-pub use norm::{BatchNorm, LayerNorm, RmsNorm};
+pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use recurrent::{Gru, Lstm, LstmState};
 pub use sequential::{Activation, Sequential};
+pub use transformer::TransformerLayer;
 
 use crate::{Var, with_generator};
 

@@ -1,6 +1,6 @@
 //! Normalisation layers.
 
-use tensor_core::{Error, Result};
+use tensor_core::{Dim, Error, Result};
 
 use crate::prelude::*;
 use crate::{Buffer, Function, is_recording, module};
@@ -56,6 +56,44 @@ impl RmsNorm {
 impl Layer for RmsNorm {
     fn forward(&self, x: &Var) -> Result<Var> {
         x.rms_norm(self.weight.ndim()?, Some(&self.weight), self.epsilon)
+    }
+}
+
+/// Normalises each example of `[n, c, ..]` over groups of neighbouring channels.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct GroupNorm {
+    /// The scale of each channel.
+    pub weight: Var,
+    /// The shift of each channel.
+    pub bias: Var,
+    /// Added to the variance; `1e-5` at first.
+    pub epsilon: f64,
+    groups: usize,
+}
+module!(GroupNorm { weight, bias });
+
+impl GroupNorm {
+    /// For `channels` in so many `groups`.
+    pub fn new(groups: usize, channels: usize) -> Result<Self> {
+        if groups == 0 || !channels.is_multiple_of(groups) {
+            return Err(Error::Argument(format!("{channels} channels do not divide into {groups} groups")));
+        }
+        Ok(Self { weight: filled(&[channels], 1.0)?, bias: filled(&[channels], 0.0)?, epsilon: 1e-5, groups })
+    }
+}
+
+impl Layer for GroupNorm {
+    fn forward(&self, x: &Var) -> Result<Var> {
+        let (shape, channels) = (x.dims()?, self.weight.dim(0)?);
+        if shape.len() < 2 || shape[1].differs_from(&channels) {
+            return Err(Error::Shape(format!("group normalisation of {channels} channels cannot take {shape:?}")));
+        }
+        let group_size = channels.div_floor(self.groups) * Dim::product(&shape[2..]);
+        let rows = x.reshape_axes(1..shape.len(), [self.groups.into(), group_size])?;
+        let normalised = rows.layer_norm(1, None, None, self.epsilon)?.reshape_axes(1..3, &shape[1..])?;
+        let [weight, bias] = [&self.weight, &self.bias].map(|values| values.along(1, shape.len()));
+        Var::fuse([&normalised, &weight?, &bias?], |[x, weight, bias]| x * weight + bias)
     }
 }
 

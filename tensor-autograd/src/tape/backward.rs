@@ -1,7 +1,7 @@
 //! The backward pass. Nodes are visited newest first, so each has its whole gradient by the time it is reached.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tensor_core::grad::InputGradients;
@@ -11,6 +11,7 @@ use tensor_core::{Error, Result};
 
 use super::gradients::by_id;
 use super::node::{Method, Node, Record};
+use super::recompute::{Repeated, Saved};
 use super::{Gradient, Gradients, Var, recording, rows};
 use crate::Module;
 
@@ -110,6 +111,7 @@ impl Var {
         };
         let (mut pending, mut leaves) = (Pending::from([(root.id, (root.clone(), seed))]), Gradients::default());
         let mut lookups: BTreeMap<u64, Vec<rows::Slices>> = BTreeMap::new();
+        let mut repeated = Repeated::default();
         let mut unfinished = if hook.is_some() { oldest_readers(root) } else { Vec::new() };
         recording(options.differentiable, || {
             loop {
@@ -125,14 +127,7 @@ impl Var {
                     leaves.values.insert(id, grad);
                     continue;
                 }
-                let mut slot = node.record.lock().unwrap_or_else(PoisonError::into_inner);
-                let record = if options.retain { slot.clone() } else { slot.take() };
-                drop(slot);
-                let record = record.ok_or_else(|| {
-                    Error::Argument(
-                        "an earlier backward pass freed part of this computation: use `Backward::retain`".into(),
-                    )
-                })?;
+                let record = node.record(options.retain)?;
                 if let (Method::Lookup { rows, shape }, [Some(table)]) = (&record.method, node.parents.as_slice())
                     && !options.differentiable
                 {
@@ -142,7 +137,8 @@ impl Var {
                 if !options.differentiable && add_to_slice(&node, &record, &grad, &mut pending)? {
                     continue;
                 }
-                for (parent, part) in node.parents.iter().zip(input_gradients(&node, &record, &grad)?) {
+                let parts = input_gradients(&node, &record.method, &repeated.complete(&node, &record)?, &grad)?;
+                for (parent, part) in node.parents.iter().zip(parts) {
                     let Some((parent, part)) = parent.as_ref().zip(part) else { continue };
                     let total = match pending.remove(&parent.id) {
                         Some((_, total)) => total.add(part)?,
@@ -157,17 +153,23 @@ impl Var {
     }
 }
 
-fn input_gradients(node: &Arc<Node>, record: &Record, grad: &Var) -> Result<InputGradients<Var>> {
+fn input_gradients(
+    node: &Arc<Node>,
+    method: &Method,
+    (inputs, outputs): &Saved,
+    grad: &Var,
+) -> Result<InputGradients<Var>> {
     let restore = |tensor: &Option<Tensor>, node: Option<&Arc<Node>>| {
         Some(Var { node: node.cloned(), ..tensor.as_ref()?.into() })
     };
-    let inputs = record.inputs.iter().zip(&node.parents).map(|(tensor, parent)| restore(tensor, parent.as_ref()));
+    let inputs = inputs.iter().zip(&node.parents).map(|(tensor, parent)| restore(tensor, parent.as_ref()));
     // The node is the first output's. Any others are not floats.
     let own = |(index, tensor)| restore(tensor, (index == 0).then_some(node));
-    let outputs: SmallVec<[_; 1]> = record.outputs.iter().enumerate().map(own).collect();
-    let function = match &record.method {
+    let outputs: SmallVec<[_; 1]> = outputs.iter().enumerate().map(own).collect();
+    let function = match method {
         Method::Rule(rule) => return rule.apply(&inputs.collect::<SmallVec<[_; 3]>>(), &outputs, grad),
         Method::Custom(function) => function,
+        Method::Narrow(weights) => return Ok([Some(grad.matmul_narrow(&weights.t()?)?)].into_iter().collect()),
         Method::Lookup { rows, shape } => {
             let dense = rows::added_to(&grad.scalar_like(0)?.broadcast_to(shape)?, &rows::slices(rows, shape, grad)?)?;
             return Ok([Some(dense)].into_iter().collect());

@@ -2,8 +2,10 @@
 
 mod backward;
 mod gradients;
+mod narrow;
 mod node;
 mod operators;
+mod recompute;
 mod rows;
 mod var;
 
@@ -12,6 +14,8 @@ use std::cell::Cell;
 pub use backward::Backward;
 pub use gradients::{Gradient, Gradients};
 pub use node::Function;
+pub use recompute::recomputed;
+pub(crate) use recompute::recomputed_every;
 pub use var::{Var, trace};
 
 thread_local!(static IS_RECORDING: Cell<bool> = const { Cell::new(true) });

@@ -1,11 +1,11 @@
 //! One entry of the tape.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use smallvec::SmallVec;
 use tensor_core::grad::Rule;
-use tensor_core::{Result, Tensor};
+use tensor_core::{Error, Result, Tensor};
 
 use super::Var;
 
@@ -52,7 +52,9 @@ pub(super) struct Node {
     /// For each input, where its gradient goes. A leaf has none.
     pub parents: SmallVec<[Option<Arc<Node>>; 3]>,
     /// Taken by a backward pass that does not retain it.
-    pub record: Mutex<Option<Arc<Record>>>,
+    record: Mutex<Option<Arc<Record>>>,
+    /// Whether repeating the op gives the value that the node's variables have.
+    is_repeatable: AtomicBool,
 }
 
 /// What the backward pass needs of one op.
@@ -60,12 +62,22 @@ pub(super) struct Record {
     pub method: Method,
     pub inputs: SmallVec<[Option<Tensor>; 3]>,
     pub outputs: SmallVec<[Option<Tensor>; 1]>,
+    /// Whether it is part of a [recomputed](super::recomputed) stretch, and so lacks the values that the stretch computes.
+    pub is_repeated: bool,
+}
+
+impl Record {
+    pub fn new(method: Method, inputs: SmallVec<[Option<Tensor>; 3]>, outputs: SmallVec<[Option<Tensor>; 1]>) -> Self {
+        Self { method, inputs, outputs, is_repeated: false }
+    }
 }
 
 #[expect(clippy::large_enum_variant, reason = "a record is on the heap already, and nearly all hold a rule")]
 pub(super) enum Method {
     Rule(Rule),
     Custom(Box<dyn Function>),
+    /// A product with these frozen weights, which are of a narrower type.
+    Narrow(Tensor),
     /// These rows were read from a parameter of this shape.
     Lookup {
         rows: Vec<i64>,
@@ -75,7 +87,24 @@ pub(super) enum Method {
 
 impl Node {
     pub fn new(id: u64, parents: SmallVec<[Option<Arc<Node>>; 3]>, record: Option<Record>) -> Arc<Self> {
-        Arc::new(Self { id, parents, record: Mutex::new(record.map(Arc::new)) })
+        let is_repeatable = record.as_ref().is_some_and(|record| record.is_repeated).into();
+        Arc::new(Self { id, parents, record: Mutex::new(record.map(Arc::new)), is_repeatable })
+    }
+
+    /// The record, which the node then forgets unless it is to `retain` it.
+    pub fn record(&self, retain: bool) -> Result<Arc<Record>> {
+        let mut slot = self.record.lock().unwrap_or_else(PoisonError::into_inner);
+        let freed = "an earlier backward pass freed part of this computation: use `Backward::retain`";
+        (if retain { slot.clone() } else { slot.take() }).ok_or_else(|| Error::Argument(freed.into()))
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.is_repeatable.load(Ordering::Relaxed)
+    }
+
+    /// Notes that a variable's value was changed or moved, so that later ops keep it.
+    pub fn note_change(&self) {
+        self.is_repeatable.store(false, Ordering::Relaxed);
     }
 }
 

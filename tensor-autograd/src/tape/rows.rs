@@ -22,10 +22,7 @@ impl Var {
         let output = no_grad(|| self.index_select(0, indices))?;
         let (shape, mut rows) = (self.tensor()?.shape().to_vec(), indices.tensor()?.cast(DType::I64)?.to_vec::<i64>()?);
         rows.iter_mut().filter(|row| **row < 0).for_each(|row| *row += shape[0] as i64);
-        Ok(output.recorded(
-            &[self],
-            Record { method: Method::Lookup { rows, shape }, inputs: smallvec![], outputs: smallvec![] },
-        ))
+        Ok(output.recorded(&[self], Record::new(Method::Lookup { rows, shape }, smallvec![], smallvec![])))
     }
 }
 

@@ -11,7 +11,7 @@ use tensor_core::prelude::*;
 use tensor_core::{Dims, Error, Graph, Result, TensorType};
 
 use super::node::{Function, Method, Node, Record, next_id};
-use super::{is_recording, no_grad};
+use super::{is_recording, no_grad, recompute};
 
 /// A tensor whose ops are recorded, so that [`Var::backward`] can differentiate them. It has all the methods of
 /// core's prelude. Only what depends on a [`Var::parameter`] is recorded.
@@ -74,6 +74,7 @@ impl Var {
     /// The value, to change without recording. A parameter stays the same parameter, and whatever was already
     /// computed from it keeps the old value.
     pub fn tensor_mut(&mut self) -> Result<&mut Tensor> {
+        self.node.iter().for_each(|node| node.note_change());
         match &mut self.data {
             Data::Tensor(tensor) => Ok(tensor),
             Data::Traced(_) => Err(no_value()),
@@ -121,10 +122,7 @@ impl Var {
         }
         let saved = if function.reads_output() { output.tensor()?.clone() } else { output.tensor()?.full_like(0)? };
         let values = inputs.iter().map(|input| input.tensor().ok().cloned()).collect();
-        Ok(output.recorded(
-            inputs,
-            Record { method: Method::Custom(Box::new(function)), inputs: values, outputs: smallvec![Some(saved)] },
-        ))
+        Ok(output.recorded(inputs, Record::new(Method::Custom(Box::new(function)), values, smallvec![Some(saved)])))
     }
 
     fn traced(expr: Expr) -> Self {
@@ -159,11 +157,13 @@ impl Var {
             }
             let wanted: SmallVec<[bool; 8]> = inputs.iter().map(|input| input.requires_grad()).collect();
             let rule = Rule::new(op, tensors.iter().map(|&tensor| tensor.into()), &wanted)?;
-            let kept = |value, tensor: &Tensor| rule.reads(value).then(|| tensor.clone());
-            let saved = tensors.iter().enumerate().map(|(index, input)| kept(Value::Input(index), input)).collect();
-            let outputs =
-                results.iter().enumerate().map(|(index, output)| kept(Value::Output(index), output)).collect();
-            Ok(output.recorded(inputs, Record { method: Method::Rule(rule), inputs: saved, outputs }))
+            let mut record = recompute::record(Method::Rule(rule), inputs, results.len());
+            if let (false, Method::Rule(rule)) = (record.is_repeated, &record.method) {
+                let kept = |value, tensor: &Tensor| rule.reads(value).then(|| tensor.clone());
+                record.inputs = tensors.iter().enumerate().map(|(index, x)| kept(Value::Input(index), x)).collect();
+                record.outputs = results.iter().enumerate().map(|(index, y)| kept(Value::Output(index), y)).collect();
+            }
+            Ok(output.recorded(inputs, record))
         };
         results.iter().map(Self::from).map(record).collect()
     }
@@ -232,6 +232,7 @@ impl Ops for Var {
 
     fn beside(mut self, other: &Self) -> Result<Self> {
         if let (Data::Tensor(own), Data::Tensor(other)) = (&mut self.data, &other.data) {
+            self.node.iter().filter(|_| own.device() != other.device()).for_each(|node| node.note_change());
             *own = own.to(other.device())?;
         }
         Ok(self)

@@ -12,7 +12,7 @@ use tensor_onnx::{Model, ModelFile, Options, export};
 use crate::{assert_close, assert_fails, values};
 
 /// A model of `x`. Each node is written as `outputs = Operator inputs`, and any `name=integer` among those is an attribute.
-fn model(x: &Tensor, initialisers: &[(&str, Tensor)], nodes: &[&str]) -> Result<ModelFile> {
+pub fn model(x: &Tensor, initialisers: &[(&str, Tensor)], nodes: &[&str]) -> Result<ModelFile> {
     /// The code of an attribute that is one integer.
     const INT: i32 = 2;
     let input = Expr::input(x.tensor_type()?);

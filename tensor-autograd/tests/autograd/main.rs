@@ -3,11 +3,13 @@
 mod checkpoints;
 mod embeddings;
 mod extremes;
+mod frozen;
 mod graphs;
 mod hooks;
 mod onnx;
 mod parameters;
 mod pytorch;
+mod recomputed;
 mod rules;
 mod tape;
 

@@ -95,3 +95,20 @@ fn losses_of_16_bit_floats_are_f32() -> Result<()> {
     assert_close(&[entropy.item::<f32>()?.into()], &[2f64.ln()], 1e-5);
     Ok(())
 }
+
+#[test]
+fn a_partial_load_sets_what_fits_and_names_the_rest() -> Result<()> {
+    let filled = |len: usize, value: f64| Tensor::full(&[len], value, DType::F32).unwrap();
+    let own = ["body", "head", "new"].map(|name| (name.to_owned(), Var::parameter(filled(2, 0.0))));
+    let mut net = std::collections::BTreeMap::from(own);
+    net.insert("tied".into(), net["body"].clone());
+    let state = [("body", 2), ("head", 3), ("old", 2)].map(|(name, len)| (name.to_owned(), filled(len, 1.0)));
+    let unmatched = net.load_partial(&state.into())?;
+    assert_eq!(
+        [unmatched.missing, unmatched.unexpected, unmatched.mismatched],
+        [&["new", "tied"][..], &["old"], &["head"]]
+    );
+    let firsts = Vec::from_iter(net.state_dict()?.values().map(|value| crate::values(value)[0]));
+    assert_eq!(firsts, [1.0, 0.0, 0.0, 1.0]);
+    Ok(())
+}

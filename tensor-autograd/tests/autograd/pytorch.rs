@@ -79,6 +79,32 @@ fn losses_match() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn gru_group_norm_and_transformer_layers_match() -> Result<()> {
+    let (output, state) =
+        filled(nn::Gru::new(3, 2, 2, true)?)?.run(&floats(&[1, 2, 3], 0.3), Some(&floats(&[4, 1, 2], 1.0)))?;
+    check(Ok(output), &[-0.181489, -0.34587, -0.378747, -0.168276, -0.325364, 0.175603, -0.64042, -0.276281]);
+    check(Ok(state), &[0.404441, 0.547752, 0.419557, 0.138837, -0.325364, 0.175603, -0.378747, -0.168276]);
+    check(
+        filled(nn::GroupNorm::new(2, 4)?)?.forward(&floats(&[1, 4, 2], 0.3)),
+        &[-0.160071, -0.454016, -0.273234, -0.519906, 0.346331, -0.390943, -0.54127, -0.426718],
+    );
+    let (mut layer, x) = (filled(nn::TransformerLayer::new(4, 2, 6)?)?, floats(&[1, 2, 4], 0.3));
+    layer.eval();
+    check(layer.forward(&x), &[-0.09893, -0.44881, -0.902559, 0.473985, -0.088611, -0.419942, -0.929113, 0.312524]);
+    (layer.activation, layer.norm_first, layer.self_attn.causal) = (nn::Activation::Gelu, true, true);
+    check(layer.forward(&x), &[-1.018429, 1.318963, 0.343715, 1.341052, -1.199364, -0.054441, -1.717546, -0.265082]);
+    Ok(())
+}
+
+#[test]
+fn smoothed_labels_match() {
+    let (x, labels, loss) = (floats(&[3, 3], 0.3), Tensor::vector([2i64, 1, 0]), Loss::new().label_smoothing(0.2));
+    check(loss.cross_entropy(&x, &labels), &[1.154249]);
+    check(loss.weights(Tensor::vector([0.5f32, 1.0, 2.0])).ignore_index(1).cross_entropy(&x, &labels), &[0.954528]);
+    crate::assert_fails(Loss::new().label_smoothing(1.5).cross_entropy(&x, &labels), "from 0 to 1");
+}
+
 /// The weights and the bias of a small layer after five steps.
 fn trained(mut optimizer: Optimizer, clip: Option<f64>) -> Result<Var> {
     let mut layer = filled(nn::Linear::new(2, 1)?)?;

@@ -160,6 +160,15 @@ fn softmax_norms_and_attention() {
     check(&[&[2, 2, 2], &[2, 1]], |x| x[0].rms_norm(2, Some(&x[1]), 0.01));
     let causal = Attention { scale: 0.7, causal: true, zero_masked_rows: true };
     check(&[&[1, 2, 2, 2], &[1, 1, 3, 2], &[1, 1, 3, 1], &[3]], |x| x[0].attention(&x[1], &x[2], Some(&x[3]), causal));
+    check(&[&[2, 4, 3, 2], &[2, 2, 5, 2], &[2, 2, 5, 3]], |x| x[0].attention(&x[1], &x[2], None, causal));
+    let mask = Var::from(Tensor::from_slice(&[0.5, f64::NEG_INFINITY, 0.0, 0.0, 1.0, -1.0], &[2, 3]).unwrap());
+    check(&[&[1, 1, 2, 2], &[1, 1, 3, 2], &[1, 1, 3, 2]], |x| {
+        x[0].attention(&x[1], &x[2], Some(&mask), Attention::new(0.7))
+    });
+    let format = tensor_core::op::BlockFormat { bits: 4, block: 4, int8_activations: false };
+    let codes = Var::from(Tensor::from_slice(&[0x1fu8, 0x80, 0x3c, 0x07], &[1, 2, 2]).unwrap());
+    let scales = Var::from(Tensor::from_slice(&[0.5, -0.25], &[1, 2]).unwrap());
+    check(&[&[2, 7]], |x| Var::apply(Op::BlockMatMul(format), &[&x[0], &codes, &scales]));
     let [codes, zero] = [&[3u8, 200][..], &[9]].map(|values| Var::from(Tensor::vector(values)));
     check(&[&[2]], |x| Var::apply(Op::Dequantize, &[&codes, &x[0], &zero])?.mul(0.01));
 }

@@ -21,6 +21,9 @@ pub fn loss(name: &str, args: &mut Arguments) -> Result<Var> {
     if let Some(index) = args.take("the index to ignore")? {
         loss = loss.ignore_index(index);
     }
+    if let Some(smoothing) = args.take("the label smoothing")? {
+        loss = loss.label_smoothing(smoothing);
+    }
     match name {
         "mse" => loss.mse(&x, target),
         "l1" => loss.l1(&x, target),
@@ -59,6 +62,22 @@ pub fn layer(name: &str, device: &Device, args: &mut Arguments) -> Result<Shared
         "SelfAttention" => {
             let mut layer = nn::MultiheadAttention::new(args.take("the size")?, args.take("heads")?)?;
             layer.causal = args.take("causal")?;
+            shared(layer)
+        }
+        // The npm package has no class for the rest, and so leaves their code out.
+        _ if cfg!(target_family = "wasm") => return unknown(),
+        "GroupNorm" => shared(nn::GroupNorm::new(args.take("groups")?, args.take("channels")?)?),
+        "Gru" => {
+            let (inputs, hidden) = (args.take("inputs")?, args.take("hidden")?);
+            shared(nn::Gru::new(inputs, hidden, args.take("layers")?, args.take("bidirectional")?)?)
+        }
+        "TransformerLayer" => {
+            let layer = nn::TransformerLayer::new(args.take("the size")?, args.take("heads")?, args.take("hidden")?)?;
+            let mut layer = layer.with_dropout(args.take("the dropout")?)?;
+            let activations =
+                [("relu", nn::Activation::Relu), ("gelu", nn::Activation::Gelu), ("silu", nn::Activation::Silu)];
+            layer.activation = choose("the activation", &args.take::<String>("the activation")?, &activations)?;
+            (layer.norm_first, layer.self_attn.causal) = (args.take("norm_first")?, args.take("causal")?);
             shared(layer)
         }
         _ => return unknown(),

@@ -2,12 +2,13 @@
 
 use super::{Composite, one};
 use crate::error::{bail, ensure};
+use crate::grad::{Call, InputGradients, Value};
 use crate::op::BlockFormat;
 use crate::op::infer::{Types, typed};
 use crate::op::shapes::*;
 use crate::ops::Outputs;
 use crate::prelude::*;
-use crate::{Dims, Result, TensorType};
+use crate::{Dim, Dims, Result, TensorType};
 
 impl Composite for BlockFormat {
     fn infer(&self, inputs: &[TensorType]) -> Result<Types> {
@@ -17,7 +18,20 @@ impl Composite for BlockFormat {
     }
 
     fn decompose<T: Ops>(&self, inputs: &[&T]) -> Result<Outputs<T>> {
-        one(multiply(self, [inputs[0], inputs[1], inputs[2]], inputs.get(3).copied()))
+        one(inputs[0].matmul(&weights(self, &inputs[1..], inputs[0].dim(-1)?)?.t()?))
+    }
+
+    fn gradient<T: Ops>(&self, call: &Call<T>) -> Result<InputGradients<T>> {
+        if (1..call.input_count()).any(|index| call.is_wanted(index)) {
+            return call.through_decomposition();
+        }
+        let stored = (1..call.input_count()).map(|index| call.input(index)).collect::<Result<Vec<_>>>()?;
+        let inner = call.shape(0)[call.shape(0).len() - 1].clone();
+        call.each(|_| call.grad.matmul(&weights(self, &stored, inner.clone())?))
+    }
+
+    fn gradient_reads(&self, value: Value, wanted: &[bool]) -> bool {
+        matches!(value, Value::Input(index) if index > 0 || wanted[1..].contains(&true))
     }
 }
 
@@ -38,7 +52,8 @@ impl Composite for Table {
 
     fn decompose<T: Ops>(&self, inputs: &[&T]) -> Result<Outputs<T>> {
         let steps = inputs[3].index_select(0, &unpacked(inputs[1], 4)?.cast(DType::I32)?)?;
-        one(times_scaled(inputs[0], &steps, inputs[2]))
+        let weights = steps.mul(inputs[2].unsqueeze(2))?.flatten(1, 2)?.narrow(1, 0, inputs[0].dim(-1)?)?;
+        one(inputs[0].matmul(&weights.t()?))
     }
 }
 
@@ -65,15 +80,17 @@ fn unpacked<T: Ops>(codes: &T, bits: usize) -> Result<T> {
     codes.unsqueeze(3)?.shr(shifts)?.and((1 << bits) - 1)?.flatten(2, 3)
 }
 
-fn times_scaled<T: Ops>(a: &T, steps: &T, scales: &T) -> Result<T> {
-    a.matmul(&steps.mul(scales.unsqueeze(2))?.flatten(1, 2)?.narrow(1, 0, a.dim(-1)?)?.t()?)
-}
-
-fn multiply<T: Ops>(format: &BlockFormat, [a, codes, scales]: [&T; 3], zeros: Option<&T>) -> Result<T> {
-    let codes = unpacked(codes, format.bits)?.cast(a.element_type()?)?;
-    let steps = match zeros {
-        Some(zeros) => codes.sub(zeros.unsqueeze(2))?,
-        None => codes.sub(1 << (format.bits - 1))?,
+/// `[n, inner]`: the weights that `(codes, scales, zeros?)` stand for.
+fn weights<T: Ops>(format: &BlockFormat, stored: &[&T], inner: Dim) -> Result<T> {
+    let (bits, scales) = (format.bits, stored[1].unsqueeze(2)?);
+    let zeros = stored.get(2).map_or_else(|| scales.scalar_like(1 << (bits - 1)), |zeros| zeros.unsqueeze(2))?;
+    let dtype = scales.element_type()?;
+    // One pass for each place in a byte, since those are too few to be the innermost axis of a single pass.
+    let at_place = |place: usize| {
+        T::fuse([stored[0], &scales, &zeros], |[byte, scale, zero]| {
+            byte.shr(place * bits)?.and((1 << bits) - 1)?.cast(dtype)?.sub(zero)?.mul(scale)
+        })
     };
-    times_scaled(a, &steps, scales)
+    let places = (0..8 / bits).map(at_place).collect::<Result<Vec<T>>>()?;
+    T::stack(&places, 3)?.flatten(1, 3)?.narrow(1, 0, inner)
 }

@@ -19,6 +19,15 @@ impl Graph {
     /// Applies the graph's ops to `inputs` one by one, as if their methods had been called. All its values must be
     /// tensors. Branches and loops are followed by reading their conditions.
     pub fn apply<T: Ops>(&self, inputs: &[&T]) -> Result<Vec<T>> {
+        self.apply_after(inputs, &mut || Ok(Vec::new()))
+    }
+
+    /// As [`Graph::apply`], leaving out the work that only leads to the values which `known` gives.
+    pub(crate) fn apply_after<T: Ops>(
+        &self,
+        inputs: &[&T],
+        known: &mut dyn FnMut() -> Result<Vec<(Expr, T)>>,
+    ) -> Result<Vec<T>> {
         let (expected, count) = (self.inputs.len(), inputs.len());
         ensure!(count == expected, Argument, "expected {expected} inputs, but got {count}");
         let (mut values, mut sizes) = (FxHashMap::<Key, T>::default(), Substitution::default());
@@ -30,7 +39,8 @@ impl Graph {
             ensure!(fits, Shape, "input {index} should be {wanted}, but is {found}");
             values.insert(formal.key(), actual.clone());
         }
-        let nodes = self.nodes();
+        values.extend(known()?.into_iter().map(|(expr, value)| (expr.key(), value)));
+        let nodes = self.nodes_after(&|expr| values.contains_key(&expr.key()));
         let mut last_use = last_uses(&nodes, |node| self.needs(node));
         last_use.extend(self.outputs.iter().map(|output| (output.key(), usize::MAX)));
 

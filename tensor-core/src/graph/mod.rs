@@ -7,6 +7,7 @@ mod evaluate;
 mod expr;
 mod fingerprint;
 pub(crate) mod node;
+mod split;
 mod symbolic;
 mod trainable;
 

@@ -68,9 +68,19 @@ impl Model {
         }
         let idle: Vec<&str> = matchers.iter().filter(|(.., is_used)| !is_used).map(|(text, ..)| *text).collect();
         ensure!(idle.is_empty(), Argument, "no weight that the outputs depend on matches {idle:?}");
+        self.with_weights(weights, &with_statistics, outputs)
+    }
+
+    /// The model with these initialisers alone as its weights. In training it gives the values named `in_training`.
+    pub(crate) fn with_weights(
+        &self,
+        weights: Vec<Weight>,
+        in_training: &[&str],
+        outputs: &[&str],
+    ) -> Result<TrainableGraph> {
         let names: Vec<&str> = weights.iter().map(|weight| weight.name.as_str()).collect();
         let inputs = self.inputs_with(&names)?;
-        let graph = self.limits.enforce(|| self.lower(inputs.clone(), &with_statistics, false))?;
+        let graph = self.limits.enforce(|| self.lower(inputs.clone(), in_training, false))?;
         let evaluation = self.limits.enforce(|| self.lower(inputs, outputs, true))?;
         let is_same = graph.outputs().iter().map(Expr::id).eq(evaluation.outputs().iter().map(Expr::id));
         Ok(TrainableParts { graph, evaluation: (!is_same).then_some(evaluation), weights }.into())

@@ -26,6 +26,7 @@ mod forced;
 mod halve;
 mod infer;
 mod inline;
+mod lora;
 mod names;
 mod quantize;
 mod schema;
@@ -43,6 +44,7 @@ pub use fault::Fault;
 pub use forced::forced_sizes;
 pub use halve::convert_to_f16;
 pub use inline::inline_functions;
+pub use lora::{Lora, LoraOptions};
 #[doc(hidden)]
 pub use quantize::quantize_noting;
 pub use quantize::{Calibration, QuantizeOptions, quantize};

@@ -40,7 +40,7 @@ fn mixture(seed: u64) -> (ModelFile, Vec<(&'static str, Tensor)>) {
         .node(node("LSTM", "steps w r", "g").attr("hidden_size", 64))
         .op("Transpose", "table", "turned")
         .op("Gather", "turned ids", "h")
-        .node(node("Conv", "image filter", "i").attr("strides", vec![2, 2]));
+        .node(node("Conv", "image filter", "i").attr("strides", [2, 2]));
     for (name, input) in &inputs {
         let shape = Vec::from_iter(input.shape().iter().map(usize::to_string));
         graph = graph.input(name, input.dtype(), &shape.join(" "));

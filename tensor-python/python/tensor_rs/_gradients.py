@@ -36,6 +36,9 @@ class Gradients:
             raise KeyError("there is no gradient: this is no parameter, or the result did not come from it")
         return gradient
 
+    def __setitem__(self, parameter: Tensor, gradient: Tensor) -> None:
+        self._native.set(parameter, gradient)
+
     def __contains__(self, parameter: Tensor) -> bool:
         return self.get(parameter) is not None
 

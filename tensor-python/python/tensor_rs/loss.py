@@ -1,7 +1,8 @@
 """Losses, with PyTorch's definitions.
 
 `reduction` is "mean", "sum" or "none". `weights` has a factor for each element or, where the target is labels, for each
-class. A label that is `ignore_index` counts for nothing.
+class. A label that is `ignore_index` counts for nothing, and `label_smoothing` is the share of each label that is
+spread evenly over all classes.
 """
 
 from . import _native
@@ -43,9 +44,10 @@ def nll(
     reduction: str = "mean",
     weights: Tensor | None = None,
     ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
 ) -> Tensor:
     """The negative log-likelihood of integer labels, given log-probabilities `[n, classes, ...]`."""
-    return _loss("nll", prediction, target, reduction, weights, ignore_index)
+    return _loss("nll", prediction, target, reduction, weights, ignore_index, label_smoothing)
 
 
 def cross_entropy(
@@ -55,6 +57,7 @@ def cross_entropy(
     reduction: str = "mean",
     weights: Tensor | None = None,
     ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
 ) -> Tensor:
     """The cross-entropy of integer labels, given logits `[n, classes, ...]`."""
-    return _loss("cross_entropy", prediction, target, reduction, weights, ignore_index)
+    return _loss("cross_entropy", prediction, target, reduction, weights, ignore_index, label_smoothing)

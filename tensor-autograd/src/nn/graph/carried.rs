@@ -37,6 +37,14 @@ impl Carried {
         self.value.cast(self.dtype)
     }
 
+    /// The elements, if they are frozen weights that are held as 16-bit floats.
+    fn narrow_weights(&self) -> Option<&Tensor> {
+        self.value
+            .tensor()
+            .ok()
+            .filter(|tensor| is_half(tensor.dtype()) && !self.is_data && !self.value.requires_grad())
+    }
+
     /// Whether the elements are held as `f32` though the graph gives them another type.
     pub fn is_widened(&self) -> bool {
         self.value.element_type().is_ok_and(|held| held != self.dtype)
@@ -53,6 +61,16 @@ impl Ops for Carried {
                 return outputs.map(|value| Ok(Self { dtype: value.element_type()?, value, is_data })).collect();
             }
             (Op::Map(original), _) => program::apply(original, inputs)?,
+            // Frozen 16-bit weights stay so until the moment of their use.
+            (Op::View(_) | Op::Gather { .. }, [x, indices @ ..]) if x.narrow_weights().is_some() => {
+                let operands =
+                    [x].into_iter().chain(indices).map(|input| input.declared()).collect::<Result<Vec<_>>>()?;
+                Var::apply(op, &Vec::from_iter(&operands))
+                    .and_then(|value| Ok((value.clone(), value.element_type()?)))?
+            }
+            (Op::MatMul, [x, w]) if x.value.tensor().is_ok() && w.narrow_weights().is_some_and(|w| w.rank() == 2) => {
+                (x.value.cast(DType::F32)?.matmul_narrow(w.value.tensor()?)?, w.dtype)
+            }
             (Op::Quantize, [x, scale, zero]) => (quantised::quantize(x, scale, zero)?, zero.dtype),
             (Op::Dequantize, [codes, scale, zero]) if codes.is_widened() => {
                 (quantised::dequantize(codes, scale, zero)?, scale.dtype)

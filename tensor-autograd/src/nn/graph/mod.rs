@@ -1,27 +1,29 @@
 //! A graph, such as a loaded ONNX model, as a module.
 
 mod carried;
+mod frozen;
 mod program;
 mod quantised;
 
 use std::collections::BTreeMap;
 
 use tensor_core::internal::{CompilerExt, TrainableParts};
-use tensor_core::op::Op;
-use tensor_core::{Compiler, Dim, Error, Graph, Result, TrainableGraph};
+use tensor_core::{Compiler, Error, Graph, Result, TrainableGraph};
 
 use crate::Buffer;
 use crate::module::visits;
 use crate::prelude::*;
+use crate::tape::recomputed_every;
 use carried::{Carried, is_half};
-
-/// A constant up to this many elements stays on the host, since an op may need it as sizes.
-const SMALL: i64 = 64;
+use frozen::Frozen;
 
 /// Runs a graph's ops on [`Var`]s, with the weights that the graph names as its parameters.
 ///
 /// A graph of 16-bit floats is trained in `f32`: its parameters have that type, while its inputs and outputs keep their
 /// own. Gradients pass straight through quantisation.
+///
+/// The ops that no gradient passes through, such as frozen first layers, or all under [`no_grad`](crate::no_grad), are
+/// compiled as for inference.
 #[derive(Debug)]
 pub struct GraphModule {
     graph: Graph,
@@ -32,6 +34,9 @@ pub struct GraphModule {
     weights: BTreeMap<String, Var>,
     statistics: BTreeMap<String, Buffer>,
     training: bool,
+    frozen: Frozen,
+    /// The ops of each stretch that the backward pass computes again, if it does.
+    stretch: Option<usize>,
 }
 
 visits! {
@@ -60,8 +65,25 @@ impl GraphModule {
                 weights.insert(weight.name, if weight.is_trained { Var::parameter(value) } else { value.into() });
             }
         }
-        let evaluation = source.evaluation.map(|graph| prepared(&graph, device)).transpose()?;
-        Ok(Self { graph: prepared(&source.graph, device)?, evaluation, order, weights, statistics, training: true })
+        let condensed = |graph: &Graph| Compiler::new(device).condense(graph);
+        let (graph, evaluation) = (condensed(&source.graph)?, source.evaluation.as_ref().map(condensed).transpose()?);
+        Ok(Self {
+            graph,
+            evaluation,
+            order,
+            weights,
+            statistics,
+            training: true,
+            frozen: Frozen::new(device),
+            stretch: None,
+        })
+    }
+
+    /// Sets whether the backward pass computes most values again, as after [`recomputed`](crate::recomputed), so that
+    /// they need not be kept.
+    pub fn set_recomputed(&mut self, is_recomputed: bool) {
+        // Memory holds the ends of all stretches and the whole of one, which is least if their length is their number.
+        self.stretch = is_recomputed.then(|| self.graph.ops().len().isqrt().max(1));
     }
 
     /// The graph's outputs for these inputs, both in the graph's order.
@@ -76,7 +98,11 @@ impl GraphModule {
             operands.push(Carried::weight(value, *dtype));
         }
         let graph = self.evaluation.as_ref().filter(|_| !self.training).unwrap_or(&self.graph);
-        let mut outputs = graph.apply(&operands.iter().collect::<Vec<_>>())?;
+        let is_frozen =
+            |(name, _): &(String, DType)| self.weights.get(name).is_some_and(|weight| !weight.requires_grad());
+        let is_frozen = Vec::from_iter(self.order.iter().map(is_frozen));
+        let apply = || self.frozen.apply(graph, &operands, expected, &is_frozen);
+        let mut outputs = self.stretch.map_or_else(apply, |ops| recomputed_every(ops, apply))?;
         if self.training {
             let next_values = outputs.split_off(outputs.len() - self.statistics.len());
             let traced =
@@ -96,16 +122,4 @@ impl Layer for GraphModule {
     fn forward(&self, x: &Var) -> Result<Var> {
         self.run(&[x])?.into_iter().next().ok_or_else(|| Error::Argument("the graph has no output".into()))
     }
-}
-
-/// The graph in the form that is run op by op, with its large constants, such as quantised weights, on `device`.
-fn prepared(graph: &Graph, device: &Device) -> Result<Graph> {
-    Compiler::new(device).condense(graph)?.rewrite(|expr, _| match expr.op() {
-        Op::Constant(constant)
-            if constant.ty().dtype.is_real() && Dim::product(&constant.ty().shape).get()? > SMALL =>
-        {
-            Ok(Some(constant.load()?.to(device)?.lazy()))
-        }
-        _ => Ok(None),
-    })
 }

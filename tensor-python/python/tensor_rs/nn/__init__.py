@@ -1,21 +1,41 @@
 """Modules, which hold parameters: layers, ONNX models, and your own."""
 
-from ._layers import LSTM, BatchNorm, Conv, ConvTranspose, Dropout, Embedding, LayerNorm, Linear, RMSNorm, SelfAttention
-from ._module import Module, Sequential
-from ._onnx import OnnxModule
+from ._layers import (
+    GRU,
+    LSTM,
+    BatchNorm,
+    Conv,
+    ConvTranspose,
+    Dropout,
+    Embedding,
+    GroupNorm,
+    LayerNorm,
+    Linear,
+    RMSNorm,
+    SelfAttention,
+    TransformerLayer,
+)
+from ._module import Module, Sequential, Unmatched, recomputed
+from ._onnx import LoraModule, OnnxModule
 
 __all__ = [
+    "GRU",
     "LSTM",
     "BatchNorm",
     "Conv",
     "ConvTranspose",
     "Dropout",
     "Embedding",
+    "GroupNorm",
     "LayerNorm",
     "Linear",
+    "LoraModule",
     "Module",
     "OnnxModule",
     "RMSNorm",
     "SelfAttention",
     "Sequential",
+    "TransformerLayer",
+    "Unmatched",
+    "recomputed",
 ]

@@ -90,6 +90,13 @@ class RMSNorm(Layer):
         super().__init__("RmsNorm", flat(shape))
 
 
+class GroupNorm(Layer):
+    """Normalises each example of `[n, channels, ...]` over groups of neighbouring channels."""
+
+    def __init__(self, groups: int, channels: int) -> None:
+        super().__init__("GroupNorm", groups, channels)
+
+
 class BatchNorm(Layer):
     """Normalises each channel of `[n, channels, ...]`."""
 
@@ -111,8 +118,32 @@ class LSTM(Layer):
         super().__init__("Lstm", inputs, hidden, layers, bidirectional)
 
 
+class GRU(Layer):
+    """The outputs of a GRU for `[batch, steps, inputs]`."""
+
+    def __init__(self, inputs: int, hidden: int, *, layers: int = 1, bidirectional: bool = False) -> None:
+        super().__init__("Gru", inputs, hidden, layers, bidirectional)
+
+
 class SelfAttention(Layer):
     """Multi-head attention of `[batch, tokens, size]` to itself."""
 
     def __init__(self, size: int, heads: int, *, causal: bool = False) -> None:
         super().__init__("SelfAttention", size, heads, causal)
+
+
+class TransformerLayer(Layer):
+    """PyTorch's `TransformerEncoderLayer` for `[batch, tokens, size]`. The activation is "relu", "gelu" or "silu"."""
+
+    def __init__(
+        self,
+        size: int,
+        heads: int,
+        hidden: int,
+        *,
+        dropout: float = 0.1,
+        activation: str = "relu",
+        norm_first: bool = False,
+        causal: bool = False,
+    ) -> None:
+        super().__init__("TransformerLayer", size, heads, hidden, dropout, activation, norm_first, causal)

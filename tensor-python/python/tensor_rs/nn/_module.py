@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from .. import _native
 from .._files import as_tensors
 from .._handles import lift
 from .._tensor import Tensor
+
+T = TypeVar("T")
 
 
 def _walk(name: str, value: object, seen: set[int]) -> Iterator[tuple[str, Any]]:
@@ -27,6 +29,26 @@ def _walk(name: str, value: object, seen: set[int]) -> Iterator[tuple[str, Any]]
         )
         for key, part in parts.items():
             yield from _walk(f"{name}.{key}" if name else str(key), part, seen)
+
+
+class Unmatched(NamedTuple):
+    """The names that `load_partial` left alone."""
+
+    missing: list[str]
+    """The module has them, and the state does not."""
+    unexpected: list[str]
+    """The state has them, and the module does not."""
+    mismatched: list[str]
+    """Both have them, in other shapes."""
+
+
+def recomputed(function: Callable[..., T], /, *inputs: Any, **named: Any) -> T:
+    """Calls a module or a function without keeping the values that it computes on the way.
+
+    The backward pass computes them again. PyTorch calls this activation checkpointing.
+    """
+    result: T = _native.recomputed(lambda: function(*inputs, **named))
+    return result
 
 
 class Module:
@@ -87,6 +109,10 @@ class Module:
     def load_state_dict(self, state: Mapping[str, object]) -> None:
         """Sets them all, or else fails and sets none."""
         self._members().load(as_tensors(state))
+
+    def load_partial(self, state: Mapping[str, object]) -> Unmatched:
+        """Sets those that fit, and reports the rest, as when a pretrained model gets a new head."""
+        return Unmatched(*self._members().load_partial(as_tensors(state)))
 
 
 class NativeModule(Module):
