@@ -1,9 +1,13 @@
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import onnx
 import pytest
+
+sys.path.append(str(Path(__file__).parents[2] / "xtask/python"))
+import local_ray  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -42,3 +46,10 @@ def python(tmp_path):
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The address of a Ray cluster of two nodes, to which this process is connected."""
+    with local_ray.cluster() as address:
+        yield address

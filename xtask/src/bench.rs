@@ -22,7 +22,7 @@ pub fn main(args: Args) -> Result<()> {
     if args.arguments.iter().any(|argument| argument == "web") {
         packages(&["chromium"])?;
     }
-    if args.arguments.iter().any(|argument| argument == "python") {
+    if args.arguments.iter().any(|argument| argument == "python" || argument == "ray") {
         let install = "-m pip install --quiet --force-reinstall --no-deps".split(' ');
         run(python()?.args(install).arg(wheel::build(true)?).stdout(io::stderr()))?;
     }

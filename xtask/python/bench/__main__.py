@@ -30,6 +30,7 @@ PEERS = {
     "serving": ["onnxruntime"],
     "generate": ["onnxruntime-genai", "llama.cpp"],
     "python": ["onnxruntime", "rust"],
+    "ray": ["alone", "onnxruntime"],
     "train": ["pytorch"],
     "gpu": ["cpu", "pytorch"],
     "sparse": ["scipy", "pytorch"],
@@ -153,6 +154,8 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return command("models", "ours", subject, threads, names) if subject else []
         case "python", _:
             return [*script("python"), engine, *([subject, str(threads)] if subject else [])]
+        case "ray", _:
+            return [] if (engine, subject) == ("onnxruntime", "train") else [*script("scaling", "ray"), engine, subject]
         case "web", _:
             return [*web_engine(engine), subject]
         case "gpu", _:
@@ -171,7 +174,9 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
         engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
     }
     commands = {engine: line for engine, line in commands.items() if line}
-    keys = {"gpu": GPU_KEYS, "web": KEYS[:2], "layers": KEYS[:1], "python": KEYS[:1]}.get(args.suite, KEYS)
+    keys = {"gpu": GPU_KEYS, "web": KEYS[:2], "layers": KEYS[:1], "python": KEYS[:1], "ray": KEYS[:1]}.get(
+        args.suite, KEYS
+    )
     best: dict[str, dict[str, Figures]] = {}
     for _ in range(args.rounds):
         for engine in list(commands):
@@ -228,7 +233,7 @@ def main() -> None:
     if not set(args.peers) <= set(PEERS[args.suite]):
         parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
     listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
-    listed |= {"generate": prompts(args), "python": python_subjects(args)}
+    listed |= {"generate": prompts(args), "python": python_subjects(args), "ray": args.names or ["embed", "train"]}
     subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:

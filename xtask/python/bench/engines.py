@@ -15,6 +15,7 @@ PACKAGES = {"openvino": ["openvino==2026.5.1"], "hub": ["huggingface_hub==2.8.0"
 GENAI, TOKENIZERS = "onnxruntime-genai==0.18.0", "tokenizers==0.23.3"
 # pip compiles llama.cpp for this processor, in about ten minutes.
 PACKAGES |= {"ours": [TOKENIZERS], "onnxruntime-genai": [GENAI], "llama.cpp": ["llama-cpp-python==0.3.38"]}
+PACKAGES |= {"ray": ["ray[data,train]==2.61.0", TOKENIZERS]}
 EXPORTERS = [GENAI, "gguf", "onnx", "onnx-ir", "transformers==5.27.1"]
 TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
 WEB_PEER = "onnxruntime-web@1.31.1"
