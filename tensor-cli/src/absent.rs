@@ -89,3 +89,19 @@ pub mod serve {
         super::needs("serve", "`tensor serve`")
     }
 }
+
+/// For `predict::tables::parquet` and `predict::results::parquet`.
+#[cfg(not(feature = "parquet"))]
+pub mod parquet {
+    use anyhow::Result;
+
+    use crate::predict::{Header, Sink, Table};
+
+    pub fn open(_: &std::path::Path) -> Result<Box<dyn Table>> {
+        super::needs("parquet", "a Parquet file")
+    }
+
+    pub fn sink<'a>(_: impl Sized, _: &Header) -> Result<Box<dyn Sink + 'a>> {
+        super::needs("parquet", "a Parquet file")
+    }
+}

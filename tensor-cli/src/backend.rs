@@ -29,7 +29,7 @@ pub struct BackendArgs {
     backend: Backend,
     /// CPU threads [default: all that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    pub threads: Option<u16>,
     /// Keep packed weights in this folder, so that processes share them and start quickly [default: $TENSOR_STORE]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,

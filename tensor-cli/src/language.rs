@@ -8,7 +8,6 @@ use tensor_core::Device;
 use tensor_generate::{Finish, Folder, Generator, Options, Settings};
 
 use crate::backend::BackendArgs;
-use crate::commands::hub;
 use crate::source::HubArgs;
 
 #[derive(clap::Args)]
@@ -31,10 +30,7 @@ impl FolderArgs {
 
     /// As [`FolderArgs::open`], for another model, in its default precision.
     pub fn locate(&self, model: &Path) -> Result<Folder> {
-        match model.to_str().and_then(|text| text.strip_prefix("hf:")) {
-            Some(address) => hub::folder(address, &self.hub),
-            None => Ok(Folder::open(model)?),
-        }
+        self.hub.folder(model)
     }
 
     pub fn device(&self) -> Result<Device> {

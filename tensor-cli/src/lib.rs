@@ -9,11 +9,13 @@ mod commands;
 mod destination;
 mod difference;
 mod drawing;
+mod formats;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod inputs;
 mod language;
 mod limits;
+mod predict;
 mod profile;
 mod sample;
 #[cfg(feature = "serve")]
@@ -50,6 +52,8 @@ struct Cli {
 enum Command {
     /// Run a model once
     Run(run::Args),
+    /// Score tables, pictures or texts, and write a row of results for each
+    Predict(commands::predict::Args),
     /// Time a model
     Bench(bench::Args),
     /// Continue a text, or answer a question, with a language model
@@ -109,6 +113,7 @@ enum Command {
 fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => run::main(args, out)?,
+        Command::Predict(args) => commands::predict::main(args, out)?,
         Command::Bench(args) => bench::main(args, out)?,
         Command::Generate(args) => generate::main(args, out)?,
         Command::Chat(args) => chat::main(args, out)?,
@@ -148,7 +153,8 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Cli { command, limits } = Cli::parse_from(arguments);
     // The textual syntax has no escape for control characters, and a program that reads it needs the very names.
-    let is_verbatim = matches!(command, Command::Print(_)) && !io::stdout().is_terminal();
+    // So does one that reads a table.
+    let is_verbatim = matches!(command, Command::Print(_) | Command::Predict(_)) && !io::stdout().is_terminal();
     let out: &mut dyn Write = if is_verbatim { &mut io::stdout() } else { &mut Escaping(io::stdout()) };
     limits.enforce(|| execute(command, out)).unwrap_or_else(|error| {
         // A reader such as `head` may stop early, and wants no complaint.

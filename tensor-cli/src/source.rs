@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use tensor_generate::Folder;
 use tensor_onnx::ModelFile;
 
 use crate::commands::hub;
@@ -26,6 +27,16 @@ pub struct HubArgs {
     /// Use only what has been downloaded before
     #[arg(long)]
     pub offline: bool,
+}
+
+impl HubArgs {
+    /// A folder on this machine, or `hf:owner/repo[/folder]`.
+    pub fn folder(&self, name: &Path) -> Result<Folder> {
+        match name.to_str().and_then(|text| text.strip_prefix("hf:")) {
+            Some(address) => hub::folder(address, self),
+            None => Ok(Folder::open(name)?),
+        }
+    }
 }
 
 impl SourceArgs {

@@ -18,6 +18,8 @@ pub use crate::io::draft::{Draft, Renamed};
 pub use crate::io::file::{check_spares, follow_links, is_same_file, write_file, write_file_with, wrong_file};
 #[cfg(feature = "image")]
 pub use crate::io::image::decode_image;
+#[cfg(feature = "npy")]
+pub use crate::io::npy::npy_header;
 #[cfg(feature = "kit")]
 pub use crate::kit::draw::Draw as KitRandom;
 pub use crate::limits::functions::{check_expansion, check_nesting};

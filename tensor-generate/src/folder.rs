@@ -86,7 +86,8 @@ impl Folder {
     }
 
     /// A file of JSON, which is null if there is none.
-    pub(crate) fn json(&self, name: &str) -> Result<Value> {
+    #[doc(hidden)]
+    pub fn json(&self, name: &str) -> Result<Value> {
         let Some(text) = self.text(name)? else { return Ok(Value::Null) };
         // Python writes these, which JSON lacks, for limits that are not set.
         let lenient = || {
@@ -96,7 +97,8 @@ impl Folder {
     }
 
     /// The error for a folder that lacks `what`.
-    pub(crate) fn lacks(&self, what: &str) -> Error {
+    #[doc(hidden)]
+    pub fn lacks(&self, what: &str) -> Error {
         Error::Argument(match &self.place {
             Place::Local(folder) => format!("{} has no {what}", folder.display()),
             #[cfg(feature = "hub")]
@@ -105,7 +107,8 @@ impl Folder {
     }
 
     /// The model that the folder's configuration `names`, or else the first of `stems` in the chosen precision.
-    pub(crate) fn model(&self, named: Option<&str>, stems: &[&str]) -> Result<ModelFile> {
+    #[doc(hidden)]
+    pub fn model(&self, named: Option<&str>, stems: &[&str]) -> Result<ModelFile> {
         if let Some(name) = named {
             if let Some(dtype) = &self.dtype {
                 bail!(Argument, "cannot choose {dtype}: a folder of onnxruntime-genai has only one precision");

@@ -8,6 +8,7 @@ mod embedder;
 mod folder;
 mod generator;
 mod graph;
+mod pooling;
 mod settings;
 #[cfg(feature = "speech")]
 mod speech;
@@ -23,3 +24,10 @@ pub use speech::{Audio, Segment, SpeechSettings, Transcriber};
 #[doc(no_inline)]
 pub use tensor_core::{Error, Result};
 pub use text::{Message, Prompt, Tokenizer};
+
+/// What `tensor-prepare` needs, and users do not.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::graph::token_input;
+    pub use crate::pooling::{Pooling, unit_length};
+}

@@ -1,6 +1,6 @@
 //! Text, embeddings and speech, from a model's folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use numpy::PyReadonlyArray1;
@@ -14,6 +14,15 @@ use tensor_hub::Repository;
 
 use crate::calls::{call, long_call};
 use crate::{arrays, devices};
+
+/// A folder on this machine, or `hf:owner/repo[/folder]`.
+pub fn open_folder(name: &Path, revision: &str, token: Option<&str>) -> Result<library::Folder> {
+    let Some(address) = name.to_str().and_then(|text| text.strip_prefix("hf:")) else {
+        return library::Folder::open(name);
+    };
+    let (repository, path) = tensor_hub::split_folder(address);
+    Ok(library::Folder::on_hub(Repository::new(repository, revision, token)?, path))
+}
 
 /// A model's folder, and the device to load it for.
 #[pyclass(frozen, module = "tensor_rs._native")]
@@ -32,13 +41,7 @@ impl Folder {
         threads: usize,
     ) -> PyResult<Self> {
         call(py, || {
-            let folder = match name.to_str().and_then(|text| text.strip_prefix("hf:")) {
-                Some(address) => {
-                    let (repository, path) = tensor_hub::split_folder(address);
-                    library::Folder::on_hub(Repository::new(repository, revision, token)?, path)
-                }
-                None => library::Folder::open(&name)?,
-            };
+            let folder = open_folder(&name, revision, token)?;
             Ok(Self(
                 dtype.into_iter().fold(folder, library::Folder::dtype),
                 devices::device_with_threads(device, threads)?,

@@ -8,6 +8,7 @@ mod errors;
 mod files;
 mod generation;
 mod operations;
+mod prepare;
 mod session;
 mod tensor;
 mod toolkit;
@@ -32,6 +33,8 @@ mod _native {
     use crate::generation::{Batch, Embedder, Folder, Generator, Transcriber};
     #[pymodule_export]
     use crate::operations::{create, dense, loss, manual_seed, signatures, sparse};
+    #[pymodule_export]
+    use crate::prepare::{Classes, Pictures, Source, Texts};
     #[pymodule_export]
     use crate::session::{Flag, Session, available_providers, set_default_seed};
     #[pymodule_export]

@@ -11,7 +11,7 @@ use crate::web;
 use crate::workspace::{built, cargo, command, output, run, target, tensor_path};
 
 /// The crates that are published as libraries.
-pub const LIBRARIES: [&str; 9] = [
+pub const LIBRARIES: [&str; 10] = [
     "tensor-core",
     "tensor-cpu",
     "tensor-gpu",
@@ -20,6 +20,7 @@ pub const LIBRARIES: [&str; 9] = [
     "tensor-sparse",
     "tensor-hub",
     "tensor-generate",
+    "tensor-prepare",
     "tensor-ort",
 ];
 

@@ -61,9 +61,10 @@ const TESTS: &[Step] = &[
 ///
 /// It comes before the other builds and shares their folder, so that they reuse its work and it does not reuse theirs.
 fn without_c_compiler() -> Result<()> {
-    let libraries = api::LIBRARIES.into_iter().filter(|name| !["tensor-hub", "tensor-generate"].contains(name));
+    let libraries =
+        api::LIBRARIES.into_iter().filter(|name| !["tensor-hub", "tensor-generate", "tensor-prepare"].contains(name));
     let selection = Vec::from_iter(libraries.flat_map(|name| ["--package", name]));
-    let generation = ["--package", "tensor-generate", "--features", "schema,speech"];
+    let generation = ["--package", "tensor-generate", "--package", "tensor-prepare", "--features", "schema,speech"];
     // An earlier run may have left a build script's result, which a new CC does not always renew. This reads no result.
     let tree = |selection: &[&str]| output(cargo("tree --locked --edges normal,build --prefix none").args(selection));
     let tree = tree(&[&selection[..], &["--all-features"]].concat())? + &tree(&generation)?;

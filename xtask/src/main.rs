@@ -15,6 +15,7 @@ mod gpu;
 mod language;
 mod messages;
 mod ort;
+mod predict;
 mod python;
 mod release;
 mod sparse;
@@ -68,6 +69,8 @@ enum Task {
     JudgeToolkit(toolkit::Args),
     /// Judge generation, transcription and serving against transformers, onnxruntime-genai and OpenAI's client
     JudgeGenerate(toolkit::Args),
+    /// Judge `tensor predict` against scikit-learn, LightGBM, timm and sentence-transformers, or time it
+    JudgePredict(toolkit::Args),
     /// Run the kit, the conformance suite, MiniLM and training on the example backend
     TestExampleBackend,
     /// Generate the listings of the public API
@@ -97,6 +100,7 @@ fn main() -> anyhow::Result<()> {
         Task::Messages(args) => messages::main(args),
         Task::JudgeToolkit(args) => toolkit::judge(args),
         Task::JudgeGenerate(args) => language::judge(args),
+        Task::JudgePredict(args) => predict::judge(args),
         Task::TestExampleBackend => example::test(true),
         Task::Api(args) => api::main(args),
         Task::ReleaseCheck(args) => release::main(args),

@@ -49,7 +49,7 @@ fn features() -> Result<()> {
             run(&mut cargo(&format!("clippy --quiet {selection} -- -D warnings")))?;
         }
     }
-    for feature in ["", "gpu", "hub", "schema", "serve"] {
+    for feature in ["", "gpu", "hub", "parquet", "schema", "serve"] {
         eprintln!("tensor-cli [{feature}]");
         let selection = format!("--package tensor-cli --no-default-features --features={feature}");
         run(&mut cargo(&format!("clippy --quiet {selection} --all-targets -- -D warnings")))?;

@@ -12,6 +12,7 @@ pub mod graph;
 pub mod hub;
 pub mod info;
 pub mod operators;
+pub mod predict;
 pub mod quantize;
 pub mod rewrite;
 pub mod run;

@@ -1,5 +1,6 @@
 //! The options that give a model its inputs.
 
+mod arrays;
 mod image;
 mod literal;
 mod made_up;
@@ -7,23 +8,27 @@ mod made_up;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+pub use image::ImageArgs;
 pub use made_up::fill_in;
-use tensor_core::{Tensor, Value, io};
+use tensor_core::{Device, Error, Tensor, Value, io};
 use tensor_onnx::proto::{Bytes, Message, TensorProto};
 use tensor_onnx::{Model, ValueType, cases};
+use tensor_prepare::{PictureSettings, Pictures};
+
+use crate::formats::{PICTURE_FORMATS, extension, is_hidden, is_picture, is_table};
 
 pub type Inputs = Vec<(String, Value)>;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// A folder of input_N.pb files, each bound by the name inside it or else by position
+    /// A folder of input_N.pb files, each bound by the name inside it or else by position; or a .npz file
     #[arg(long, value_name = "DIR")]
     inputs: Option<PathBuf>,
-    /// One input from a .npy file, a TensorProto (.pb) or an image, or as numbers such as 1,2,3; may be repeated
+    /// One input from a .npy or .npz file, a TensorProto (.pb) or an image, or as numbers such as 1,2,3; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
     input: Vec<(String, PathBuf)>,
     #[command(flatten)]
-    image: image::ImageArgs,
+    image: ImageArgs,
 }
 
 /// Parses `name=value`.
@@ -38,12 +43,8 @@ pub fn samples_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::from_iter(entries.flatten().map(|entry| entry.path()).chain([folder.into()]));
     paths.sort();
     let is_set = |path: &PathBuf| path.join("input_0.pb").is_file();
-    let is_tensor = |path: &PathBuf| {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        ["npy", "pb", "png", "jpg", "jpeg", "bmp", "webp", "tif", "tiff"].iter().any(|known| extension == *known)
-            && !is_hidden
-    };
+    let is_tensor =
+        |path: &PathBuf| (is_picture(path) || ["npy", "pb"].contains(&&*extension(path))) && !is_hidden(path);
     let has_sets = paths.iter().any(is_set);
     paths.retain(|path| if has_sets { is_set(path) } else { is_tensor(path) });
     ensure!(!paths.is_empty(), "{} has no folder of input_N.pb, no .npy file and no picture", folder.display());
@@ -53,12 +54,18 @@ pub fn samples_in(folder: &Path) -> Result<Vec<PathBuf>> {
 impl InputArgs {
     /// The inputs given. One given by name replaces that of the folder.
     pub fn read(&self, model: &Model) -> Result<Inputs> {
-        let mut inputs =
-            self.inputs.as_ref().map(|folder| cases::read_inputs(model, folder)).transpose()?.unwrap_or_default();
+        let mut inputs = match &self.inputs {
+            Some(file) if extension(file) == "npz" => arrays::read_all(model, file)?,
+            Some(file) if file.is_file() => {
+                bail!("--inputs takes a folder of input_N.pb or a .npz file, not {}{}", file.display(), hint(file))
+            }
+            Some(folder) => cases::read_inputs(model, folder)?,
+            None => Inputs::new(),
+        };
         inputs.retain(|(name, _)| self.input.iter().all(|(given, _)| given != name));
         for (name, path) in &self.input {
             let declared = model.inputs().iter().chain(model.overridable_inputs()).find(|input| input.name == *name);
-            let tensor = self.read_file(path, declared.map_or(&ValueType::Unknown, |input| &input.ty), model);
+            let tensor = self.read_file(name, path, declared.map_or(&ValueType::Unknown, |input| &input.ty), model);
             inputs.push((name.clone(), tensor.with_context(|| format!("cannot read input {name:?}"))?.into()));
         }
         Ok(inputs)
@@ -78,7 +85,7 @@ impl InputArgs {
                 model.inputs().iter().filter(|input| inputs.iter().all(|(name, _)| *name != input.name)),
             );
             let [input] = open[..] else { bail!("a sample of {} inputs must be a folder of input_N.pb", open.len()) };
-            inputs.push((input.name.clone(), self.read_file(path, &input.ty, model)?.into()));
+            inputs.push((input.name.clone(), self.read_file(&input.name, path, &input.ty, model)?.into()));
         }
         Ok(inputs)
     }
@@ -87,13 +94,15 @@ impl InputArgs {
     pub fn files(&self) -> Vec<PathBuf> {
         let entries = self.inputs.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
         let numbered = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("input_"));
-        numbered.map(|entry| entry.path()).chain(self.input.iter().map(|(_, path)| path.clone())).collect()
+        let named = self.input.iter().map(|(_, path)| path).chain(&self.inputs);
+        numbered.map(|entry| entry.path()).chain(named.cloned()).collect()
     }
 
-    fn read_file(&self, path: &Path, declared: &ValueType, model: &Model) -> Result<Tensor> {
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("npy") => Ok(io::load_npy(path)?),
-            Some("pb") => {
+    fn read_file(&self, name: &str, path: &Path, declared: &ValueType, model: &Model) -> Result<Tensor> {
+        match extension(path).as_str() {
+            "npy" => Ok(io::load_npy(path)?),
+            "npz" => arrays::read_one(name, path),
+            "pb" => {
                 let read =
                     || -> Result<Tensor> { Ok(TensorProto::decode(Bytes::from(std::fs::read(path)?))?.to_tensor()?) };
                 read().with_context(|| path.display().to_string())
@@ -106,8 +115,28 @@ impl InputArgs {
                 .flatten()
             {
                 Some(tensor) => Ok(tensor),
-                None => self.image.fit(&io::load_image(path)?, declared, model.metadata()),
+                None => self.read_picture(name, path, declared, model),
             },
         }
     }
+
+    fn read_picture(&self, name: &str, path: &Path, declared: &ValueType, model: &Model) -> Result<Tensor> {
+        let pixels = match io::load_image(path) {
+            Err(error) if matches!(error.root(), Error::Format(_)) && !is_picture(path) => bail!(
+                "{} is in none of the formats that an input may have: .npy, .npz, a TensorProto (.pb), and pictures in \
+                 {PICTURE_FORMATS}{}",
+                path.display(),
+                hint(path)
+            ),
+            pixels => pixels?.to(&tensor_cpu::device())?,
+        };
+        let settings = self.image.apply(PictureSettings::default());
+        let pictures = Pictures::for_input(name, declared, model.metadata(), settings)?;
+        Ok(pictures.prepare(&pixels)?.to(&Device::default())?)
+    }
+}
+
+/// What to add to the refusal of a file.
+fn hint(path: &Path) -> &'static str {
+    if is_table(path) { ". For a table, use `tensor predict`" } else { "" }
 }

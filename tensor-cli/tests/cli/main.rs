@@ -1,6 +1,7 @@
 //! Tests of the `tensor` binary, run as a user would run it.
 
 mod absent;
+mod archives;
 mod commands;
 #[cfg(feature = "gpu")]
 mod gpu;
@@ -12,6 +13,7 @@ mod inputs_survive;
 mod mistakes;
 #[cfg(feature = "hub")]
 mod mock;
+mod predict;
 mod samples;
 #[cfg(unix)]
 mod saves;

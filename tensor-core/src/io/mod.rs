@@ -15,7 +15,7 @@ pub(crate) mod image;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 #[cfg(feature = "npy")]
-mod npy;
+pub(crate) mod npy;
 #[cfg(feature = "npy")]
 mod npy_header;
 #[cfg(feature = "safetensors")]

@@ -73,6 +73,13 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     file::save(path.as_ref(), |writer| array.write(writer))
 }
 
+/// What a `.npy` file has before the elements of an array of numbers, for one who writes those a part at a time.
+pub fn npy_header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>> {
+    let (header, mut bytes) = (Array::of(&Tensor::zeros(&[], dtype)?)?.header, Vec::new());
+    Header { shape: shape.into(), ..header }.write(&mut bytes).map_err(malformed)?;
+    Ok(bytes)
+}
+
 /// Writes named tensors as a compressed `.npz` file.
 pub fn save_npz<'a>(
     path: impl AsRef<Path>,

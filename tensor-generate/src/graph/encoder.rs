@@ -6,6 +6,18 @@ use tensor_onnx::{Model, ModelFile, ValueInfo};
 use super::{Values, fitted, ids, zeros};
 use crate::{Options, Result};
 
+/// What an encoder's input takes for `[sequences, length]` tokens, of which `mask` has 1 for those that are no padding.
+pub fn token_input(input: &ValueInfo, tokens: &Tensor, mask: &Tensor) -> Result<Tensor> {
+    match input.name.as_str() {
+        name if name.ends_with("input_ids") => fitted(input, tokens.clone()),
+        name if name.ends_with("attention_mask") => fitted(input, mask.clone()),
+        "token_type_ids" => fitted(input, Tensor::zeros(tokens.shape(), DType::I64)?),
+        "position_ids" => fitted(input, Tensor::iota(tokens.shape()[1])?.broadcast_to(tokens.shape())?),
+        // The features of pictures or sounds, of which there are none.
+        _ => zeros(input, |_| 0),
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Encoder(Model);
 
@@ -25,14 +37,8 @@ impl Encoder {
     /// The outputs for sequences of one length.
     pub fn read(&self, tokens: &[u32], sequences: usize) -> Result<Values> {
         let tokens = ids(tokens, sequences)?;
-        self.run(|input| match input.name.as_str() {
-            name if name.ends_with("input_ids") => fitted(input, tokens.clone()),
-            name if name.ends_with("attention_mask") => fitted(input, Tensor::ones(tokens.shape(), DType::I64)?),
-            "token_type_ids" => fitted(input, Tensor::zeros(tokens.shape(), DType::I64)?),
-            "position_ids" => fitted(input, Tensor::iota(tokens.shape()[1])?.broadcast_to(tokens.shape())?),
-            // The features of pictures or sounds, of which there are none.
-            _ => zeros(input, |_| 0),
-        })
+        let mask = Tensor::ones(tokens.shape(), DType::I64)?;
+        self.run(|input| token_input(input, &tokens, &mask))
     }
 
     /// The outputs of a graph with one input.

@@ -13,6 +13,7 @@ use tensor_onnx::ValueInfo;
 pub(crate) use self::cache::Cache;
 pub(crate) use self::decoder::{Decoder, Logits};
 pub(crate) use self::encoder::Encoder;
+pub use self::encoder::token_input;
 use crate::Result;
 
 /// Named values that a decoder may take as inputs.

@@ -9,6 +9,7 @@ use tensor_core::internal::{bail, ensure};
 
 pub(crate) use self::stream::TextStream;
 use self::template::Templates;
+use crate::config::Config;
 use crate::{Error, Folder, Result};
 
 /// Parts the letters of a special token that a message spells. Unicode keeps it for a program's own use.
@@ -157,11 +158,28 @@ impl Tokenizer {
         self.inner.token_to_id(spelling)
     }
 
-    pub(crate) fn named_token(&self, name: &str) -> Option<u32> {
+    /// The most tokens that the folder's encoder reads.
+    #[doc(hidden)]
+    pub fn most_tokens(&self, folder: &Folder) -> Result<usize> {
+        Ok(Config::read(folder)?.context().min(self.longest.unwrap_or(usize::MAX)))
+    }
+
+    /// Cuts each later text to `most` tokens, among which the special ones at its ends stay.
+    #[doc(hidden)]
+    pub fn truncate(&mut self, most: usize) -> Result<()> {
+        let special = self.encode("", true)?.len();
+        ensure!(most > special, Argument, "{most} tokens leave no room for a text beside its {special} special ones");
+        let truncation = tokenizers::TruncationParams { max_length: most, ..Default::default() };
+        self.inner.with_truncation(Some(truncation)).map(drop).map_err(failure)
+    }
+
+    #[doc(hidden)]
+    pub fn named_token(&self, name: &str) -> Option<u32> {
         self.token(self.named.get(name)?.as_str()?)
     }
 
-    pub(crate) fn encode(&self, text: &str, adds_special: bool) -> Result<Vec<u32>> {
+    #[doc(hidden)]
+    pub fn encode(&self, text: &str, adds_special: bool) -> Result<Vec<u32>> {
         Ok(self.inner.encode_fast(text, adds_special).map_err(failure)?.get_ids().to_vec())
     }
 

@@ -11,7 +11,7 @@ from ._native import VERSION, get_num_threads, manual_seed, set_num_threads
 __version__: str = VERSION
 
 if TYPE_CHECKING:
-    from . import checkpoint, loss, nn, optim
+    from . import checkpoint, loss, nn, optim, prepare
     from ._create import (
         arange,
         concat,
@@ -49,7 +49,7 @@ _PARTS = {
     "_tensor": "Tensor",
     "_toolkit": "Cost ModelFile export",
 }
-_MODULES = ["checkpoint", "loss", "nn", "onnxruntime", "optim"]
+_MODULES = ["checkpoint", "loss", "nn", "onnxruntime", "optim", "prepare"]
 
 __all__ = [
     "Completion",
@@ -82,6 +82,7 @@ __all__ = [
     "no_grad",
     "ones",
     "optim",
+    "prepare",
     "rand",
     "randint",
     "randn",
