@@ -23,6 +23,12 @@ impl Source {
         let open = |folder: &Path| open_folder(folder, revision, token);
         long_call(py, || library::Source::open_with(&name, open)).map(Self)
     }
+
+    /// The model's own file.
+    #[getter]
+    fn path(&self) -> Option<PathBuf> {
+        self.0.file().source_files().pop()
+    }
 }
 
 /// What replaces the folder's settings, as the attributes of a Python object.

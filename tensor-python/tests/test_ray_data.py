@@ -19,7 +19,8 @@ AFFINE = """g (float[n, 2] x) => (float[n, 1] sum, float[n, 2] twice) <float[2, 
 # Looks tokens up among the squares of 0 to 9, and sums those that the mask leaves.
 SQUARES = """g (int64[n, s] input_ids, int64[n, s] attention_mask) => (int64[n, s] each, int64[n] total)
     <int64[10] table = {1, 1, 4, 9, 16, 25, 36, 49, 64, 81}, int64[1] axis = {1}> {
-    each = Gather (table, input_ids)  seen = Mul (each, attention_mask)  total = ReduceSum <keepdims = 0> (seen, axis) }"""
+    each = Gather (table, input_ids)  seen = Mul (each, attention_mask)
+    total = ReduceSum <keepdims = 0> (seen, axis) }"""
 
 
 def rows(table):
@@ -146,3 +147,13 @@ def test_the_command_writes_a_whole_folder_or_none(cluster, model, tmp_path):
     assert done.returncode == 0, done.stderr
     assert sorted(pq.read_table(tmp_path / "out")["sum"].to_pylist()) == [6, 10]
     assert "exists already" in command("--address", cluster).stderr
+
+
+def test_texts_get_the_embeddings_that_each_has_alone():
+    import tensor_rs as tr
+
+    folder, texts = "hf:Xenova/all-MiniLM-L6-v2", ["Knead the dough.", None, "Late.", "The train is late."]
+    found = Predictor(folder, text="Text", on_error="keep")(pa.table({"text": texts}))
+    assert found["error"].to_pylist() == [None, "column 'text': the cell is empty", None, None]
+    alone = tr.Embedder(folder).embed([text for text in texts if text])
+    np.testing.assert_allclose(found["embedding"].drop_null().to_pylist(), alone, atol=1e-5)

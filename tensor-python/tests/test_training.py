@@ -111,3 +111,30 @@ def test_the_toolkits_results_run_in_onnxruntime():
         onnx.checker.check_model(changed.to_bytes())
         got = real.InferenceSession(changed.to_bytes()).run(None, {"x": X})[0]
         assert np.linalg.norm(got - expected) < 0.15 * np.linalg.norm(expected)
+
+
+def test_lora_leaves_out_a_decoders_cache_and_the_merged_model_has_it(model, tmp_path):
+    graph = """g (int64[b, s] input_ids, float[b, 1, p, 2] past_key)
+        => (float[b, 1, t, 2] logits, float[b, 1, t, 2] present_key)
+        <float[3, 2] table = {1, 0, 0, 1, 1, 1}, float[2, 2] "proj.weight" = {1, 2, 3, 4}, int64[1] one = {1}> {
+        x = Gather (table, input_ids)  y = MatMul (x, "proj.weight")  key = Unsqueeze (y, one)
+        present_key = Concat <axis = 2> (past_key, key)  logits = Tanh (present_key) }"""
+    net = tr.nn.LoraModule(model(graph), "proj", rank=1, alpha=2, recompute=True)
+    a, b = (f"base_model.model.proj.lora_{letter}.weight" for letter in "AB")
+    assert net.inputs == ["input_ids"] and list(net.state_dict()) == [a, b]
+    assert net.load_partial({a: [[1.0, -1.0]], b: [[-0.5], [-0.75]], "other": [0.0]}) == ([], ["other"], [])
+    expected = np.tanh([[[[0, 0.5], [4, 5.5]]]])
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(net))([[0, 1]]).numpy(), expected, atol=1e-6)
+    net.save(tmp_path / "merged.onnx")
+    feed = {"input_ids": np.array([[0, 1]]), "past_key": np.zeros((1, 1, 0, 2), np.float32)}
+    np.testing.assert_allclose(real.InferenceSession(tmp_path / "merged.onnx").run(None, feed)[0], expected, atol=1e-6)
+
+
+def test_recomputing_a_stack_of_new_layers_changes_no_gradient():
+    net = tr.nn.Sequential(tr.nn.TransformerLayer(8, 2, 16, dropout=0), tr.nn.GRU(8, 6), tr.nn.GroupNorm(2, 4))
+    x, labels = tr.randn(3, 4, 8), np.zeros((3, 6), np.int64)
+    plain, repeated = (
+        tr.loss.cross_entropy(y, labels, label_smoothing=0.1).backward() for y in [net(x), tr.nn.recomputed(net, x)]
+    )
+    for parameter in net.parameters().values():
+        np.testing.assert_array_equal(plain[parameter].numpy(), repeated[parameter].numpy())

@@ -1,5 +1,6 @@
 """A Ray cluster of several nodes on this machine, for tests and benchmarks. It contacts no other."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -40,7 +41,7 @@ def cluster(nodes: int = 2) -> Iterator[str]:
         try:
             for _ in range(nodes):
                 started.add_node(num_cpus=2, object_store_memory=OBJECT_STORE_BYTES, include_dashboard=False)
-            ray.init(address=started.address, logging_level="WARNING")
+            ray.init(address=started.address, logging_level=logging.WARNING)
             yield started.address
         finally:
             ray.shutdown()

@@ -22,7 +22,7 @@ pub fn main(args: Args) -> Result<()> {
     if args.arguments.iter().any(|argument| argument == "web") {
         packages(&["chromium"])?;
     }
-    if args.arguments.iter().any(|argument| argument == "python" || argument == "ray") {
+    if args.arguments.iter().any(|argument| ["python", "ray", "tune"].iter().any(|suite| argument == suite)) {
         let install = "-m pip install --quiet --force-reinstall --no-deps".split(' ');
         run(python()?.args(install).arg(wheel::build(true)?).stdout(io::stderr()))?;
     }

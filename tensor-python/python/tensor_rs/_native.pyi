@@ -189,6 +189,7 @@ class Transcriber:
     ) -> list[tuple[float, float, str, str]]: ...
 
 class Source:
+    path: Path
     def __new__(cls, name: _Path, revision: str, token: str | None) -> Self: ...
 
 class Pictures:

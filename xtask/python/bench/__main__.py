@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .engines import (
     EXPORTERS,
+    PEFT,
     ROOT,
     TARGET,
     Command,
@@ -32,6 +33,7 @@ PEERS = {
     "python": ["onnxruntime", "rust"],
     "ray": ["alone", "onnxruntime"],
     "train": ["pytorch"],
+    "tune": ["pytorch"],
     "gpu": ["cpu", "pytorch"],
     "sparse": ["scipy", "pytorch"],
     "web": ["onnxruntime-web"],
@@ -46,6 +48,7 @@ GPU_KEYS += ["bytes_processed"]
 PRODUCTS = ["64x64x64", "256x256x256", "1024x1024x1024", "2048x2048x2048", "128x768x3072", "128x3072x768"]
 PRODUCTS += ["8x768x3072", "4096x64x64", "64x4096x64", "1x768x3072", "1x4096x4096"]
 NETWORKS = ["mlp", "cnn", "resnet18", "transformer"]
+TUNINGS = ["lora-1x128", "lora-4x128", "lora-1x1024", "long-1024", "long-4096"]
 MATRICES = [f"{kind}-{millions}m" for kind in ["uniform", "banded", "power-law"] for millions in [1, 10]]
 GRAPHS = [f"train-{millions}m" for millions in [1, 2, 5, 10]]
 SPARSE_WORKLOADS = ["spmm", "spmv", "sddmm", "construct", "add", "spgemm"]
@@ -68,6 +71,24 @@ def prompts(args: argparse.Namespace) -> Iterator[str]:
         install(torch_python(), EXPORTERS)
         subprocess.run([torch_python(), "-m", "bench.language_models", folder], check=True, stdout=sys.stderr)
     yield from (str(folder / length) for length in args.names or ["128", "1024", "4096"])
+
+
+def tunings(args: argparse.Namespace) -> Iterator[str]:
+    """The folder of SmolLM2 in `f32`, with each workload."""
+    folder = args.models or TARGET / "bench-tune"
+    install(torch_python(), [*EXPORTERS, PEFT])
+    if not (folder / "model.onnx").exists():
+        builder = [torch_python(), "-m", "onnxruntime_genai.models.builder", "-p", "fp32", "-e", "cpu", "-o", folder]
+        source = [
+            "-m",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            "-c",
+            folder / "cache",
+            "--extra_options",
+            "hf_token=false",
+        ]
+        subprocess.run([*builder, *source], check=True, stdout=sys.stderr)
+    yield from (str(folder / name) for name in args.names or TUNINGS)
 
 
 def sparse_command(engine: str, subject: str, threads: int, names: list[str]) -> Command:
@@ -156,6 +177,13 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return [*script("python"), engine, *([subject, str(threads)] if subject else [])]
         case "ray", _:
             return [] if (engine, subject) == ("onnxruntime", "train") else [*script("scaling", "ray"), engine, subject]
+        case "tune", _:
+            return [
+                *(script("tuning") if engine == "ours" else [torch_python(), "-m", "bench.tuning"]),
+                engine,
+                subject,
+                str(threads),
+            ]
         case "web", _:
             return [*web_engine(engine), subject]
         case "gpu", _:
@@ -233,12 +261,19 @@ def main() -> None:
     if not set(args.peers) <= set(PEERS[args.suite]):
         parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
     listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
-    listed |= {"generate": prompts(args), "python": python_subjects(args), "ray": args.names or ["embed", "train"]}
+    listed |= {
+        "generate": prompts(args),
+        "python": python_subjects(args),
+        "ray": args.names or ["embed", "train"],
+        "tune": tunings(args),
+    }
     subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))
     columns = ["ours", *args.peers]
     if not args.json:
         more = {"models": " / first result / peak MB", "web": " / first result"}
-        heading = "ms" + more.get(args.suite, " / peak MB" if args.suite in ("train", "sparse", "generate") else "")
+        heading = "ms" + more.get(
+            args.suite, " / peak MB" if args.suite in ("train", "tune", "sparse", "generate") else ""
+        )
         if args.suite == "gpu":
             print(f"Ours on a model: {' / '.join(GPU_KEYS)}")
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))

@@ -17,6 +17,7 @@ GENAI, TOKENIZERS = "onnxruntime-genai==0.18.0", "tokenizers==0.23.3"
 PACKAGES |= {"ours": [TOKENIZERS], "onnxruntime-genai": [GENAI], "llama.cpp": ["llama-cpp-python==0.3.38"]}
 PACKAGES |= {"ray": ["ray[data,train]==2.61.0", TOKENIZERS]}
 EXPORTERS = [GENAI, "gguf", "onnx", "onnx-ir", "transformers==5.27.1"]
+PEFT = "peft==0.22.0"
 TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
 WEB_PEER = "onnxruntime-web@1.31.1"
 RSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)

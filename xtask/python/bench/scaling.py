@@ -139,7 +139,7 @@ def train(engine: str, folder: Path) -> float:
         num_workers=WORKERS if engine == "ours" else 1, placement_strategy="STRICT_SPREAD"
     )
     with local_ray.cluster():
-        result = Trainer(
+        result: Any = Trainer(
             train_loop, scaling_config=scaling, run_config=ray.train.RunConfig(storage_path=str(folder))
         ).fit()
     return float(result.return_value)

@@ -38,9 +38,14 @@ class OnnxModule(NativeModule):
         self._native = _native.Graph(self._file._file, self._patterns, self._outputs)
         self._native.set_recomputed(self._recompute)
 
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the inputs, in order."""
+        return list(self._native.inputs)
+
     def forward(self, /, *inputs: object, **named: object) -> Any:
         """The only output, or else a tuple of them. Inputs go in the model's order, or by name."""
-        names = self._native.inputs
+        names = self.inputs
         if len(inputs) > len(names) or set(named) != set(names[len(inputs) :]):
             raise TypeError(f"the model takes {names}, but got {len(inputs)} by position, and {list(named)}")
         given = [*inputs, *(named[name] for name in names[len(inputs) :])]
@@ -55,9 +60,9 @@ class OnnxModule(NativeModule):
 class LoraModule(OnnxModule):
     """An ONNX model whose own weights are frozen, with a small trained adapter on each of the chosen `layers`.
 
-    A layer is chosen by the end of its name, such as "q_proj", or by a pattern for the whole name. An adapter has `rank`
-    features, and its output is multiplied by `alpha / rank`. The parameters are the adapters alone, under PEFT's names.
-    A decoder's cache of past tokens is left out of its inputs and outputs.
+    A layer is chosen by the end of its name, such as "q_proj", or by a pattern for the whole name. An adapter has
+    `rank` features, and its output is multiplied by `alpha / rank`. The parameters are the adapters alone, under PEFT's
+    names. A decoder's cache of past tokens is left out of its inputs and outputs.
     """
 
     def __init__(
@@ -85,5 +90,5 @@ class LoraModule(OnnxModule):
         self._lora().save_adapter(folder, self._native)
 
     def save(self, path: File) -> None:
-        """Writes an ordinary ONNX model with the adapters merged into it, and with the original's inputs and outputs."""
+        """Writes an ordinary ONNX model with the adapters merged into it, and the original's inputs and outputs."""
         ModelFile(self._lora().merged(self._native)).save(path)

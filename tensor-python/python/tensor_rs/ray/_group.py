@@ -4,7 +4,7 @@ import itertools
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
 import ray.train
@@ -33,7 +33,7 @@ class Group:
             return
         prefix = broadcast_from_rank_zero(f"tensor-reducer-{uuid.uuid4().hex}")
         # It ends with this worker, so a restarted job has no old messages.
-        self._own = (
+        self._own: Any = (
             ray.remote(Reducer)
             .options(
                 name=f"{prefix}-{self.rank}",

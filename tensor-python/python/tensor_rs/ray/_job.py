@@ -35,7 +35,7 @@ def predict(
     elif Path(model).exists():
         # An actor has a working folder of its own.
         source = Path(model).absolute()
-    shared = {} if store is None else {"runtime_env": {"env_vars": {"TENSOR_STORE": str(Path(store).absolute())}}}
+    environment = None if store is None else {"env_vars": {"TENSOR_STORE": str(Path(store).absolute())}}
     return dataset.map_batches(
         Predictor,
         fn_constructor_kwargs={"model": source, **options},
@@ -44,5 +44,5 @@ def predict(
         compute=ActorPoolStrategy(min_size=1) if workers is None else ActorPoolStrategy(size=workers),
         num_cpus=threads,
         num_gpus=int(options.get("device") == "gpu"),
-        **shared,
+        runtime_env=environment,
     )

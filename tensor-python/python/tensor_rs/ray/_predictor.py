@@ -39,8 +39,8 @@ class Predictor:
     unless `threads` says otherwise.
 
     `model` is a path, an `hf:` name, or bytes, best as `ray.put` gives them. An input is fed by the column of its name,
-    or by the columns that `inputs` gives it. Or else `text` names a column to embed or classify, by the tokenizer beside
-    the model. The result has the columns in `keep`, and one for each of the model's `outputs`.
+    or by the columns that `inputs` gives it. Or else `text` names a column to embed or classify, by the tokenizer
+    beside the model. The result has the columns in `keep`, and one for each of the model's `outputs`.
 
     A bad row stops the job, or with `on_error="skip"` is logged and left out, or with "keep" has no results and its
     cause in the column `error`. One run of the model takes at most `batch_size` rows, of like length.
