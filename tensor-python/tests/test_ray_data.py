@@ -1,5 +1,6 @@
 """Scoring tables. What one actor does with a batch is tested without a cluster."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -130,7 +131,8 @@ def test_workers_share_a_store(cluster, tmp_path):
     assert len(list(tmp_path.glob("store/*.weights"))) == 1
 
 
-def test_the_command_writes_a_whole_folder_or_none(cluster, model, tmp_path):
+@pytest.mark.parametrize("starts_ray", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_command_writes_a_whole_folder_or_none(cluster, model, tmp_path, starts_ray):
     (tmp_path / "m.onnx").write_bytes(model(AFFINE))
     pq.write_table(pa.table({"id": [1, 2, 3], "a": ["1", "two", "3"], "b": [5, 6, 7]}), tmp_path / "in.parquet")
 
@@ -141,9 +143,8 @@ def test_the_command_writes_a_whole_folder_or_none(cluster, model, tmp_path):
     failed = command("--address", cluster, "--workers", "1")
     assert failed.returncode == 1 and "the row {'id': 2}: column 'a'" in failed.stderr.splitlines()[-1]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.parquet", "m.onnx"]
-    # With no cluster, it starts Ray itself, and its workers take every core.
-    with local_ray.private_home():
-        done = command("--address", "local", "--on-error", "skip")
+    with local_ray.private_home() if starts_ray else contextlib.nullcontext():
+        done = command("--address", "local" if starts_ray else cluster, "--workers", "1", "--on-error", "skip")
     assert done.returncode == 0, done.stderr
     assert sorted(pq.read_table(tmp_path / "out")["sum"].to_pylist()) == [6, 10]
     assert "exists already" in command("--address", cluster).stderr

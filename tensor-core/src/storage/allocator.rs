@@ -54,6 +54,8 @@ pub trait Allocator: Send + Sync {
 /// the limit, each thread keeps up to 1 MiB of small blocks.
 pub struct Pool {
     limit: usize,
+    /// Whether the limit rises when blocks that it had dropped are wanted again.
+    adapts: bool,
     idle: Mutex<Idle>,
 }
 
@@ -63,12 +65,15 @@ struct Idle {
     /// The bytes in large blocks that are in use, now and at most.
     lent: usize,
     peak: usize,
+    /// The bytes that were dropped for the limit's sake, and those of them that had to be allocated again.
+    dropped: usize,
+    missed: usize,
 }
 
 impl Pool {
     /// A pool that keeps at most `limit` idle bytes.
     pub const fn new(limit: usize) -> Self {
-        Self { limit, idle: Mutex::new(Idle { blocks: VecDeque::new(), bytes: 0, lent: 0, peak: 0 }) }
+        Self { limit, adapts: false, idle: Mutex::new(Idle::new(0)) }
     }
 
     /// The bytes kept for reuse.
@@ -82,6 +87,10 @@ impl Pool {
 }
 
 impl Idle {
+    const fn new(lent: usize) -> Self {
+        Self { blocks: VecDeque::new(), bytes: 0, lent, peak: lent, dropped: 0, missed: 0 }
+    }
+
     fn take(&mut self, index: usize) -> Option<Block> {
         self.blocks.remove(index).inspect(|block| self.bytes -= block.capacity())
     }
@@ -114,7 +123,11 @@ impl Allocator for Pool {
         let best = sizes.filter(|&(_, size)| size >= class && size - class <= class / 2).min_by_key(|&(_, size)| size);
         let block = match best.and_then(|(index, _)| idle.take(index)) {
             Some(block) => block,
-            None => lent(class).map_err(|_| Error::OutOfMemory { bytes })?,
+            None => {
+                let again = if self.adapts { class.min(idle.dropped) } else { 0 };
+                (idle.dropped, idle.missed) = (idle.dropped - again, idle.missed.saturating_add(again));
+                lent(class).map_err(|_| Error::OutOfMemory { bytes })?
+            }
         };
         idle.lent += block.capacity();
         idle.peak = idle.peak.max(idle.lent);
@@ -140,8 +153,9 @@ impl Allocator for Pool {
             idle.lent = idle.lent.saturating_sub(bytes);
             idle.bytes += bytes;
             idle.blocks.push_back(block);
-            while idle.bytes > self.limit {
-                idle.take(0);
+            while idle.bytes > self.limit.saturating_add(idle.missed) {
+                let oldest = idle.take(0).map_or(0, |block| block.capacity());
+                idle.dropped = idle.dropped.saturating_add(oldest);
             }
         } else {
             // This fails only while the thread is ending, and then the block is freed.
@@ -157,12 +171,13 @@ impl Allocator for Pool {
     fn trim(&self) {
         let _ = RECENT.try_with(RefCell::take);
         let mut idle = self.idle();
-        *idle = Idle { blocks: VecDeque::new(), bytes: 0, lent: idle.lent, peak: idle.lent };
+        *idle = Idle::new(idle.lent);
     }
 }
 
-/// Enough idle memory for the activations of one training step of a ResNet-sized network.
-static DEFAULT: Pool = Pool::new(512 << 20);
+/// Enough idle memory for the activations of one training step of a ResNet-sized network. A job that needs more once
+/// gives it back, and a loop that needs more at each turn keeps it.
+static DEFAULT: Pool = Pool { limit: 512 << 20, adapts: true, idle: Mutex::new(Idle::new(0)) };
 static INSTALLED: OnceLock<&'static dyn Allocator> = OnceLock::new();
 
 /// The allocator that new tensors in host memory use. `allocator().trim()` gives idle memory back.
@@ -178,4 +193,22 @@ pub fn set_allocator(allocator: &'static dyn Allocator) -> Result<()> {
     }
     DEFAULT.trim();
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_that_adapts_keeps_only_what_was_wanted_twice() {
+        for (adapts, kept_later) in [(false, 2), (true, 6)] {
+            let pool = Pool { adapts, ..Pool::new(2 * LARGE) };
+            let turn = || {
+                let blocks = Vec::from_iter((0..6).map(|_| pool.allocate(LARGE).unwrap()));
+                blocks.into_iter().for_each(|block| pool.release(block));
+                pool.idle_bytes() / LARGE
+            };
+            assert_eq!([turn(), turn(), turn()], [2, kept_later, kept_later]);
+        }
+    }
 }

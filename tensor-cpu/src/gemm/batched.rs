@@ -6,12 +6,21 @@ use super::{Float, Packed, Place, Product, Right, THIN, Unpacked, locate_rows, s
 use crate::layout::{Space, View, innermost};
 use crate::map::Floats;
 use crate::product::Sink;
-use crate::runtime::{Machine, Shared};
+use crate::runtime::{MAX_KEPT_BYTES, Machine, Shared};
 use crate::simd::{MAX_LANES, Strided};
 
 /// Whether a right operand of this size is better used as a few vectors than packed.
 fn is_thin(depth: usize, cols: usize) -> bool {
     cols <= THIN && depth >= MAX_LANES
+}
+
+/// Whether to pack a right operand whole, and not anew for each block of rows.
+fn is_worth_packing(rows: usize, depth: usize, cols: usize) -> bool {
+    /// Memory that is too large for a thread to keep is cleared by the system each time, which costs about as much as packing
+    /// the operand this many times.
+    const FRESH_MEMORY: usize = 4;
+    let is_kept = depth.saturating_mul(cols).saturating_mul(size_of::<f32>()) <= MAX_KEPT_BYTES;
+    rows > Product::block_rows(depth) * if is_kept { 1 } else { FRESH_MEMORY }
 }
 
 /// Whether a constant right operand of this size is better used as it is.
@@ -98,7 +107,7 @@ pub(crate) unsafe fn multiply(
     let (converted, packed_now);
     let (b, packed) = if packed.is_some() {
         (b, packed)
-    } else if !thin && (rows > Product::block_rows(depth) || (b.dtype != DType::F32 && rows > THIN)) {
+    } else if !thin && (is_worth_packing(rows, depth, cols) || (b.dtype != DType::F32 && rows > THIN)) {
         // SAFETY: `b` is valid when it is not packed.
         packed_now = unsafe { pack(machine, b, false) }?;
         (b, Some(&packed_now))

@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::memory::Arena;
 pub(crate) use self::memory::Storage;
 pub(crate) use self::saved::{Reader, Saved, Writer, saved};
-pub(crate) use self::scratch::{Scratch, catch_refusal, refuse};
+pub(crate) use self::scratch::{MAX_KEPT_BYTES, Scratch, catch_refusal, refuse};
 use self::threads::Pool;
 use crate::simd::Isa;
 

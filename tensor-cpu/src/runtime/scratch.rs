@@ -12,7 +12,7 @@ use tensor_core::{Error, Result};
 use super::memory::Block;
 
 /// A buffer larger than this goes back to the system after use; the kernel that needed it dwarfs its page faults.
-const MAX_KEPT_BYTES: usize = 64 << 20;
+pub(crate) const MAX_KEPT_BYTES: usize = 64 << 20;
 
 thread_local! {
     /// Borrowing pops and returning pushes, so each depth of nesting keeps meeting the buffer it has grown.

@@ -24,8 +24,9 @@ from .timing import once_ms, report
 
 FOLDER = "hf:Xenova/all-MiniLM-L6-v2"
 MODEL, TOKENIZER = f"{FOLDER}/onnx/model.onnx", f"{FOLDER}/tokenizer.json"
-SENTENCES, FILES, WORKERS, BATCH = 20_000, 40, 2, 32
-STEPS, WARM_UPS, TOKENS = 12, 3, 32
+SENTENCES, FILES, WORKERS, BLOCK, BATCH = 20_000, 40, 2, 512, 32
+# A batch is padded to its longest sentence, and of 64 such sentences that has about 60 tokens.
+STEPS, WARM_UPS, TOKENS = 10, 3, 60
 
 
 def write_sentences(folder: Path) -> None:
@@ -69,13 +70,15 @@ class Peer:
 
 
 def on_ray(engine: str, data: Path, output: Path) -> None:
-    rows = ray.data.read_parquet(str(data), override_num_blocks=FILES)
+    rows = ray.data.read_parquet(str(data))
     if engine == "ours":
         scored = predict(rows, FOLDER, text="text", keep="id", workers=WORKERS)
     else:
         files, pool = [str(tr.fetch(name)) for name in (MODEL, TOKENIZER)], ray.data.ActorPoolStrategy(size=WORKERS)
-        options: dict[str, Any] = {"batch_size": SENTENCES // FILES, "batch_format": "pyarrow", "num_cpus": 1}
-        scored = rows.map_batches(Peer, fn_constructor_args=files, compute=pool, **options)
+        options: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow", "num_cpus": 1}
+        scored = rows.repartition(target_num_rows_per_block=BLOCK).map_batches(
+            Peer, fn_constructor_args=files, compute=pool, **options
+        )
     scored.write_parquet(str(output))
 
 
@@ -103,6 +106,8 @@ def embed(engine: str, folder: Path) -> float:
         milliseconds = once_ms(lambda: in_processes(data, output))
     else:
         with local_ray.cluster():
+            # As the command does.
+            ray.data.DataContext.get_current().use_datasource_v2 = False
             # A cluster that is in use has idle processes for tasks, and its actors for statistics.
             ray.data.read_parquet(str(data)).write_parquet(str(folder / "copy"))
             milliseconds = once_ms(lambda: on_ray(engine, data, output))

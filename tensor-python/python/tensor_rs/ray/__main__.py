@@ -2,7 +2,7 @@
 
 import argparse
 import logging
-import math
+import os
 import re
 import shutil
 import sys
@@ -16,11 +16,9 @@ import ray
 import ray.data
 from ray.exceptions import RayError
 
-from ._job import BLOCK_ROWS, predict
+from .. import _native
+from ._job import predict
 from ._predictor import ON_ERROR, BadRowError, Predictor
-
-# Reading and writing take little beside the model's work, so they ask for no core, and the workers can have them all.
-NO_CORE = 0
 
 
 def count(text: str) -> int:
@@ -43,7 +41,7 @@ def arguments() -> argparse.Namespace:
     add("--text", metavar="COLUMN", help="embed or classify this column, by the tokenizer beside the model")
     add("--input", metavar="INPUT=COLUMN[,COLUMN...]", type=binding, action="append", help="the columns of an input")
     add("--keep", metavar="COLUMN", action="append", default=[], help="copy this column to the results")
-    add("--batch-size", metavar="N", type=count, default=32, help="the most rows of one run [default: 32]")
+    add("--batch-size", metavar="N", type=count, help="the most rows of one run [default: 32, or 1,024 of features]")
     add("--on-error", choices=ON_ERROR, default="stop", help="what a bad row does [default: stop]")
     add("--address", help="the cluster's [default: $RAY_ADDRESS, or a Ray on this machine]")
     add("--workers", metavar="N", type=count, help="how many actors score [default: as many as there are cores for]")
@@ -72,27 +70,37 @@ def drafted(output: str) -> Iterator[str]:
         shutil.rmtree(holder, ignore_errors=True)
 
 
+def connect(address: str | None) -> None:
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    # Reading and writing take little beside the model's work, so on one machine their slot needs no core of its own.
+    own: dict[str, Any] = {"num_cpus": _native.get_num_threads() + 1, "include_dashboard": False}
+    ray.init(address, logging_level=logging.WARNING, **(own if address == "local" else {}))
+    # The newer reader first starts eight processes to look at the files, which takes longer than many a job.
+    ray.data.DataContext.get_current().use_datasource_v2 = False
+
+
+def worker_count(asked: int | None, threads: int) -> int:
+    """As many as were asked for, or as fit. Ray would wait for ever if they left no slot for reading and writing."""
+    cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    room = min(sum(own // threads for own in cores), (sum(cores) - 1) // threads)
+    if room < (asked or 1):
+        raise ValueError(f"there is room for {max(room, 0)} workers of {threads} threads, beside one slot for reading")
+    return asked or room
+
+
 def run(args: argparse.Namespace) -> None:
     options: dict[str, Any] = {name: getattr(args, name) for name in ["text", "keep", "batch_size", "on_error"]}
     options["inputs"] = dict(args.input or [])
     with drafted(args.output) as draft:
         # A mistake shows here at once, and not as the death of an actor.
         predictor = Predictor(args.model, **options)
-        ray.init(args.address, include_dashboard=False, logging_level=logging.WARNING)
-        room = sum(int(node["Resources"].get("CPU", 0) // args.threads) for node in ray.nodes() if node["Alive"])
-        if not (workers := args.workers or room):
-            raise ValueError(f"no machine has {args.threads} cores for a worker")
-        files = [name if "://" in name else str(Path(name).absolute()) for name in args.data]
-        outline = ray.data.read_parquet(files)
-        rows = outline.count()
-        predictor(outline.schema().base_schema.empty_table())
+        connect(args.address)
+        workers = worker_count(args.workers, args.threads)
+        data = ray.data.read_parquet([name if "://" in name else str(Path(name).absolute()) for name in args.data])
+        predictor(data.schema().base_schema.empty_table())
         del predictor
-        blocks = max(math.ceil(rows / BLOCK_ROWS), min(rows, workers), 1)
-        data = ray.data.read_parquet(files, override_num_blocks=blocks, num_cpus=NO_CORE, concurrency=workers)
         scored = predict(data, args.model, workers=workers, threads=args.threads, store=args.store, **options)
-        scored.write_parquet(
-            draft, ray_remote_args={"num_cpus": NO_CORE}, concurrency=workers, mode=ray.data.SaveMode.ERROR
-        )
+        scored.write_parquet(draft, mode=ray.data.SaveMode.ERROR)
 
 
 def main() -> None:

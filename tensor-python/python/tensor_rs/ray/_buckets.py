@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._create import from_numpy
+from .._create import concat, from_numpy, zeros
 from .._tensor import Tensor
 from ._reducer import Array, Bucket, Rows
 
@@ -52,7 +52,8 @@ def as_array(gradient: Tensor) -> Array:
 
 
 def _is_used(values: Array) -> Array:
-    return np.asarray(values.any(axis=tuple(range(1, values.ndim))))
+    """For each row, whether it has anything but zeros. The greatest of their bits is the quickest way to tell."""
+    return np.asarray(values.view(f"u{values.itemsize}").max(axis=tuple(range(1, values.ndim)), initial=0) != 0)
 
 
 def part(gradient: Array, piece: Piece) -> Rows:
@@ -74,12 +75,16 @@ def join(buckets: Sequence[Bucket], parameters: Mapping[str, Tensor]) -> dict[st
 
 
 def _whole(pieces: list[tuple[int, Rows]], parameter: Tensor) -> Tensor:
-    first = pieces[0][1]
-    if len(pieces) == 1 and first.numbers is None:
-        values = first.values.reshape(parameter.shape)
+    found = [rows for _, rows in pieces]
+    if all(rows.numbers is None for rows in found):
+        parts = [from_numpy(rows.values) for rows in found]
+        whole = (parts[0] if len(parts) == 1 else concat(parts)).reshape(parameter.shape)
     else:
-        values = np.zeros(parameter.shape, first.values.dtype)
-        for start, rows in pieces:
-            values[slice(start, start + len(rows.values)) if rows.numbers is None else rows.numbers] = rows.values
-    tensor = from_numpy(values)
-    return tensor if tensor._dtype == parameter._dtype else tensor.astype(parameter.dtype)
+        numbers = [
+            np.arange(start, start + len(rows.values)) if rows.numbers is None else rows.numbers
+            for start, rows in pieces
+        ]
+        values = from_numpy(np.concatenate([rows.values for rows in found]))
+        places = from_numpy(np.concatenate(numbers).reshape(-1, *[1] * (values.ndim - 1)))
+        whole = zeros((1,), values.dtype).broadcast_to(parameter.shape).scatter(0, places, values)
+    return whole if whole._dtype == parameter._dtype else whole.astype(parameter.dtype)

@@ -14,7 +14,7 @@ from .._files import File
 from .._model import Model
 from ._columns import Array, Inputs, arrow_type, require
 from ._cores import given_cores
-from ._tables import TableScorer
+from ._tables import BATCH_SIZE, TableScorer
 from ._texts import TextScorer
 
 OnError = Literal["stop", "skip", "keep"]
@@ -43,7 +43,8 @@ class Predictor:
     beside the model. The result has the columns in `keep`, and one for each of the model's `outputs`.
 
     A bad row stops the job, or with `on_error="skip"` is logged and left out, or with "keep" has no results and its
-    cause in the column `error`. One run of the model takes at most `batch_size` rows, of like length.
+    cause in the column `error`. One run of the model takes at most `batch_size` rows, of like length: by default 32,
+    or 1,024 if a row is a fixed number of features.
     """
 
     def __init__(
@@ -54,14 +55,14 @@ class Predictor:
         text: str | None = None,
         outputs: Sequence[str] | None = None,
         keep: str | Sequence[str] = (),
-        batch_size: int = 32,
+        batch_size: int | None = None,
         on_error: OnError = "stop",
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:
         if on_error not in ON_ERROR:
             raise ValueError(f"on_error is {on_error!r}: choose from {ON_ERROR}")
-        if batch_size < 1:
+        if batch_size is not None and batch_size < 1:
             raise ValueError(f"a batch needs room for at least one row, not {batch_size}")
         source: File | bytes = ray.get(model) if isinstance(model, ray.ObjectRef) else model
         threads = given_cores() if threads is None else threads
@@ -71,7 +72,7 @@ class Predictor:
         elif inputs or outputs or isinstance(source, bytes):
             raise ValueError("`text` goes with a model's folder or its name, and with neither `inputs` nor `outputs`")
         else:
-            self._scorer = TextScorer(source, text, device, threads, batch_size)
+            self._scorer = TextScorer(source, text, device, threads, batch_size or BATCH_SIZE)
         self._keep = [keep] if isinstance(keep, str) else list(keep)
         self._on_error = on_error
 

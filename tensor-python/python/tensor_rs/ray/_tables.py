@@ -12,13 +12,17 @@ from ._columns import IMPLIED, MASK, Array, Cells, Inputs, bind, cells, column_o
 # A batch's longest row may be this many times its shortest. Beyond that, padding costs more than another run does.
 MOST_SPREAD = 1.25
 
+# The rows of one run: of pictures or sequences, and of plain features, which are too little work for a small batch.
+BATCH_SIZE = 32
+BATCH_OF_FEATURES = 1024
+
 
 def _size(value: ValueInfo, axis: int) -> int | str | None:
     return value.shape[axis] if value.shape is not None and axis < len(value.shape) else None
 
 
 class TableScorer:
-    def __init__(self, model: Model, inputs: Inputs, outputs: Sequence[str] | None, batch_size: int) -> None:
+    def __init__(self, model: Model, inputs: Inputs, outputs: Sequence[str] | None, batch_size: int | None) -> None:
         self._model, self._named = model, inputs
         declared = {value.name: value for value in model.outputs}
         if unknown := set(outputs or ()) - set(declared):
@@ -26,7 +30,11 @@ class TableScorer:
         self.outputs = [declared[name] for name in outputs or declared]
         self._inputs = {value.name: value for value in model.inputs}
         self._fixed_rows = next((size for value in model.inputs if isinstance(size := _size(value, 0), int)), None)
-        self._batch_size = self._fixed_rows or batch_size
+        are_features = MASK not in self._inputs and all(
+            value.shape is not None and len(value.shape) <= 2 and all(isinstance(size, int) for size in value.shape[1:])
+            for value in model.inputs
+        )
+        self._batch_size = self._fixed_rows or batch_size or (BATCH_OF_FEATURES if are_features else BATCH_SIZE)
         # Padding changes no result only if a mask hides it, and if it is clear which axes of the outputs it lengthens.
         self._length = _size(self._inputs[MASK], 1) if MASK in self._inputs else None
         self._pads = self._length is not None and all(
