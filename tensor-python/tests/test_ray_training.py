@@ -48,7 +48,6 @@ def start(seed, dropout):
 def loop(config):
     net, sgd = start(ray.train.get_context().get_world_rank(), config["dropout"])
     replica, losses, first_step = Replica(net, sgd, timeout=120), [], None
-    mask = nn.Dropout(0.5)(tr.ones(64)).tolist()
     for step in range(sgd.steps, STEPS):
         first_step = step if first_step is None else first_step
         ids, labels = (part[replica.rank :: replica.count] for part in batch(step))
@@ -59,6 +58,7 @@ def loop(config):
         losses.append(replica.mean(loss, len(ids)))
         if step == config.get("save"):
             replica.save({"loss": losses[-1]})
+    mask = nn.Dropout(0.5)(tr.ones(64)).tolist()
     notes = {"losses": losses, "mask": mask, "first_step": first_step, "threads": tr.get_num_threads()}
     weights = {name: value.numpy() for name, value in net.state_dict().items()}
     np.savez(f"{config['folder']}/{replica.rank}.npz", node=ray.get_runtime_context().get_node_id(), **notes, **weights)
