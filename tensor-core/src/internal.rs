@@ -10,6 +10,7 @@
 pub use tracing;
 
 pub use crate::backend::device::in_parallel;
+pub use crate::backend::parallel::{for_each, threads_for};
 pub use crate::dim::DimForm;
 pub use crate::graph::{TrainableParts, Weight};
 #[cfg(feature = "files")]
@@ -22,15 +23,21 @@ pub use crate::io::image::decode_image;
 pub use crate::kit::draw::Draw as KitRandom;
 pub use crate::limits::functions::{check_expansion, check_nesting};
 pub use crate::op::control::DeferredOp;
+pub use crate::op::hosted::{HostFunction, call};
 pub use crate::op::sparse::Sides;
 use crate::op::{Csr, Instr, Op, Reg};
 use crate::ops::Ops;
 pub use crate::ops::checks::{require, with_classes};
 pub use crate::ops::resampling::{Filter, Taps};
+pub use crate::ops::sampling::{Outside, sample};
 pub use crate::random::Draw;
+pub use crate::routines::boxes::Suppression;
+pub use crate::routines::order::ordinals;
+pub use crate::routines::regions::{Bins, Pooling};
+pub use crate::routines::running::Running;
 #[cfg(feature = "signal")]
 pub use crate::signal::{
-    fourier::Transform,
+    fourier::{Transform, mirrored, rectangle},
     shapes::{BLACKMAN, HANN, cosine_sum, triangles},
 };
 pub use crate::storage::shared::SharedBytes;

@@ -22,6 +22,7 @@ pub mod op;
 pub mod ops;
 mod plan;
 mod random;
+mod routines;
 mod sequence;
 #[cfg(feature = "signal")]
 mod signal;
@@ -48,6 +49,11 @@ pub use value::{MapKey, TensorType, Type, Value};
 
 /// The main types, and the traits that hold the operator methods.
 pub mod prelude {
-    pub use crate::ops::{Elementwise, Fusing, Indexing, Joining, Layers, Ops, Reductions, Resampling, Views};
-    pub use crate::{DType, Device, Expr, Tensor};
+    #[cfg(feature = "signal")]
+    pub use crate::ops::Fourier;
+    pub use crate::ops::{
+        Elementwise, Fusing, Indexing, Joining, Layers, Ops, Products, Reductions, Resampling, Searching, Statistics,
+        Views, Vision,
+    };
+    pub use crate::{DType, Device, Expr, Tensor, idx};
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tensor_core::io::{Safetensors, load_safetensors, save_safetensors};
+use tensor_core::io::{Safetensors, load_safetensors, save_safetensors, save_sharded_safetensors};
 use tensor_core::{Result, Tensor};
 use tensor_hub::{Repository, Zoo};
 
@@ -17,9 +17,17 @@ pub fn tensors(named: BTreeMap<String, Bound<'_, Dense>>) -> PyResult<BTreeMap<S
 }
 
 #[pyfunction]
-pub fn save_tensors(py: Python<'_>, path: PathBuf, named: BTreeMap<String, Bound<'_, Dense>>) -> PyResult<()> {
+pub fn save_tensors(
+    py: Python<'_>,
+    path: PathBuf,
+    named: BTreeMap<String, Bound<'_, Dense>>,
+    shard_bytes: Option<u64>,
+) -> PyResult<()> {
     let file = Safetensors { tensors: tensors(named)?, ..Safetensors::default() };
-    call(py, || save_safetensors(path, &file))
+    call(py, || match shard_bytes {
+        Some(shard_bytes) => save_sharded_safetensors(path, &file, shard_bytes),
+        None => save_safetensors(path, &file),
+    })
 }
 
 #[pyfunction]

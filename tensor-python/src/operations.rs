@@ -75,7 +75,7 @@ pub fn dense(name: &str, objects: &Bound<'_, PyTuple>) -> PyResult<Py<PyAny>> {
     // A parameter is a tensor of its own, whatever it starts from.
     let operand =
         first.cast::<Dense>().ok().filter(|_| name != "parameter").and_then(|dense| dense.get().tensor().ok());
-    result(objects.py(), operate(name, objects, |args| library::dense(name, args))?, operand.as_ref())
+    result(objects.py(), operate(name, objects, |args| library::arrays::dense(name, args))?, operand.as_ref())
 }
 
 /// Makes a sparse tensor, or applies an operation to the one that is the first argument.
@@ -107,7 +107,11 @@ type Parameter = (&'static str, &'static str, &'static str);
 /// The name, documentation, parameters and result of each method of a dense or a sparse tensor.
 #[pyfunction]
 pub fn signatures(is_sparse: bool) -> Vec<(&'static str, &'static str, Vec<Parameter>, &'static str)> {
-    let methods = if is_sparse { library::sparse_methods() } else { library::dense_methods() };
+    let methods = if is_sparse {
+        library::sparse_methods()
+    } else {
+        [library::dense_methods(), library::arrays::methods()].concat()
+    };
     let row = |method: &Signature| (method.name, method.doc, method.parameters.to_vec(), method.result);
     methods.into_iter().map(row).collect()
 }

@@ -14,6 +14,7 @@ use tensor_autograd::prelude::*;
 use tensor_bindings::library::{Shared, shared};
 use tensor_bindings::lock;
 use tensor_bindings::runtime::exclusive;
+use tensor_core::ops::{Slice, Subscript};
 use tensor_core::{Dim, Error};
 use tensor_sparse::SparseTensor;
 
@@ -46,8 +47,28 @@ impl Dense {
     }
 }
 
-/// A step of a basic index: an axis, and either a position or, with an end and a step, a slice.
-type Step = (i64, i64, Option<(i64, i64)>);
+/// A part of a key, as `_indexing.py` writes it. Text is `"..."`, and `None` is a new axis.
+#[derive(FromPyObject)]
+enum Part<'py> {
+    Tensor(Bound<'py, Dense>),
+    At(i64),
+    Slice(Option<i64>, Option<i64>, i64),
+    Ellipsis(#[expect(dead_code)] String),
+}
+
+/// The key that `parts` spell, with each tensor as `convert` gives it.
+fn key<T>(parts: Vec<Option<Part>>, convert: impl Fn(&Dense) -> PyResult<T>) -> PyResult<Vec<Subscript<T>>> {
+    let subscript = |part: Option<Part>| {
+        Ok(match part {
+            None => Subscript::NewAxis,
+            Some(Part::Tensor(dense)) => Subscript::Tensor(convert(dense.get())?),
+            Some(Part::At(position)) => Subscript::At(position),
+            Some(Part::Slice(start, end, step)) => Slice::new(start, end).step(step).into(),
+            Some(Part::Ellipsis(_)) => Subscript::Ellipsis,
+        })
+    };
+    parts.into_iter().map(subscript).collect()
+}
 
 #[pymethods]
 impl Dense {
@@ -124,28 +145,31 @@ impl Dense {
         Err(Error::Argument(refusal.into())).raise()
     }
 
-    /// Writes `value` to the part that `steps` lead to.
-    fn _assign(&self, py: Python<'_>, steps: Vec<Step>, value: &Self) -> PyResult<()> {
-        let value = value.tensor()?;
-        call(py, || {
-            let mut var = lock(&self.cell);
-            let whole = var.tensor_mut()?;
-            *whole = whole.clone();
-            let value = value.to(whole.device())?;
-            let part = steps.into_iter().try_fold(whole.view_mut()?, |part, (axis, start, slice)| match slice {
-                Some((end, step)) => part.slice(axis, start, end, step),
-                None => part.select(axis, start),
-            });
-            part?.assign(&value)
-        })?;
-        self.is_view.store(false, Ordering::Relaxed);
-        Ok(())
+    /// The part that a key picks.
+    fn _at(&self, py: Python<'_>, parts: Vec<Option<Part>>) -> PyResult<Self> {
+        let (whole, key) = (self.var(), key(parts, |dense| Ok(dense.var()))?);
+        let part = call(py, || whole.at(key))?;
+        let is_view = whole.tensor().is_ok_and(|whole| part.tensor().is_ok_and(|part| whole.shares_memory(part)));
+        Ok(Self::viewing(part, is_view))
     }
 
-    /// Becomes `value`, with its history.
-    fn _become(&self, value: &Self) {
-        let value = value.var();
-        *lock(&self.cell) = value;
+    /// Writes `value` to the part that a key picks. If gradients flow through the value, the tensor takes its history.
+    fn _assign(&self, py: Python<'_>, parts: Vec<Option<Part>>, value: &Self) -> PyResult<()> {
+        if value.requires_grad() && is_recording() {
+            let (whole, key, value) = (self.var(), key(parts, |dense| Ok(dense.var()))?, value.var());
+            let written = call(py, || whole.with_at(key, value.beside(&whole)))?;
+            *lock(&self.cell) = written;
+        } else {
+            let (key, value) = (key(parts, Self::tensor)?, value.tensor()?);
+            call(py, || {
+                let mut var = lock(&self.cell);
+                let whole = var.tensor_mut()?;
+                *whole = whole.clone();
+                whole.assign_at(key, value.to(whole.device()))
+            })?;
+        }
+        self.is_view.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Lends the elements, to read only. They stay as they are, since a write to the tensor then copies it first.

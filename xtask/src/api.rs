@@ -11,13 +11,14 @@ use crate::web;
 use crate::workspace::{built, cargo, command, output, run, target, tensor_path};
 
 /// The crates that are published as libraries.
-pub const LIBRARIES: [&str; 9] = [
+pub const LIBRARIES: [&str; 10] = [
     "tensor-core",
     "tensor-cpu",
     "tensor-gpu",
     "tensor-onnx",
     "tensor-autograd",
     "tensor-sparse",
+    "tensor-linalg",
     "tensor-hub",
     "tensor-generate",
     "tensor-ort",

@@ -146,12 +146,17 @@ methods! {
     detach() => Ok(x.detach());
 }
 
-fn pair((values, indices): (Var, Var)) -> Vec<Var> {
+pub(super) fn pair((values, indices): (Var, Var)) -> Vec<Var> {
     vec![values, indices]
 }
 
 /// Applies `work` along an axis, or else along all the elements.
-fn along(x: &Var, axis: Option<i64>, keeps_rank: bool, work: impl Fn(&Var, i64) -> Result<Var>) -> Result<Var> {
+pub(super) fn along(
+    x: &Var,
+    axis: Option<i64>,
+    keeps_rank: bool,
+    work: impl Fn(&Var, i64) -> Result<Var>,
+) -> Result<Var> {
     match axis {
         Some(axis) => work(x, axis),
         None if keeps_rank => work(&x.reshape(vec![-1i64])?, 0)?.reshape(vec![1i64; x.ndim()?]),

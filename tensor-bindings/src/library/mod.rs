@@ -1,6 +1,8 @@
 //! The library for a language with dynamic types: an operation is a name and a list of [`Argument`]s.
 
 mod arguments;
+#[cfg(feature = "arrays")]
+pub mod arrays;
 mod create;
 mod dense;
 mod elementwise;
@@ -17,7 +19,7 @@ pub use sparse::sparse;
 pub use table::Signature;
 pub use training::{layer, loss, method};
 
-/// The methods of a dense tensor.
+/// The methods of a dense tensor that every binding has.
 pub fn dense_methods() -> Vec<&'static Signature> {
     [elementwise::METHODS, dense::TO_ONE, dense::TO_SEVERAL].into_iter().flatten().collect()
 }

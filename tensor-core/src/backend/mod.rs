@@ -8,6 +8,7 @@ pub(crate) mod dispatch;
 mod kernel;
 pub(crate) mod memory;
 mod operand;
+pub(crate) mod parallel;
 
 use std::ops::Range;
 use std::pin::Pin;

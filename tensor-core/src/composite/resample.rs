@@ -29,11 +29,14 @@ impl Composite for Resample {
         );
         let has_source = x.shape[self.axis] != 0 || indices.shape.iter().any(|size| size.range().0 <= 0);
         ensure!(has_source, Shape, "cannot resize the empty axis {} of {x}", self.axis);
-        typed(float("Resample", [x, weights])?, resized(x.clone(), self.axis, &indices.shape[0])?.shape)
+        let is_picture = (x.dtype, weights.dtype) == (DType::U8, DType::F32);
+        let dtype = if is_picture { DType::F32 } else { float("Resample", [x, weights])? };
+        typed(dtype, resized(x.clone(), self.axis, &indices.shape[0])?.shape)
     }
 
     fn decompose<T: Ops>(&self, inputs: &[&T]) -> Result<Outputs<T>> {
         let (axis, &[x, indices, weights]) = (self.axis, exactly("Resample", inputs)?);
+        let x = x.cast(weights.element_type()?)?;
         let (rank, indices) = (x.ndim()?, indices.clamp(0, T::from_dim(x.dim(axis)? - 1, DType::I64))?);
         let Ok(count @ 1..=MAX_UNROLLED_TAPS) = indices.dim(1)?.size() else {
             return one(x.index_select(axis, &indices)?.mul(weights.along(axis, rank + 1))?.sum(axis + 1, false));

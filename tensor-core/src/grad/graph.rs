@@ -122,6 +122,7 @@ fn straight_through<'a>(node: &'a Node, grad: &Expr) -> Result<[(&'a Expr, Expr)
 fn through(node: &Arc<Node>, seeds: &[(Expr, Expr)], wanted: &[bool]) -> Result<Vec<Option<Expr>>> {
     let operands: Vec<&Expr> = node.inputs.iter().collect();
     let parts = match &node.op {
+        Op::Custom(custom) if custom.as_function().is_some() => None,
         Op::Custom(_) | Op::Deferred(_) => bail!(Unsupported, "{} has no gradient rule", node.op.name()),
         Op::If(_) | Op::Loop(_) => Some(apply_control(&node.op, &operands)?),
         op => Rule::in_parts(op, &operands)?.map(Outputs::into_vec),

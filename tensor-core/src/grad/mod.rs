@@ -12,6 +12,7 @@ use map::MapRule;
 
 use crate::composite::{decompose, match_op};
 use crate::error::bail;
+use crate::op::hosted::HostFunction;
 use crate::op::{Op, Reduction, Stage};
 use crate::ops::{Inputs, Outputs};
 use crate::prelude::*;
@@ -165,7 +166,8 @@ impl Rule {
                 Reduction::Product => is_input,
                 Reduction::Min | Reduction::Max => true,
             },
-            core_op!() | Op::Map(_) | Op::CumSum { .. } | Op::ArgSort { .. } => false,
+            op @ core_op!() => matches!(op, Op::Custom(custom) if custom.as_function().is_some()),
+            Op::Map(_) | Op::CumSum { .. } | Op::ArgSort { .. } => false,
         )
     }
 
@@ -193,9 +195,10 @@ impl Rule {
             Op::Reduce { op, axes } => call.each(|_| structure::reduce(call, *op, axes)),
             &Op::CumSum { axis } => call.each(|_| grad.flip(axis)?.cumsum(axis)?.flip(axis)),
             Op::MatMul => call.each(|side| structure::matmul(call, side)),
+            Op::Custom(custom) => self.through_function(custom.as_function(), call),
             // A map has a method of its own, and a graph's branches and loops are unrolled before they get here.
             Op::Input | Op::Constant(_) | Op::Values { .. } | Op::Iota(_) | Op::Invalid(_) | Op::ArgSort { .. }
-            | Op::Map(_) | Op::If(_) | Op::Loop(_) | Op::Custom(_) | Op::Deferred(_) => {
+            | Op::Map(_) | Op::If(_) | Op::Loop(_) | Op::Deferred(_) => {
                 bail!(Unsupported, "{} has no gradient rule", self.op.name())
             }
         )
@@ -215,6 +218,36 @@ impl Rule {
 
     /// Differentiates the decomposition as a small graph, and applies that.
     fn through_decomposition<T: Ops>(&self, call: &Call<T>) -> Result<InputGradients<T>> {
+        self.through_graph(call, None, &|inputs, seed, _| {
+            let Some(outputs) = decompose(&self.op, &inputs.iter().collect::<Vec<_>>())? else {
+                bail!(Unsupported, "{} has no gradient rule", self.op.name());
+            };
+            let wanted: Vec<Expr> =
+                inputs.iter().zip(&self.wanted).filter(|(_, wanted)| **wanted).map(|(x, _)| x.clone()).collect();
+            gradients(&[(outputs[0].clone(), seed.clone())], &wanted)
+        })
+    }
+
+    /// Applies the gradients that a host function gives as expressions.
+    fn through_function<T: Ops>(
+        &self,
+        function: Option<&dyn HostFunction>,
+        call: &Call<T>,
+    ) -> Result<InputGradients<T>> {
+        let Some(function) = function else { bail!(Unsupported, "{} has no gradient rule", self.op.name()) };
+        self.through_graph(call, Some(call.output(0)?), &|inputs, seed, output| {
+            let found = function.gradients(inputs, output, seed)?;
+            let of = |index: usize| match found.get(index) {
+                Some(gradient) => unbroadcast(gradient, &inputs[index].dims()?),
+                None => bail!(Unsupported, "{} has no gradient rule for its input {index}", function.name()),
+            };
+            (0..inputs.len()).filter(|&index| self.wanted[index]).map(of).collect()
+        })
+    }
+
+    /// Applies the graph that `build` makes of stand-ins for the inputs, the output's gradient and the output, which is
+    /// there to read only if it is given. The graph has an output for each input that is wanted.
+    fn through_graph<T: Ops>(&self, call: &Call<T>, output: Option<&T>, build: &Build) -> Result<InputGradients<T>> {
         let mut symbols: Vec<(Dim, Dim)> = Vec::new();
         let mut input = |ty: &TensorType| {
             let sizes = ty.shape.iter().map(|size| {
@@ -226,20 +259,19 @@ impl Rule {
             Expr::input(TensorType::new(ty.dtype, sizes))
         };
         let mut inputs: Vec<Expr> = self.inputs.iter().map(&mut input).collect();
-        let seed = input(&call.grad.tensor_type()?);
-        let Some(outputs) = decompose(&self.op, &inputs.iter().collect::<Vec<_>>())? else {
-            bail!(Unsupported, "{} has no gradient rule", self.op.name());
-        };
-        let wanted: Vec<Expr> =
-            inputs.iter().zip(&self.wanted).filter(|(_, wanted)| **wanted).map(|(x, _)| x.clone()).collect();
-        let found = gradients(&[(outputs[0].clone(), seed.clone())], &wanted)?;
-        let values =
-            (0..inputs.len()).map(|index| call.input(index)).chain([Ok(call.grad)]).collect::<Result<Inputs<T>>>()?;
-        inputs.push(seed);
+        let result_type = call.grad.tensor_type()?;
+        let (seed, result) = (input(&result_type), input(&result_type));
+        let found = build(&inputs, &seed, &result)?;
+        let mut values = (0..inputs.len()).map(|index| call.input(index)).collect::<Result<Inputs<T>>>()?;
+        values.extend([call.grad].into_iter().chain(output));
+        inputs.extend([seed].into_iter().chain(output.map(|_| result)));
         let mut found = Graph::new(inputs, found)?.fused()?.apply(&values)?.into_iter();
         Ok(self.wanted.iter().map(|wanted| wanted.then(|| found.next())?).collect())
     }
 }
+
+/// See [`Rule::through_graph`].
+type Build<'a> = dyn Fn(&[Expr], &Expr, &Expr) -> Result<Vec<Expr>> + 'a;
 
 /// Sums `grad` over the axes along which `shape` was broadcast to it.
 pub(crate) fn unbroadcast<T: Ops>(grad: &T, shape: &[Dim]) -> Result<T> {

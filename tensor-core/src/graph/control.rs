@@ -10,6 +10,10 @@ impl Expr {
     /// Applies an op written in Rust, whose outputs have the given types. A size in them may be one of the inputs',
     /// or [`Dim::unknown`] where it depends on data.
     pub fn custom(op: impl CustomOp + 'static, inputs: &[Self], types: Vec<Type>) -> Result<Vec<Self>> {
+        Self::custom_shared(Shared::new(Arc::new(op)), inputs, types)
+    }
+
+    pub(super) fn custom_shared(op: Shared<dyn CustomOp>, inputs: &[Self], types: Vec<Type>) -> Result<Vec<Self>> {
         // Folding now makes data-dependent sizes known. If it fails, the run will say so, should it get here.
         if op.is_pure() && inputs.iter().all(Self::is_constant) && types.iter().all(|ty| ty.as_tensor().is_ok()) {
             let fold = || -> Result<Vec<Self>> {
@@ -20,7 +24,7 @@ impl Expr {
                 return Ok(outputs);
             }
         }
-        Self::opaque(Op::Custom(Shared::new(Arc::new(op))), inputs, types)
+        Self::opaque(Op::Custom(op), inputs, types)
     }
 
     /// Applies an op that is compiled at run time. The types are as for [`Expr::custom`].

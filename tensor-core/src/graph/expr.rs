@@ -146,6 +146,13 @@ impl Ops for Expr {
         }
         crate::limits::check()?;
         let types = inputs.iter().map(|input| input.tensor_type()).collect::<Result<Vec<_>>>()?;
+        if let Op::Custom(custom) = &op
+            && let Some(function) = custom.as_function()
+        {
+            let types = function.infer(&types)?.into_iter().map(Type::from).collect();
+            let inputs = Vec::from_iter(inputs.iter().copied().cloned());
+            return Self::custom_shared(custom.clone(), &inputs, types).map(Outputs::from_vec);
+        }
         let types = infer(&op, &types)?;
         if let [only] = types.as_slice()
             && let Some(folded) = symbolic::fold(&op, inputs, only)

@@ -33,10 +33,14 @@ impl Archive {
         Self::open(path.as_ref(), super::npy::list)
     }
 
-    /// Opens a safetensors file.
+    /// Opens a safetensors file or, for a name that ends in `.index.json`, the shards that this index lists.
     #[cfg(feature = "safetensors")]
     pub fn open_safetensors(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open(path.as_ref(), super::safetensors::list)
+        let path = path.as_ref();
+        if super::shards::is_index(path) {
+            return Ok(Self { contents: super::shards::list(path)?, path: path.into() });
+        }
+        Self::open(path, super::safetensors::list)
     }
 
     fn open(path: &Path, list: fn(&StoredBytes) -> Result<Contents>) -> Result<Self> {

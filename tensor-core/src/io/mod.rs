@@ -20,6 +20,8 @@ mod npy;
 mod npy_header;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+#[cfg(feature = "safetensors")]
+mod shards;
 
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 pub use self::archive::Archive;
@@ -29,3 +31,5 @@ pub use self::image::{from_image, load_image, save_image, to_image};
 pub use self::npy::{load_npy, load_npz, save_npy, save_npz};
 #[cfg(feature = "safetensors")]
 pub use self::safetensors::{Safetensors, load_safetensors, save_safetensors};
+#[cfg(feature = "safetensors")]
+pub use self::shards::save_sharded_safetensors;

@@ -8,7 +8,9 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::archive::{Archive, Contents};
+use super::draft::Draft;
 use super::file::{self, malformed};
+use super::shards::is_index;
 use crate::error::{bail, ensure};
 use crate::storage::StoredBytes;
 use crate::{DType, Error, Result, Tensor, TensorType};
@@ -50,7 +52,9 @@ pub struct Safetensors {
     pub metadata: BTreeMap<String, String>,
 }
 
-/// Reads a safetensors file. A tensor of a type that [`DType`] lacks is left out, with a warning on standard error;
+/// Reads a safetensors file or, for a name that ends in `.index.json`, the shards that this index lists.
+///
+/// A tensor of a type that [`DType`] lacks is left out, with a warning on standard error;
 /// [`Archive`] gives an error for it instead, and reads only what is asked for.
 pub fn load_safetensors(path: impl AsRef<Path>) -> Result<Safetensors> {
     let archive = Archive::open_safetensors(path)?;
@@ -122,6 +126,12 @@ pub(super) fn list(file: &StoredBytes) -> Result<Contents> {
 
 /// Writes a safetensors file.
 pub fn save_safetensors(path: impl AsRef<Path>, contents: &Safetensors) -> Result<()> {
+    let path = path.as_ref();
+    ensure!(!is_index(path), Argument, "{} names an index of shards: give the size of a shard", path.display());
+    draft(path, contents)?.commit()
+}
+
+pub(super) fn draft(path: &Path, contents: &Safetensors) -> Result<Draft> {
     // With the widest types first, every tensor is aligned for a reader that maps the file.
     let mut tensors = Vec::from_iter(&contents.tensors);
     tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
@@ -146,7 +156,7 @@ pub fn save_safetensors(path: impl AsRef<Path>, contents: &Safetensors) -> Resul
         Argument,
         "the header would have {len} bytes, over the limit of {MAX_HEADER_BYTES}"
     );
-    file::save(path.as_ref(), |writer| {
+    Draft::write(path, &[], |writer| {
         writer.write_all(&len.to_le_bytes())?;
         writer.write_all(&header)?;
         tensors.iter().try_for_each(|(_, tensor)| file::write_elements(tensor, writer))

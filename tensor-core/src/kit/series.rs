@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::primitives::NUMBERS;
 use super::{Case, Draw, Family};
-use crate::DType::{Bool, F32, I64};
+use crate::DType::{Bool, F32, I64, U8};
 use crate::op::{Cell, Instr, Op, Pad, Recurrent, TopK, Unary};
 use crate::ops::PadMode;
 use crate::{Dim, Result, Scalar};
@@ -39,7 +39,8 @@ fn resample(draw: &mut Draw, index: usize) -> Result<Case> {
     let axis = draw.below(shape.len());
     shape[axis] += 1;
     let indices = draw.tensor_of(&taps, I64, |draw| Scalar::Int(draw.below(shape[axis] + 4) as i64 - 2))?;
-    Case::new(Op::Resample { axis }, [draw.tensor(&shape, dtype)?, indices, draw.tensor(&taps, dtype)?])
+    let pixels = if dtype == F32 && draw.below(2) == 0 { U8 } else { dtype };
+    Case::new(Op::Resample { axis }, [draw.tensor(&shape, pixels)?, indices, draw.tensor(&taps, dtype)?])
 }
 
 fn sample(draw: &mut Draw, index: usize) -> Result<Case> {

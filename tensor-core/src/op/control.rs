@@ -72,6 +72,12 @@ pub trait CustomOp: Send + Sync {
         None
     }
 
+    /// For an op that has a shape rule, the function that it stands for.
+    #[doc(hidden)]
+    fn as_function(&self) -> Option<&dyn super::hosted::HostFunction> {
+        None
+    }
+
     /// Whether equal inputs always give equal outputs, so that the op may run at compile time.
     fn is_pure(&self) -> bool {
         true

@@ -9,6 +9,7 @@
 
 pub(crate) mod control;
 pub(crate) mod fused;
+pub(crate) mod hosted;
 pub(crate) mod infer;
 mod map;
 mod scalar;
@@ -153,7 +154,7 @@ pub enum Op {
     Pad(Pad),
     /// `(x, indices [places, taps], weights [places, taps])` give `x` resized to so many places along an axis: for axis 1,
     /// `out[i, j, k]` is the sum over `t` of `weights[j, t] * x[i, indices[j, t], k]`. The indices are `i64`, and one
-    /// outside the axis stands for its nearest end.
+    /// outside the axis stands for its nearest end. `x` has the weights' float type, or is `u8` beside weights of `f32`.
     Resample {
         /// The axis to resize.
         axis: usize,

@@ -122,6 +122,18 @@ impl<T: Ops> Argument<'_, T> {
         }
     }
 
+    /// The operand as a tensor. A number takes the type of `x`, which must hold it.
+    pub(crate) fn into_tensor(self, x: &T) -> Result<T> {
+        match self {
+            Self::Borrowed(tensor) => Ok(tensor.clone()),
+            Self::Owned(tensor) => Ok(tensor),
+            Self::Scalar(number) => {
+                self.instr(x.element_type()?, &mut Inputs::new())?;
+                x.scalar_like(number)
+            }
+        }
+    }
+
     /// The instruction that loads the operand. A tensor joins `inputs`, and a number becomes a `dtype`.
     #[inline]
     pub(crate) fn instr<'a>(&'a self, dtype: DType, inputs: &mut Inputs<'a, T>) -> Result<Instr> {

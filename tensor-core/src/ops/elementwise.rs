@@ -37,15 +37,6 @@ fn bounded<T: Ops>(op: Binary, x: &T, bound: Argument<T>) -> Result<T> {
     }
 }
 
-/// The operand as a value in the type of `x`.
-fn operand<T: Ops>(x: &T, other: impl Arg<T>) -> Result<T> {
-    match other.argument()? {
-        Argument::Borrowed(tensor) => Ok(tensor.clone()),
-        Argument::Owned(tensor) => Ok(tensor),
-        Argument::Scalar(number) => x.scalar_like(0)?.binary(Binary::Add, number),
-    }
-}
-
 macro_rules! unary_methods {
     ($($(#[$doc:meta])* $name:ident $op:ident;)*) => {$(
         $(#[$doc])*
@@ -219,7 +210,7 @@ pub trait Elementwise: Ops {
 
     /// The quotient, rounded down: NumPy's `//`. An integer divided by zero gives 0.
     fn div_floor(&self, other: impl Arg<Self>) -> Result<Self> {
-        let (dtype, divisor) = (self.element_type()?, operand(self, other)?);
+        let (dtype, divisor) = (self.element_type()?, other.argument()?.into_tensor(self)?);
         let rest = self.fmod(&divisor)?;
         let truncated = if dtype.is_float() {
             // The rest goes first, because `1 / 0.1` rounds up to 10 though 0.1 fits only 9 times.
@@ -289,6 +280,38 @@ pub trait Elementwise: Ops {
     /// `log(1 + e^x)`, without overflow.
     fn softplus(&self) -> Result<Self> {
         self.gt(0)?.where_(self, 0)?.add(self.gt(0)?.where_(self.neg(), self)?.exp()?.log1p())
+    }
+
+    /// Whether each element is neither infinite nor NaN.
+    fn is_finite(&self) -> Result<Self> {
+        if self.element_type()?.is_float() { self.is_inf()?.or(self.is_nan())?.not() } else { self.eq(self) }
+    }
+
+    /// Whether each float is below 0 or is -0. It is false for NaN.
+    fn signbit(&self) -> Result<Self> {
+        self.lt(0)?.or(self.recip()?.lt(0))
+    }
+
+    /// The magnitude of each float, with the sign that [`Elementwise::signbit`] finds in `other`.
+    fn copysign(&self, other: impl Arg<Self>) -> Result<Self> {
+        let sign = other.argument()?.into_tensor(self)?.signbit()?;
+        self.signbit()?.eq(sign)?.where_(self, self.neg())
+    }
+
+    /// `sqrt(x^2 + other^2)`, without overflow.
+    fn hypot(&self, other: impl Arg<Self>) -> Result<Self> {
+        let (a, b) = (self.abs()?, other.argument()?.into_tensor(self)?.abs()?);
+        let (long, short) = (a.maximum(&b)?, a.minimum(&b)?);
+        let ratio = short.div(long.eq(0)?.where_(1, &long))?;
+        a.is_inf()?.or(b.is_inf())?.where_(f64::INFINITY, ratio.square()?.add(1)?.sqrt()?.mul(long))
+    }
+
+    /// `log(e^x + e^other)`, without overflow.
+    fn logaddexp(&self, other: impl Arg<Self>) -> Result<Self> {
+        let other = other.argument()?.into_tensor(self)?;
+        // Equal infinities would make a NaN of their difference.
+        let gap = self.eq(&other)?.where_(0, self.sub(&other)?.abs())?;
+        gap.neg()?.exp()?.log1p()?.add(self.maximum(other))
     }
 
     /// `value` where `mask` is true, and this tensor elsewhere.

@@ -1,7 +1,8 @@
 //! Picking and placing elements by index, and putting them in order.
 
 use super::checks::with_classes;
-use super::{Axis, Elementwise, Ops, Views};
+use super::subscript::{self, Subscript, Write};
+use super::{Arg, Axis, Elementwise, Ops, Views};
 use crate::op::shapes::exactly;
 use crate::op::{Op, Reduction, TopK};
 use crate::{DType, Dim, Result};
@@ -14,6 +15,17 @@ fn triangle<T: Ops>(x: &T, diagonal: Dim, keep: fn(&T, T) -> Result<T>) -> Resul
 
 /// Gather, scatter and sorting. Indices are `i64` or `i32`, and count from the end if negative.
 pub trait Indexing: Ops {
+    /// NumPy's `x[key]`, for a key that [`idx!`](crate::idx) writes. It is a view unless the key has a tensor.
+    fn at(&self, key: impl AsRef<[Subscript<Self>]>) -> Result<Self> {
+        subscript::read(self, key.as_ref())
+    }
+
+    /// A copy after NumPy's `x[key] = value`. Of repeated indices the last wins.
+    /// [`Tensor::assign_at`](crate::Tensor::assign_at) writes in place.
+    fn with_at(&self, key: impl AsRef<[Subscript<Self>]>, value: impl Arg<Self>) -> Result<Self> {
+        Write::new(self, key.as_ref(), value.argument()?)?.applied_to(self)
+    }
+
     /// NumPy's `take_along_axis`: `out[i, j] = self[i, indices[i, j]]` for axis 1. The other axes broadcast.
     fn gather(&self, axis: impl Axis, indices: &Self) -> Result<Self> {
         Self::apply(Op::Gather { axis: self.axis(axis)? }, &[self, indices])

@@ -67,6 +67,19 @@ pub trait Joining: Ops {
         Self::concat(&parts.iter().map(|part| part.borrow().unsqueeze(axis)).collect::<Result<Vec<_>>>()?, axis)
     }
 
+    /// For each of some vectors, a view that repeats it to fill the grid that they span. Vector `i` runs along axis `i`,
+    /// as with NumPy's `indexing="ij"`.
+    fn meshgrid(vectors: &[impl Borrow<Self>]) -> Result<Vec<Self>> {
+        let mut shape = Dims::new();
+        for vector in vectors {
+            let own = vector.borrow().dims()?;
+            ensure!(own.len() == 1, Shape, "meshgrid needs vectors, but got {own:?}");
+            shape.extend(own);
+        }
+        let spread = |(axis, vector): (usize, &Self)| vector.along(axis, shape.len())?.broadcast_to(&shape);
+        vectors.iter().map(Borrow::borrow).enumerate().map(spread).collect()
+    }
+
     /// Tiles the tensor, so many times along each axis. Extra counts add leading axes.
     fn repeat(&self, counts: impl IntoIterator<Item: Into<Dim>>) -> Result<Self> {
         let counts: Dims = counts.into_iter().map(Into::into).collect();

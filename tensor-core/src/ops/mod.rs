@@ -6,15 +6,22 @@
 
 mod args;
 pub(crate) mod checks;
+mod einsum;
 mod elementwise;
 mod fusing;
 mod indexing;
 mod joining;
 mod layers;
 mod operators;
+mod products;
 mod reductions;
 pub(crate) mod resampling;
+pub(crate) mod sampling;
+mod searching;
+mod statistics;
+pub(crate) mod subscript;
 mod views;
+mod vision;
 
 use smallvec::SmallVec;
 
@@ -25,9 +32,19 @@ pub use fusing::Fusing;
 pub use indexing::Indexing;
 pub use joining::{Joining, PadMode};
 pub use layers::Layers;
+pub use products::Products;
 pub use reductions::Reductions;
 pub use resampling::{Resampling, Resize};
+pub use sampling::Sampling;
+pub use searching::{Searching, Unique};
+pub use statistics::Statistics;
+pub use subscript::{Slice, Subscript};
 pub use views::Views;
+pub use vision::Vision;
+
+pub use crate::routines::regions::RoiAlign;
+#[cfg(feature = "signal")]
+pub use crate::signal::methods::Fourier;
 
 use crate::error::ensure;
 use crate::op::{Instr, Loop, Op, Shared};

@@ -72,13 +72,18 @@ impl<T: Ops> Taps<T> {
 
     /// `out[.., i, ..]` is the sum over `k` of `weights[i, k] * x[.., indices[i, k], ..]`.
     pub fn apply(&self, x: &T, axis: usize) -> Result<T> {
-        T::apply(Op::Resample { axis }, &[x, &self.indices.cast(DType::I64)?, &self.weights.cast(x.element_type()?)?])
+        T::apply(Op::Resample { axis }, &[x, &self.indices.cast(DType::I64)?, &self.weights.cast(result_type(x)?)?])
     }
 
     fn normalised(self) -> Result<Self> {
         let total = self.weights.sum(1, true)?;
         Ok(Self { weights: self.weights.div(total.eq(0)?.where_(1, &total))?, ..self })
     }
+}
+
+/// The type that [`Op::Resample`] makes of `x`.
+fn result_type(x: &impl Ops) -> Result<DType> {
+    x.element_type().map(|dtype| if dtype == DType::U8 { DType::F32 } else { dtype })
 }
 
 /// The `reach` indices on each side of each position, and their distances from it.
@@ -119,7 +124,7 @@ impl Resize {
     }
 
     fn taps<T: Ops>(self, filter: Filter, x: &T, old: Dim, new: Dim) -> Result<Taps<T>> {
-        let dtype = x.element_type()?;
+        let dtype = result_type(x)?;
         let (from, to) = match self.align_corners {
             true => ((&old - 1) * new.is_less(2).select(0, 1), (&new - 1).max(1)),
             false => (old.clone(), new.max(1)),
@@ -155,6 +160,8 @@ pub trait Resampling: Ops {
         let dtype = self.element_type()?;
         let mut y = match how.filter {
             None => self.clone(),
+            // A picture is read as it is, since a copy in floats would cost more than the resizing.
+            Some(_) if dtype == DType::U8 => self.clone(),
             Some(_) if dtype.is_float() => self.cast(dtype.accumulator())?,
             Some(_) => self.cast(if dtype.bits() > 16 { DType::F64 } else { DType::F32 })?,
         };
@@ -169,7 +176,7 @@ pub trait Resampling: Ops {
                 }
             };
         }
-        if how.filter.is_some() && !dtype.is_float() { y.round()? } else { y }.cast(dtype)
+        if y.element_type()?.is_float() && !dtype.is_float() { y.round()? } else { y }.cast(dtype)
     }
 }
 

@@ -208,6 +208,11 @@ pub trait Views: Ops {
         sizes.iter().map(part).collect()
     }
 
+    /// Each slice along an axis, without that axis.
+    fn unstack(&self, axis: impl Axis) -> Result<Vec<Self>> {
+        (0..self.dim(axis)?.size()?).map(|index| self.select(axis, index)).collect()
+    }
+
     /// Cuts an axis into `count` parts of equal size, or as near as can be with the last ones shorter.
     fn chunk(&self, axis: impl Axis, count: usize) -> Result<Vec<Self>> {
         ensure!(count > 0, Argument, "cannot cut a tensor into 0 parts");

@@ -1,9 +1,10 @@
-//! Spectra of sound: the short-time Fourier transform, its windows, and mel filters.
+//! Spectra of sound: Fourier transforms, their windows, and mel filters.
 
 pub(crate) mod fourier;
+mod frames;
+pub(crate) mod methods;
 pub(crate) mod shapes;
 
-use self::fourier::Transform;
 use self::shapes::{BLACKMAN, HAMMING, HANN, cosine_sum, triangles};
 use crate::Result;
 use crate::error::ensure;
@@ -43,17 +44,9 @@ fn periodic_window(len: usize, amplitudes: &[f64]) -> Result<Tensor> {
 
 /// These need the feature `signal`.
 impl Tensor {
-    /// The spectra of frames of real samples, which lie along the last axis. A frame starts every `hop` samples, and is
-    /// multiplied by the window. The result is `[.., frames, window.len() / 2 + 1, 2]`, with real and imaginary parts last.
-    ///
-    /// Nothing is padded. For frames that are centred, as PyTorch's are, first pad half a window on each side.
+    /// [`Fourier::stft`], for code that has not imported that trait.
     pub fn stft(&self, window: &Tensor, hop: usize) -> Result<Tensor> {
-        ensure!(self.dtype().is_float(), DType, "stft needs floats, but got {}", self.dtype());
-        ensure!(window.rank() == 1, Shape, "the window must be a vector, but is {:?}", window.shape());
-        ensure!(hop > 0, Argument, "the hop must be positive");
-        let on_host = |x: &Tensor| x.cast(self.dtype().accumulator())?.to(&Device::default());
-        let transform = Transform { is_inverse: false, step: Some(hop), is_onesided: true };
-        transform.compute(&on_host(self)?.unsqueeze(-1)?, &on_host(window)?)?.to(self.device())?.cast(self.dtype())
+        Fourier::stft(self, &window.to(self.device())?, hop)
     }
 
     /// A periodic Hann window, of `f32`.

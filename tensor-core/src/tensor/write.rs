@@ -10,7 +10,8 @@ use crate::backend::memory::Memory;
 use crate::error::ensure;
 use crate::op::{Binary, Instr, Op, Program, Unary};
 use crate::ops::checks::check_arithmetic;
-use crate::ops::{Arg, Argument, Axis, Inputs, Views};
+use crate::ops::subscript::{Write, fitted_value, is_basic};
+use crate::ops::{Arg, Argument, Axis, Indexing, Inputs, Subscript, Views};
 use crate::{DType, Element, Layout, Result, Tensor};
 
 /// A borrowed part of a tensor, to write to.
@@ -142,6 +143,40 @@ impl Tensor {
             *self = dispatch::eager_single(&Op::Map(Program::copy()), &[self])?;
         }
         Ok(TensorMut { layout: self.layout.clone(), whole: self })
+    }
+
+    /// The part that a key of [`idx!`](crate::idx) with no tensor in it picks, to write to, as in
+    /// `x.at_mut(idx![0])?.add_assign(1)`.
+    pub fn at_mut(&mut self, key: impl AsRef<[Subscript<Self>]>) -> Result<TensorMut<'_>> {
+        ensure!(is_basic(key.as_ref()), Argument, "a key with a tensor in it gives no view: write with `assign_at`");
+        self.view_mut()?.viewed(|x| x.at(key))
+    }
+
+    /// NumPy's `x[key] = value`, for a key that [`idx!`](crate::idx) writes. Of repeated indices the last wins.
+    pub fn assign_at(&mut self, key: impl AsRef<[Subscript<Self>]>, value: impl Arg<Self>) -> Result<()> {
+        self.assign_through(key.as_ref(), value.argument()?)
+    }
+
+    fn assign_through(&mut self, key: &[Subscript<Self>], value: Argument<Self>) -> Result<()> {
+        self.check_write_is_seen()?;
+        if is_basic(key) {
+            let value = fitted_value(self, value)?;
+            return self.at_mut(key)?.assign(value);
+        }
+        match Write::new(self, key, value)? {
+            Write::Fill { mask, value } => {
+                let program = [Instr::Input(0), Instr::Input(1), Instr::Previous(self.dtype), Instr::Select(0, 1, 2)];
+                self.map_assign(program.into_iter().collect(), &[&mask, &value])
+            }
+            Write::Scatter { positions, values } => {
+                // The tensor itself becomes a vector meanwhile, since a second view of its memory would force a copy.
+                let shape = self.layout.shape.clone();
+                *self = self.reshape([self.len()])?.clone();
+                let outcome = self.index_assign(0, &positions, &values);
+                *self = self.reshape(shape)?.clone();
+                outcome
+            }
+        }
     }
 
     /// Refuses a write that was meant for the tensor that this is a view of, and would go to a copy.

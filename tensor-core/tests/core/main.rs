@@ -1,6 +1,7 @@
 //! Tests of the public API, on the scalar backend and on small backends made for the purpose.
 
 mod allocation;
+mod arrays;
 mod backends;
 mod control;
 mod dims;

@@ -77,7 +77,8 @@ fn is_plain(op: &Op, first: DType, operands: &[Operand]) -> bool {
         Op::Pool(_) => is_float(first) || matches!(first, DType::U8 | DType::I8),
         Op::Softmax { .. } | Op::Norm(_) => is_float(first),
         Op::Attention(_) | Op::AttentionWith(..) => operands.iter().take(3).all(|operand| is_float(operand.dtype)),
-        Op::Resample { .. } | Op::Sample | Op::ConvWeightsGrad { .. } | Op::PoolGrad(_) => first == DType::F32,
+        Op::Resample { .. } => matches!(first, DType::F32 | DType::U8),
+        Op::Sample | Op::ConvWeightsGrad { .. } | Op::PoolGrad(_) => first == DType::F32,
         Op::NormGrad(norm) => {
             let is_whole_row = |scale: &Operand| scale.rank() == 1 && scale.size(0).is_some_and(|size| size > 1);
             first == DType::F32 && norm.axes == 1 && operands.get(2).is_none_or(is_whole_row)

@@ -1,8 +1,8 @@
 //! Picking elements by index or by condition.
 
+use tensor_core::Dim;
 use tensor_core::op::Op;
 use tensor_core::prelude::*;
-use tensor_core::{Dim, TensorType};
 
 use super::{Entry, op};
 use crate::data::zero;
@@ -14,7 +14,7 @@ pub(super) const OPERATORS: &[Entry] = &[
     op("Gather", 1, gather),
     op("GatherElements", 11, gather_elements),
     op("GatherND", 11, gather_nd),
-    op("NonZero", 9, |node| non_zero(node, node.input(0)?)),
+    op("NonZero", 9, |node| non_zero(node.input(0)?)),
     op("ReverseSequence", 10, reverse_sequence),
 ];
 
@@ -70,48 +70,9 @@ pub(super) fn gather_nd(node: &Node) -> Result<Expr> {
     table.gather(batch, &rows.along(0, table.ndim()?)?)?.reshape_axes(batch..batch + 1, picks)
 }
 
-/// The coordinates of the elements that are not zero, one column each.
-fn non_zero(node: &Node, x: &Expr) -> Result<Expr> {
-    let dtype = x.element_type()?;
-    let mask = if dtype == DType::String { x.ne(Expr::from(zero(dtype)?))? } else { x.cast(DType::Bool)? };
-    node.host([&mask], TensorType::new(DType::I64, [x.ndim()?.into(), Dim::unknown()]), |[mask]| {
-        let (shape, bytes) = (mask.shape(), mask.contiguous()?.bitcast(DType::U8)?);
-        let flags = bytes.as_slice::<u8>()?;
-        // A byte holds the count of each run, which lets the compiler add whole vectors of them.
-        let count =
-            flags.chunks(128).map(|run| usize::from(run.iter().fold(0, |sum: u8, &flag| sum.wrapping_add(flag)))).sum();
-        let mut coordinates = Tensor::zeros(&[shape.len(), count], DType::I64)?;
-        if let (Some((&width, outer)), 1..) = (shape.split_last(), count) {
-            let (others, last) =
-                coordinates.raw_mut::<i64>()?.0[..shape.len() * count].split_at_mut(outer.len() * count);
-            let mut found = 0;
-            for (mut line, flags) in flags.chunks(width).enumerate() {
-                let here = found..found + positions_in(flags, &mut last[found..]);
-                for (row, size) in others.chunks_mut(count).zip(outer).rev().filter(|_| !here.is_empty()) {
-                    row[here.clone()].fill((line % size) as i64);
-                    line /= size;
-                }
-                found = here.end;
-            }
-        }
-        Ok(coordinates)
-    })
-}
-
-/// Writes the position of each flag that is 1, and gives their number. It may write over the place after the last.
-fn positions_in(flags: &[u8], positions: &mut [i64]) -> usize {
-    const RUN: usize = 16;
-    let mut found = 0;
-    for (run, first) in flags.chunks(RUN).zip((0..).step_by(RUN)).filter(|(run, _)| **run != [0; RUN]) {
-        for (&flag, position) in run.iter().zip(first..) {
-            // Every position is written, and only those of a 1 stay, so there is no branch to mispredict.
-            if let Some(place) = positions.get_mut(found) {
-                *place = position;
-            }
-            found += usize::from(flag);
-        }
-    }
-    found
+/// The coordinates of the elements that are neither zero nor an empty string, one column each.
+fn non_zero(x: &Expr) -> Result<Expr> {
+    if x.element_type()? == DType::String { x.ne(Expr::from(zero(DType::String)?))?.nonzero() } else { x.nonzero() }
 }
 
 fn compress(node: &Node) -> Result<Expr> {
@@ -120,7 +81,7 @@ fn compress(node: &Node) -> Result<Expr> {
         None => (node.input(0)?.flatten(0, -1)?, 0),
     };
     let condition = node.input(1)?.slice(0, 0, x.dim(axis)?, 1)?;
-    x.index_select(axis, &non_zero(node, &condition)?.squeeze(0)?)
+    x.index_select(axis, &non_zero(&condition)?.squeeze(0)?)
 }
 
 fn reverse_sequence(node: &Node) -> Result<Expr> {

@@ -9,7 +9,11 @@ use crate::error::ensure;
 use crate::{Node, Result};
 
 pub(super) const OPERATORS: &[Entry] =
-    &[op("Gemm", 1, gemm), op("MatMul", 1, |node| node.input(0)?.matmul(node.input(1)?))];
+    &[op("Einsum", 12, einsum), op("Gemm", 1, gemm), op("MatMul", 1, |node| node.input(0)?.matmul(node.input(1)?))];
+
+fn einsum(node: &Node) -> Result<Expr> {
+    Expr::einsum(&node.attr::<String>("equation")?, &Vec::from_iter(&node.inputs_from(0)?))
+}
 
 pub(super) fn gemm(node: &Node) -> Result<Expr> {
     let (a, b) = (node.input(0)?, node.input(1)?);

@@ -9,7 +9,6 @@ mod control;
 mod conv;
 mod cumulative;
 mod determinant;
-mod einsum;
 mod gather;
 mod gradient;
 mod layout;
@@ -22,7 +21,6 @@ mod ml;
 mod named_activation;
 mod norm;
 mod optional;
-mod parallel;
 mod pool;
 mod quant;
 mod random;
@@ -118,7 +116,6 @@ const FAMILIES: &[(&str, &[Entry])] = &[
     (MICROSOFT, quant::linear::CONTRIB),
     (MICROSOFT, quant::products::CONTRIB),
     ("", determinant::OPERATORS),
-    ("", einsum::OPERATORS),
     ("", lookup::OPERATORS),
     ("", recurrent::OPERATORS),
     #[cfg(feature = "signal")]

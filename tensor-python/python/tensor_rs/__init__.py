@@ -11,15 +11,17 @@ from ._native import VERSION, get_num_threads, manual_seed, set_num_threads
 __version__: str = VERSION
 
 if TYPE_CHECKING:
-    from . import checkpoint, loss, nn, optim
+    from . import checkpoint, fft, linalg, loss, nn, optim
     from ._create import (
         arange,
         concat,
+        einsum,
         eye,
         from_dlpack,
         from_numpy,
         full,
         linspace,
+        meshgrid,
         ones,
         rand,
         randint,
@@ -39,8 +41,8 @@ if TYPE_CHECKING:
 
 # Each part is imported when it is first used, so that a program that only runs a model starts quickly.
 _PARTS = {
-    "_create": "arange concat eye from_dlpack from_numpy full linspace ones rand randint randn stack tensor where "
-    "zeros",
+    "_create": "arange concat einsum eye from_dlpack from_numpy full linspace meshgrid ones rand randint randn stack "
+    "tensor where zeros",
     "_files": "fetch load save",
     "_generation": "Completion Embedder Generator Segment Transcriber",
     "_gradients": "Gradients no_grad",
@@ -49,7 +51,7 @@ _PARTS = {
     "_tensor": "Tensor",
     "_toolkit": "Cost ModelFile export",
 }
-_MODULES = ["checkpoint", "loss", "nn", "onnxruntime", "optim"]
+_MODULES = ["checkpoint", "fft", "linalg", "loss", "nn", "onnxruntime", "optim"]
 
 __all__ = [
     "Completion",
@@ -67,17 +69,21 @@ __all__ = [
     "arange",
     "checkpoint",
     "concat",
+    "einsum",
     "export",
     "eye",
     "fetch",
+    "fft",
     "from_dlpack",
     "from_numpy",
     "full",
     "get_num_threads",
+    "linalg",
     "linspace",
     "load",
     "loss",
     "manual_seed",
+    "meshgrid",
     "nn",
     "no_grad",
     "ones",

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from . import _native
 from ._dtypes import DType, name_of
 from ._handles import flat, lift
-from ._methods import Operand
+from ._methods import Array, Operand
 from ._tensor import Tensor
 
 Shape = int | Sequence[int]
@@ -96,3 +96,16 @@ def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
 def where(condition: Tensor, yes: Operand, no: Operand) -> Tensor:
     """`yes` where `condition` is true, and `no` elsewhere."""
     return lift(_native.dense("where", condition, yes, no))
+
+
+def einsum(equation: str, *operands: Array) -> Tensor:
+    """Einstein summation, with NumPy's equations. The operands are multiplied from left to right."""
+    return lift(_native.dense("einsum", equation, operands))
+
+
+def meshgrid(*vectors: Array, indexing: str = "xy") -> list[Tensor]:
+    """Each vector, repeated to fill their grid. "ij" keeps their order, and "xy" swaps the first two axes."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'indexing must be "xy" or "ij", not {indexing!r}')
+    grids: list[Tensor] = lift(_native.dense("meshgrid", vectors))
+    return [grid.swapaxes(0, 1) for grid in grids] if indexing == "xy" and len(grids) > 1 else grids

@@ -1,5 +1,6 @@
 """Files of tensors, and files on the Hugging Face Hub."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,11 +26,19 @@ def as_tensors(named: Mapping[str, object]) -> dict[str, Tensor]:
     return {name: value if isinstance(value, Tensor) else Tensor(value) for name, value in named.items()}
 
 
-def save(path: File, tensors: Mapping[str, object]) -> None:
-    """Writes tensors or arrays as a safetensors file, which appears whole or not at all."""
-    _native.save_tensors(path, as_tensors(tensors))
+def save(path: File, tensors: Mapping[str, object], *, shard_bytes: int | None = None) -> None:
+    """Writes tensors or arrays as a safetensors file, which appears whole or not at all.
+
+    With `shard_bytes` they go into files of at most that size, and `path`, which ends in `.safetensors.index.json`, is
+    their index.
+    """
+    _native.save_tensors(path, as_tensors(tensors), shard_bytes)
 
 
 def load(path: File) -> dict[str, Tensor]:
-    """Reads a safetensors file, which may be an `hf:` name."""
-    return lift(_native.load_tensors(fetch(path)))
+    """Reads a safetensors file, or the shards that an `.index.json` lists. It may be an `hf:` name."""
+    name, file = os.fspath(path), fetch(path)
+    if name.startswith("hf:") and name.endswith(".index.json"):
+        for shard in set(json.loads(file.read_bytes()).get("weight_map", {}).values()):
+            fetch(f"{name.rpartition('/')[0]}/{shard}")
+    return lift(_native.load_tensors(file))

@@ -445,6 +445,146 @@ class DenseMethods(_native.Dense):
         """The `k` largest or smallest elements, and where each came from."""
         return lift(_native.dense("topk", self, k, axis, largest))
 
+    def asinh(self) -> Tensor:
+        """The inverse hyperbolic sine."""
+        return lift(_native.dense("asinh", self))
+
+    def acosh(self) -> Tensor:
+        """The inverse hyperbolic cosine."""
+        return lift(_native.dense("acosh", self))
+
+    def atanh(self) -> Tensor:
+        """The inverse hyperbolic tangent."""
+        return lift(_native.dense("atanh", self))
+
+    def is_finite(self) -> Tensor:
+        """Whether each element is neither infinite nor NaN."""
+        return lift(_native.dense("is_finite", self))
+
+    def signbit(self) -> Tensor:
+        """Whether each float is below 0 or is -0."""
+        return lift(_native.dense("signbit", self))
+
+    def copysign(self, other: Operand) -> Tensor:
+        """The magnitude of each float, with the sign of `other`."""
+        return lift(_native.dense("copysign", self, other))
+
+    def hypot(self, other: Operand) -> Tensor:
+        """`sqrt(x^2 + other^2)`, without overflow."""
+        return lift(_native.dense("hypot", self, other))
+
+    def logaddexp(self, other: Operand) -> Tensor:
+        """`log(e^x + e^other)`, without overflow."""
+        return lift(_native.dense("logaddexp", self, other))
+
+    def shl(self, other: Operand) -> Tensor:
+        """Shifts bits left."""
+        return lift(_native.dense("shl", self, other))
+
+    def shr(self, other: Operand) -> Tensor:
+        """Shifts bits right."""
+        return lift(_native.dense("shr", self, other))
+
+    def isclose(self, other: Operand, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
+        """Whether `|x - other| <= atol + rtol * |other|`."""
+        return lift(_native.dense("isclose", self, other, rtol, atol))
+
+    def median(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The median of floats along some axes, or all."""
+        return lift(_native.dense("median", self, axis, keepdims))
+
+    def count_nonzero(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """How many elements are not zero."""
+        return lift(_native.dense("count_nonzero", self, axis, keepdims))
+
+    def cumprod(self, axis: int | None = None) -> Tensor:
+        """The running product along an axis, or of all elements in row-major order."""
+        return lift(_native.dense("cumprod", self, axis))
+
+    def diff(self, axis: int = -1) -> Tensor:
+        """Each element less the one before it along an axis."""
+        return lift(_native.dense("diff", self, axis))
+
+    def argsort(self, axis: int = -1, descending: bool = False) -> Tensor:
+        """The indices that sort an axis. Equal elements keep their order."""
+        return lift(_native.dense("argsort", self, axis, descending))
+
+    def searchsorted(self, values: Operand, side: str = "left") -> Tensor:
+        """Where each of `values` goes in the sorted last axis: on the "left" or the "right" of equal elements."""
+        return lift(_native.dense("searchsorted", self, values, side))
+
+    def isin(self, others: Array) -> Tensor:
+        """Whether each element equals any of `others`."""
+        return lift(_native.dense("isin", self, others))
+
+    def bincount(self, weights: Array | None = None, minlength: int = 0) -> Tensor:
+        """How often each of 0, 1, 2 and so on occurs in this vector, or the sum of the `weights` beside it."""
+        return lift(_native.dense("bincount", self, weights, minlength))
+
+    def moveaxis(self, source: int, destination: int) -> Tensor:
+        """Moves one axis to another position."""
+        return lift(_native.dense("moveaxis", self, source, destination))
+
+    def roll(self, shift: int, axis: int | None = None) -> Tensor:
+        """Moves elements towards the end of an axis, or of all in row-major order, and the last ones round to the front."""
+        return lift(_native.dense("roll", self, shift, axis))
+
+    def repeat(self, count: int, axis: int | None = None) -> Tensor:
+        """Repeats each element along an axis, or all in row-major order."""
+        return lift(_native.dense("repeat", self, count, axis))
+
+    def outer(self, other: Array) -> Tensor:
+        """The product of each element of this vector with each of another."""
+        return lift(_native.dense("outer", self, other))
+
+    def vecdot(self, other: Array) -> Tensor:
+        """The dot products along the last axis."""
+        return lift(_native.dense("vecdot", self, other))
+
+    def cross(self, other: Array) -> Tensor:
+        """The cross products along the last axis."""
+        return lift(_native.dense("cross", self, other))
+
+    def diag(self, offset: int = 0) -> Tensor:
+        """The matrix that has this vector as a diagonal, or a diagonal of this matrix."""
+        return lift(_native.dense("diag", self, offset))
+
+    def diagonal(self, offset: int = 0) -> Tensor:
+        """A diagonal of the last two axes."""
+        return lift(_native.dense("diagonal", self, offset))
+
+    def diag_embed(self, offset: int = 0) -> Tensor:
+        """The matrices that have the last axis as a diagonal."""
+        return lift(_native.dense("diag_embed", self, offset))
+
+    def trace(self, offset: int = 0) -> Tensor:
+        """The sum of a diagonal of the last two axes."""
+        return lift(_native.dense("trace", self, offset))
+
+    def grid_sample(self, grid: Array, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False) -> Tensor:
+        """Reads `[n, c, h, w]` at the `(x, y)` of `[n, rows, columns, 2]`, each from -1 to 1. The options are PyTorch's."""
+        return lift(_native.dense("grid_sample", self, grid, mode, padding_mode, align_corners))
+
+    def nms(self, scores: Array, iou_threshold: float, classes: Array | None = None) -> Tensor:
+        """The indices of these `[n, 4]` boxes, the best first, but for those that overlap a better one of their class."""
+        return lift(_native.dense("nms", self, scores, iou_threshold, classes))
+
+    def roi_align(self, boxes: Array, images: Array, size: Sequence[int], spatial_scale: float = 1.0, sampling_ratio: int = 0, aligned: bool = False) -> Tensor:
+        """Pools `[k, 4]` boxes, each in one of these `[n, c, h, w]` images, to `[k, c, *size]`. The options are torchvision's."""
+        return lift(_native.dense("roi_align", self, boxes, images, size, spatial_scale, sampling_ratio, aligned))
+
+    def max_with_indices(self, axis: int, keepdims: bool = False) -> list[Tensor]:
+        """The largest element along an axis, and where it first occurs."""
+        return lift(_native.dense("max_with_indices", self, axis, keepdims))
+
+    def min_with_indices(self, axis: int, keepdims: bool = False) -> list[Tensor]:
+        """The smallest element along an axis, and where it first occurs."""
+        return lift(_native.dense("min_with_indices", self, axis, keepdims))
+
+    def unstack(self, axis: int = 0) -> list[Tensor]:
+        """Each slice along an axis, without that axis."""
+        return lift(_native.dense("unstack", self, axis))
+
 
 class SparseMethods:
     _sparse: _native.Sparse

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from ._methods import DenseMethods
 
 if TYPE_CHECKING:
     from ._gradients import Gradients
-    from ._methods import Operand
+    from ._methods import Array, Axes, Operand
 
 
 class Tensor(DenseMethods):
@@ -70,6 +71,37 @@ class Tensor(DenseMethods):
     def transpose(self, *axes: Any) -> Tensor:
         """The axes in the given order, or else in reverse. To swap two, use `swapaxes`."""
         return self.permute(*(axes or range(self.ndim - 1, -1, -1)))
+
+    def nonzero(self) -> tuple[Tensor, ...]:
+        """For each axis, the coordinates of the elements that are not zero."""
+        return tuple(row.copy() for row in lift(_native.dense("nonzero", self)))
+
+    def unique(
+        self,
+        return_index: bool = False,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        axis: int | None = None,
+    ) -> Any:
+        """The distinct elements, or slices along an axis, in order. With a flag it gives a tuple, as NumPy does."""
+        values, *others = lift(_native.dense("unique", self, axis))
+        wanted = list(itertools.compress(others, [return_index, return_inverse, return_counts]))
+        return (values, *wanted) if wanted else values
+
+    def quantile(self, q: float | Sequence[float], axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The value that a share `q` of some floats lie below. The axes of `q` come first in the result."""
+        shares = np.asarray(q, float)
+        found = lift(_native.dense("quantile", self, shares.ravel().tolist(), axis, keepdims))
+        return found if shares.ndim == 1 else found.reshape(shares.shape + found.shape[1:])
+
+    def allclose(self, other: Operand, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+        """Whether `isclose` holds everywhere."""
+        return bool(self.isclose(other, rtol, atol).all())
+
+    def tensordot(self, other: Array, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Tensor:
+        """The sum of products over two lists of axes, or over so many of the last here and of the first in `other`."""
+        own, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+        return lift(_native.dense("tensordot", self, other, own, theirs))
 
     def astype(self, dtype: DType) -> Tensor:
         """The elements in another type."""
@@ -171,10 +203,11 @@ class Tensor(DenseMethods):
         return operator.index(self.item())
 
     def __getitem__(self, key: Any) -> Tensor:
-        return _indexing.read(self, key)
+        return lift(self._at(_indexing.parts(self, key)))
 
     def __setitem__(self, key: Any, value: object) -> None:
-        _indexing.write(self, key, value if isinstance(value, Tensor) else self._like(value))
+        self._check_write()
+        self._assign(_indexing.parts(self, key), value if isinstance(value, Tensor) else self._like(value))
 
     def _like(self, value: object) -> Tensor:
         """A number or a list in this tensor's type, or an array in its own."""
@@ -259,6 +292,18 @@ class Tensor(DenseMethods):
 
     def __rxor__(self, other: Operand) -> Tensor:
         return self.xor(other)
+
+    def __lshift__(self, other: Operand) -> Tensor:
+        return self.shl(other)
+
+    def __rlshift__(self, other: Operand) -> Tensor:
+        return self._left(other).shl(self)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return self.shr(other)
+
+    def __rrshift__(self, other: Operand) -> Tensor:
+        return self._left(other).shr(self)
 
     def __matmul__(self, other: Any) -> Tensor:
         return other.rmatmul(self) if hasattr(other, "rmatmul") else self.matmul(other)

@@ -39,7 +39,8 @@ pub(crate) fn eager(op: &Op, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
         (Op::Constant(constant), _) => return Ok(smallvec![constant.load()?]),
         (Op::View(_), [x]) => return Ok(smallvec![view(op, x, None, &mut Memory::new(device))?]),
         (Op::Custom(custom), _) => {
-            let values = inputs.iter().map(|input| input.to(&Device::UNPLACED).map(Value::from));
+            let host = if device.uses_host_memory() { device.clone() } else { Device::UNPLACED };
+            let values = inputs.iter().map(|input| input.to(&host).map(Value::from));
             let outputs = custom.run(values.collect::<Result<_>>()?)?;
             return outputs.into_iter().map(|output| output.into_tensor()?.to(device)).collect();
         }

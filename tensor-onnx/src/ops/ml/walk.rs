@@ -4,11 +4,11 @@
 //! other's loads. A block of rows goes through one tree after another, while that tree is in cache.
 
 use tensor_core::Device;
+use tensor_core::internal::{for_each, threads_for};
 
 use super::forest::{Aggregate, Forest, Place};
 use super::forks::{Forks, least_depths};
 use crate::Result;
-use crate::ops::parallel;
 
 /// The walks that go side by side.
 const WALKS: usize = 8;
@@ -92,7 +92,7 @@ impl Walker {
     /// Fills in a row of targets for each row of `width` features.
     pub fn score(&self, device: &Device, x: &[f64], width: usize, scores: &mut [f64]) -> Result<()> {
         let rows = scores.len() / self.targets;
-        let threads = parallel::threads_for(device, rows.saturating_mul(self.trees.len()).saturating_mul(WALKS));
+        let threads = threads_for(device, rows.saturating_mul(self.trees.len()).saturating_mul(WALKS));
         let most = (BLOCK_KEYS / self.columns.len().max(1)).clamp(WALKS, BLOCK_ROWS);
         let block =
             rows.div_ceil(rows.div_ceil(most).next_multiple_of(threads).max(1)).next_multiple_of(WALKS).max(WALKS);
@@ -101,7 +101,7 @@ impl Walker {
             self.score_block(&x[index * block * width..], width, scores);
             Ok(())
         };
-        parallel::for_each(device, threads, blocks, task).map(drop)
+        for_each(device, threads, blocks, task).map(drop)
     }
 
     fn score_block(&self, x: &[f64], width: usize, scores: &mut [f64]) {

@@ -1,11 +1,11 @@
 //! Reading an image at arbitrary positions.
 
 use tensor_core::Dim;
-use tensor_core::internal::Filter;
-use tensor_core::op::Op;
+use tensor_core::internal::{Filter, Outside, sample};
+use tensor_core::ops::Sampling;
 use tensor_core::prelude::*;
 
-use crate::error::{bail, ensure};
+use crate::error::ensure;
 use crate::ops::conv::geometry;
 use crate::ops::{Entry, op};
 use crate::{Node, Result};
@@ -16,92 +16,14 @@ pub(in crate::ops) const OPERATORS: &[Entry] =
 pub(in crate::ops) const CONTRIB: &[Entry] =
     &[op("CropAndResize", 1, crop_and_resize), op("GridSample", 1, grid_sample)];
 
-/// Each point has a tap for every combination of its neighbours on each axis. This allows cubic interpolation over five.
-const MAX_TAPS: usize = 1024;
-
-/// What lies beyond the edges.
-#[derive(Clone, Copy, PartialEq)]
-enum Outside {
-    Zeros,
-    Edge,
-    /// The mirror image about the centre of the outermost element.
-    Reflected,
-    /// The mirror image about its outer side.
-    Symmetric,
-}
-
-/// The indices and the weights, `[n, taps, points]`, of the neighbours of `[n, 1, points]` positions on an axis of `len`.
-fn taps(positions: &Expr, len: &Dim, filter: Option<Filter>, outside: Outside) -> Result<[Expr; 2]> {
-    let (wide, radius) = (positions.element_type()?, filter.map_or(0, |filter| filter.radius() as i64));
-    let number = |size: Dim| Expr::from_dim(size, wide);
-    let offsets = Tensor::vector(Vec::from_iter((1 - radius).min(0)..=radius)).cast(wide)?.reshape([1, -1, 1])?;
-    let index = if filter.is_some() { positions.floor()? } else { positions.round()? } + Expr::from(offsets);
-    let weight = match filter {
-        Some(filter) => filter.weights(&(positions - &index))?,
-        None => index.scalar_like(1)?.broadcast_to(index.dims()?)?,
-    };
-    let mirrored = |period: Dim, shift: i64| {
-        let phase = index.remainder(number(period.max(1)))?;
-        phase.minimum(phase.rsub(number(period - shift)))
-    };
-    let inside = match outside {
-        Outside::Zeros | Outside::Edge => index.clamp(0, number(len - 1))?,
-        Outside::Reflected => mirrored((len - 1) * 2, 0)?,
-        Outside::Symmetric => mirrored(len * 2, 1)?,
-    };
-    let weight = if outside == Outside::Zeros { (&inside - &index).abs()?.gt(0)?.where_(0, weight)? } else { weight };
-    Ok([inside.cast(DType::I64)?, weight])
-}
-
-/// `[n, c, points]`: the values of `[n, c, ..]` at `[n, 1, points]` positions along each spatial axis, each perhaps scaled.
-fn sample(
-    x: &Expr,
-    positions: &[Expr],
-    filter: Option<Filter>,
-    outside: Outside,
-    scales: Option<Expr>,
-) -> Result<Expr> {
-    let count = filter.map_or(1, |filter| 2 * filter.radius()).saturating_pow(positions.len() as u32);
-    ensure!(count <= MAX_TAPS, Unsupported, "cannot interpolate over all axes of {}", x.ty());
-    let (sizes, mut joined) = (x.dims()?, None::<[Expr; 2]>);
-    for (positions, len) in positions.iter().zip(&sizes[2..]) {
-        let [index, weight] = taps(positions, len, filter, outside)?;
-        joined = Some(match joined {
-            None => [index, scales.iter().try_fold(weight, |weight, scales| weight.mul(scales))?],
-            Some([outer_index, outer_weight]) => {
-                let line = outer_index.mul(Expr::from_dim(len, DType::I64))?;
-                [
-                    line.unsqueeze(2)?.add(index.unsqueeze(1))?.flatten(1, 2)?,
-                    outer_weight.unsqueeze(2)?.mul(weight.unsqueeze(1))?.flatten(1, 2)?,
-                ]
-            }
-        });
-    }
-    let Some([indices, weights]) = joined else { bail!(Shape, "{} has no spatial axis", x.ty()) };
-    Expr::apply(Op::Sample, &[&x.flatten(2, -1)?, &indices, &weights])
-}
-
 fn grid_sample(node: &Node) -> Result<Expr> {
-    let (x, grid, aligned) = (node.input(0)?, node.input(1)?, node.attr_or("align_corners", false)?);
-    let (rank, dtype) = (x.ndim()?, x.element_type()?);
-    let fits = rank > 2 && grid.ndim()? == rank && !grid.dim(-1)?.differs_from(&(rank - 2).into());
-    ensure!(fits, Shape, "the grid {} does not fit {}", grid.ty(), x.ty());
-    let (linear, cubic) = (Some(Filter::Linear), Some(Filter::Cubic { a: -0.75 }));
-    let modes = [("linear", linear), ("bilinear", linear), ("nearest", None), ("cubic", cubic), ("bicubic", cubic)];
-    let mirror = if aligned { Outside::Reflected } else { Outside::Symmetric };
-    let outside =
-        node.choice("padding_mode", &[("zeros", Outside::Zeros), ("border", Outside::Edge), ("reflection", mirror)])?;
-
-    let wide = if dtype.is_float() { dtype.accumulator() } else { DType::F64 };
-    let points = grid.cast(wide)?.flatten(1, -2)?.unsqueeze(1)?;
-    // The grid lists the last axis first, and spans each from -1 to 1.
-    let along = |axis: usize| {
-        let (span, len) = (points.select(3, rank - 1 - axis)? + 1, Expr::from_dim(x.dim(axis)?, wide)?);
-        Ok(if aligned { span / 2 * (len - 1) } else { (span * len - 1) / 2 })
-    };
-    let positions: Vec<Expr> = (2..rank).map(along).collect::<Result<_>>()?;
-    let y = sample(&x.cast(wide)?, &positions, node.choice("mode", &modes)?, outside, None)?;
-    y.reshape_axes(2..3, &grid.dims()?[1..rank - 1])?.cast(dtype)
+    let (linear, cubic, nearest) = (Sampling::LINEAR, Sampling::CUBIC, Sampling::NEAREST);
+    let modes = [("linear", linear), ("bilinear", linear), ("nearest", nearest), ("cubic", cubic), ("bicubic", cubic)];
+    let how = node.choice("mode", &modes)?;
+    let how =
+        node.choice("padding_mode", &[("zeros", how), ("border", how.border()), ("reflection", how.reflection())])?;
+    let how = if node.attr_or("align_corners", false)? { how.align_corners() } else { how };
+    node.input(0)?.grid_sample(node.input(1)?, how)
 }
 
 /// Samples a grid from corner to corner of each box, whose sides are given as parts of its image's.

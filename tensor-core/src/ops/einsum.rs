@@ -1,13 +1,9 @@
 //! Einstein summation, as a chain of matrix products from left to right.
 
-use tensor_core::Dim;
-use tensor_core::prelude::*;
-
-use super::{Entry, op};
 use crate::error::{bail, ensure};
-use crate::{Node, Result};
-
-pub(super) const OPERATORS: &[Entry] = &[op("Einsum", 12, einsum)];
+use crate::op::Reduction;
+use crate::prelude::*;
+use crate::{Dim, Result};
 
 /// The name of an axis. The order is that of an output that the equation leaves out.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,21 +25,26 @@ fn labels(text: &str, dots: impl FnOnce(usize) -> usize) -> Result<Vec<Label>> {
 }
 
 /// A tensor with a distinct label for each axis.
-struct Term {
-    x: Expr,
+struct Term<T> {
+    x: T,
     labels: Vec<Label>,
 }
 
-impl Term {
-    fn new(text: &str, x: &Expr) -> Result<Self> {
+impl<T: Ops> Term<T> {
+    fn new(text: &str, x: &T) -> Result<Self> {
         let rank = x.ndim()?;
         let mut term = Self { x: x.clone(), labels: labels(text, |letters| rank.saturating_sub(letters))? };
-        ensure!(term.labels.len() == rank, Shape, "{text:?} does not fit {}", x.ty());
+        ensure!(term.labels.len() == rank, Shape, "{text:?} does not fit {}", x.tensor_type()?);
         // A repeated label takes the diagonal.
         for axis in (0..rank).rev() {
             if let Some(first) = term.axis(term.labels[axis]).filter(|&first| first < axis) {
                 let is_square = !term.x.dim(first)?.differs_from(&term.x.dim(axis)?);
-                ensure!(is_square, Shape, "{text:?} repeats a label for axes of different sizes in {}", x.ty());
+                ensure!(
+                    is_square,
+                    Shape,
+                    "{text:?} repeats a label for axes of different sizes in {}",
+                    x.tensor_type()?
+                );
                 term.x = term.x.gather(axis, &term.x.indices_along(first)?)?.squeeze(axis)?;
                 term.labels.remove(axis);
             }
@@ -56,7 +57,7 @@ impl Term {
     }
 
     /// The tensor with its axes in the order of `labels`, which lists them all.
-    fn arranged(&self, labels: &[Label]) -> Result<Expr> {
+    fn arranged(&self, labels: &[Label]) -> Result<T> {
         self.x.permute(labels.iter().filter_map(|&label| self.axis(label)).collect::<Vec<_>>())
     }
 
@@ -64,7 +65,7 @@ impl Term {
     fn reduced(self, is_needed: impl Fn(&Label) -> bool) -> Result<Self> {
         let axes: Vec<usize> = (0..self.labels.len()).filter(|&axis| !is_needed(&self.labels[axis])).collect();
         Ok(Self {
-            x: self.x.reduce(tensor_core::op::Reduction::Sum, axes, false)?,
+            x: self.x.reduce(Reduction::Sum, axes, false)?,
             labels: self.labels.into_iter().filter(is_needed).collect(),
         })
     }
@@ -82,7 +83,7 @@ impl Term {
         let (left_sizes, right_sizes, start) = (left.dims()?, right.dims()?, batch.len());
         let (row_sizes, left_inner) = left_sizes[start..].split_at(rows.len());
         let (column_sizes, right_inner) = right_sizes[start..].split_at(columns.len());
-        let matrix = |x: Expr, outer: &[Dim], other_inner: &[Dim]| {
+        let matrix = |x: T, outer: &[Dim], other_inner: &[Dim]| {
             let x = x.expand(other_inner)?;
             let inner = Dim::product(&x.dims()?[start + outer.len()..]);
             x.reshape_axes(start..x.ndim()?, [Dim::product(outer), inner])
@@ -94,14 +95,18 @@ impl Term {
     }
 }
 
-fn einsum(node: &Node) -> Result<Expr> {
-    let equation: String = node.attr::<String>("equation")?.split_whitespace().collect();
+pub(super) fn einsum<T: Ops>(equation: &str, inputs: &[&T]) -> Result<T> {
+    let equation: String = equation.split_whitespace().collect();
     let (left, right) = equation.split_once("->").map_or((&*equation, None), |(left, right)| (left, Some(right)));
-    let (texts, inputs): (Vec<&str>, _) = (left.split(',').collect(), node.inputs_from(0)?);
+    let texts: Vec<&str> = left.split(',').collect();
     ensure!(texts.len() == inputs.len(), Argument, "{equation:?} does not have {} operands", inputs.len());
     let dtype = inputs[0].element_type()?;
-    let term = |(text, x): (&&str, &Expr)| Term::new(text, &x.cast(dtype.accumulator())?);
-    let mut terms: Vec<Term> = texts.iter().zip(&inputs).map(term).collect::<Result<_>>()?;
+    for input in inputs {
+        let other = input.element_type()?;
+        ensure!(other == dtype, DType, "the operands of {equation:?} are of two types, {dtype} and {other}");
+    }
+    let term = |(text, x): (&&str, &&T)| Term::new(text, &x.cast(dtype.accumulator())?);
+    let mut terms: Vec<Term<T>> = texts.iter().zip(inputs).map(term).collect::<Result<_>>()?;
 
     let mut all: Vec<Label> = terms.iter().flat_map(|term| term.labels.clone()).collect();
     all.sort_unstable();
