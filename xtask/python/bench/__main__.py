@@ -26,7 +26,7 @@ PEERS = {
     "models": ["onnxruntime", "openvino", "rten", "tract"],
     "layers": ["onnxruntime"],
     "gemm": ["openblas"],
-    "eager": ["ndarray", "candle"],
+    "eager": ["ndarray", "candle", "pytorch", "numpy"],
     "serving": ["onnxruntime"],
     "generate": ["onnxruntime-genai", "llama.cpp"],
     "python": ["onnxruntime", "rust"],
@@ -136,6 +136,10 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
             return [program("gemm"), flag, *(names or PRODUCTS)]
         case "gemm", _:
             return [*script("gemm"), *(names or PRODUCTS)]
+        case "eager", "pytorch":
+            return [torch_python(), "-m", "bench.arrays", engine, str(threads)]
+        case "eager", "numpy":
+            return [*script("arrays"), engine, str(threads)]
         case "eager", _:
             return [program("eager"), flag] if engine == "ours" else [program(engine)]
         case "serving", "ours":

@@ -1,5 +1,7 @@
 //! Times eager ops. `ndarray.rs` and `candle.rs` have the same workloads.
 
+mod arrays;
+
 use anyhow::Result;
 use benchmarks::{EAGER_SIZES, time, wave};
 use clap::Parser;
@@ -26,5 +28,5 @@ fn main() -> Result<()> {
         time(&format!("expression_{n}"), || a.mul(0.9)?.add(b.tanh()))?;
         time(&format!("fused_{n}"), || (a.lazy() * 0.9 + b.lazy().tanh()).eval())?;
     }
-    Ok(())
+    arrays::run(&cpu)
 }
