@@ -6,6 +6,8 @@ use crate::prelude::*;
 use crate::{Dim, Graph, Result, TensorType};
 
 type Join = fn(&Expr, &Expr) -> Result<Expr>;
+/// The gradient of some rows, given them, their totals and the gradient of those.
+type Gradient = fn(&Expr, &Expr, &Expr) -> Result<Expr>;
 
 /// A running total along the last axis, of `f64` or, for a product, of `i64`.
 #[derive(Clone, Copy)]
@@ -15,8 +17,7 @@ pub struct Running {
     accumulate: fn(&mut [f64]),
     /// Combines two tensors of totals.
     join: Join,
-    /// The gradient of the rows, given them, their totals and the gradient of those.
-    gradient: Option<fn(&Expr, &Expr, &Expr) -> Result<Expr>>,
+    gradient: Option<Gradient>,
 }
 
 fn accumulate<T: Copy>(row: &mut [T], combine: impl Fn(T, T) -> T) {

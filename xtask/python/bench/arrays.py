@@ -103,12 +103,13 @@ def torch_workloads(threads: int) -> Workloads:
         return tokens[torch.multinomial((best / 0.8).softmax(0), 1)].item()
 
     assert len(detections()[0]) == DETECTIONS, len(detections()[0])
-    return {
+    around_models: Workloads = {
         "letterbox": [partial(letterbox, torch.uint8), partial(letterbox, torch.float32)],
         "log_mel": [partial(log_mel, lambda z: z.abs().square_()), partial(log_mel, lambda z: z.real**2 + z.imag**2)],
         "detector_decoding": [detections],
         "top_k_sampling": [draw],
-    } | linear_algebra(torch.linalg, torch.from_numpy)
+    }
+    return around_models | linear_algebra(torch.linalg, torch.from_numpy)
 
 
 for name, ways in (torch_workloads(int(sys.argv[2])) if sys.argv[1] == "pytorch" else numpy_workloads()).items():
