@@ -18,6 +18,7 @@ pub const LIBRARIES: [&str; 10] = [
     "tensor-onnx",
     "tensor-autograd",
     "tensor-sparse",
+    "tensor-linalg",
     "tensor-hub",
     "tensor-generate",
     "tensor-prepare",
