@@ -33,7 +33,7 @@ impl Source {
         }
         let (near, name) = (parent(path), path.file_name().unwrap_or_default().to_string_lossy());
         let folder = open_folder(near)?;
-        let file = if path.is_file() { ModelFile::open(path)? } else { folder.model(Some(&name), &[])? };
+        let file = if near.is_dir() { ModelFile::open(path)? } else { folder.model(Some(&name), &[])? };
         let is_subfolder = near.ends_with("onnx") && folder.json("config.json")?.is_null();
         Ok(Self { file, folder: if is_subfolder { open_folder(parent(near))? } else { folder } })
     }

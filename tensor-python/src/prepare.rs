@@ -6,12 +6,18 @@ use std::path::{Path, PathBuf};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use tensor_bindings::runtime::exclusive;
+use tensor_core::Tensor;
 use tensor_core::ops::Resize;
 use tensor_prepare::{self as library, Fit, PictureSettings};
 
 use crate::calls::{call, long_call};
 use crate::generation::open_folder;
 use crate::{arrays, devices};
+
+fn array(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    arrays::write(py, call(py, || exclusive(tensor))?)
+}
 
 #[pyclass(frozen, module = "tensor_rs._native")]
 pub struct Source(library::Source);
@@ -81,12 +87,12 @@ impl Pictures {
     }
 
     fn load<'py>(&self, py: Python<'py>, path: PathBuf) -> PyResult<Bound<'py, PyAny>> {
-        arrays::write(py, call(py, || self.0.load(path, &devices::cpu()))?)
+        array(py, call(py, || self.0.load(path, &devices::cpu()))?)
     }
 
     fn prepare<'py>(&self, py: Python<'py>, pixels: &Bound<'py, PyUntypedArray>) -> PyResult<Bound<'py, PyAny>> {
         let pixels = arrays::read(pixels)?;
-        arrays::write(py, call(py, || self.0.prepare(&pixels.to(&devices::cpu())?))?)
+        array(py, call(py, || self.0.prepare(&pixels.to(&devices::cpu())?))?)
     }
 }
 
@@ -111,7 +117,7 @@ impl Texts {
 
     fn batches<'py>(&self, py: Python<'py>, texts: Vec<String>, batch_size: usize) -> PyResult<Vec<TextBatch<'py>>> {
         let converted = |batch: library::TextBatch| {
-            let inputs = batch.inputs.into_iter().map(|(name, tensor)| Ok((name, arrays::write(py, tensor)?)));
+            let inputs = batch.inputs.into_iter().map(|(name, tensor)| Ok((name, array(py, tensor)?)));
             Ok((batch.rows, batch.lengths, inputs.collect::<PyResult<_>>()?))
         };
         long_call(py, || self.0.batches(&texts, batch_size))?.into_iter().map(converted).collect()
@@ -119,7 +125,7 @@ impl Texts {
 
     fn embeddings<'py>(&self, output: &Bound<'py, PyUntypedArray>, lengths: Vec<usize>) -> PyResult<Bound<'py, PyAny>> {
         let (py, output) = (output.py(), arrays::read(output)?);
-        arrays::write(py, call(py, || self.0.embeddings(&output.to(&devices::cpu())?, &lengths))?)
+        array(py, call(py, || self.0.embeddings(&output.to(&devices::cpu())?, &lengths))?)
     }
 }
 

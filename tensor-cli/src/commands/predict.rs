@@ -4,6 +4,7 @@ use std::io::Write;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::available_parallelism;
 
 use anyhow::{Context, Result, ensure};
 use tensor_core::internal::check_spares;
@@ -37,7 +38,7 @@ pub struct Args {
     values: Vec<String>,
     /// Give the N likeliest labels and their probabilities [default: 1 for a classifier of texts]
     #[arg(long, value_name = "N")]
-    top: Option<NonZero<usize>>,
+    top: Option<NonZero<u16>>,
     /// A file with a label for each class, one on a line [default: those in config.json, or else numbers]
     #[arg(long, value_name = "FILE", requires = "top")]
     labels: Option<PathBuf>,
@@ -115,7 +116,7 @@ impl Args {
     fn reading(&self, source: &Source, texts: Option<&Arc<Texts>>) -> Result<Reading> {
         let texts = texts.filter(|_| self.values.is_empty());
         let classifies = texts.is_some_and(|texts| texts.output().ends_with("logits"));
-        let Some(count) = self.top.map(NonZero::get).or(classifies.then_some(1)) else {
+        let Some(count) = self.top.map(|count| count.get().into()).or(classifies.then_some(1)) else {
             return Ok(texts.map_or(Reading::Outputs, |texts| Reading::Embedding(texts.clone())));
         };
         let mut classes = Classes::new(source)?;
@@ -137,7 +138,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<()> {
     let model = Model::new(source.file(), &args.backend.device()?, &args.backend.options().precompile(false))?;
     let fixed_batch = feed::fixed_batch(&model)?;
     let batch_size = |usual: usize| fixed_batch.or(args.batch_size.map(NonZero::get)).unwrap_or(usual);
-    let threads = args.backend.threads.map(usize::from).unwrap_or_else(|| tensor_cpu::device().threads());
+    let threads = args.backend.threads.map_or_else(|| available_parallelism().map_or(1, NonZero::get), usize::from);
 
     let (work, reading, usual_on_error) = match data {
         Data::Pictures(files) => {

@@ -1,5 +1,7 @@
 //! Matching the names of columns and categories as people spell them.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail};
 use unicode_normalization::UnicodeNormalization;
 
@@ -27,19 +29,27 @@ pub fn listed(names: &[String]) -> String {
 /// The names of a table's columns.
 pub struct Names {
     pub all: Vec<String>,
-    keys: Vec<String>,
+    /// The places of the names that have each [`key`].
+    by_key: HashMap<String, Vec<usize>>,
 }
 
 impl Names {
     pub fn new(all: Vec<String>) -> Self {
-        Self { keys: all.iter().map(|name| key(name)).collect(), all }
+        let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
+        all.iter().enumerate().for_each(|(place, name)| by_key.entry(key(name)).or_default().push(place));
+        Self { all, by_key }
+    }
+
+    /// The columns that are spelled nearly so.
+    pub fn like(&self, name: &str) -> &[usize] {
+        self.by_key.get(&key(name)).map_or(&[], Vec::as_slice)
     }
 
     /// The column that is spelled so, or else nearly so. It is an error if two are.
     pub fn find(&self, name: &str) -> Result<Option<usize>> {
-        let places = |list: &[String], name: &str| Vec::from_iter((0..list.len()).filter(|&place| list[place] == name));
-        let exact = Some(places(&self.all, name)).filter(|places| !places.is_empty());
-        match exact.unwrap_or_else(|| places(&self.keys, &key(name)))[..] {
+        let like = self.like(name);
+        let exact = Vec::from_iter(like.iter().copied().filter(|&place| self.all[place] == name));
+        match *if exact.is_empty() { like } else { &exact } {
             [] => Ok(None),
             [place] => Ok(Some(place)),
             [first, second, ..] => bail!("columns {} and {} could both be {name:?}: rename one", first + 1, second + 1),

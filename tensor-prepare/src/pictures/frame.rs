@@ -1,9 +1,13 @@
 //! Scaling a picture, and putting it in the centre of a frame.
 
+use tensor_core::internal::ensure;
 use tensor_core::prelude::*;
 
 use super::{Fit, PictureSettings};
 use crate::Result;
+
+/// The most pixels of a scaled picture. A thin strip that must cover a frame would otherwise take gigabytes.
+const MOST_PIXELS: usize = 1 << 27;
 
 impl PictureSettings {
     /// The height and width that a picture is scaled to, for a `target`.
@@ -32,6 +36,8 @@ impl PictureSettings {
         let picture = [planes.shape()[1], planes.shape()[2]];
         let target = self.resize.unwrap_or([0, 1].map(|axis| frame[axis].unwrap_or(picture[axis])));
         let scaled = self.scaled_size(picture, target);
+        let is_modest = scaled[0].saturating_mul(scaled[1]) <= MOST_PIXELS;
+        ensure!(is_modest, Limit, "a picture of {picture:?} would be scaled to {scaled:?}, which is too large");
         let (mut planes, mut padding) = (planes.clone(), [(0, 0); 2]);
         for axis in [1, 0] {
             let (have, mut sizes) = (scaled[axis], [planes.shape()[1], planes.shape()[2]]);

@@ -25,9 +25,9 @@ def _sides(size: int | tuple[int, int] | None) -> tuple[int, int] | None:
 class Pictures:
     """Prepares pictures as the model's `preprocessor_config.json` or timm's `config.json` says.
 
-    A picture is scaled by `fit` for the size `resize`, or else `size`, and put in the centre of a frame of `size`, whose
-    rest is the grey `fill`. Its floats from 0 to 1 then have `mean` subtracted, and are divided by `std`. Whichever of these
-    is given replaces the folder's. A size is a height and a width, or one number for both.
+    A picture is scaled by `fit` for the size `resize`, or else `size`, and put in the centre of a frame of `size`,
+    whose rest is the grey `fill`. Its floats from 0 to 1 then have `mean` subtracted, and are divided by `std`.
+    Whichever of these is given replaces the folder's. A size is a height and a width, or one number for both.
     """
 
     def __init__(

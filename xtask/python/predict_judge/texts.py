@@ -1,6 +1,7 @@
 """Embeddings against sentence-transformers, and classes against transformers."""
 
 import shutil
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import pandas as pd
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from pydoc_data.topics import topics
 from sentence_transformers import SentenceTransformer
 
 from .judge import Judge

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{NOT_UTF8, Rows, Table, Text};
 use crate::predict::cell::{Cell, Row};
-use crate::predict::names::{Names, key};
+use crate::predict::names::Names;
 
 type Object = Map<String, Value>;
 
@@ -44,10 +44,10 @@ impl Table for JsonLines {
     }
 
     fn rows(self: Box<Self>, columns: Vec<usize>, _kept: usize) -> Result<Rows> {
-        let names = Vec::from_iter(columns.into_iter().map(|column| self.names.all[column].clone()));
+        let names = Names::new(columns.into_iter().map(|column| self.names.all[column].clone()).collect());
         let row = move |number: u64, line: &[u8]| match parse(line) {
-            Ok(object) => Row { number, cells: names.iter().map(|name| cell(&object, name)).collect(), fault: None },
-            Err(cause) => Row { number, cells: vec![Cell::Empty; names.len()], fault: Some(cause) },
+            Ok(object) => Row { number, cells: cells(&object, &names), fault: None },
+            Err(cause) => Row { number, cells: vec![Cell::Empty; names.all.len()], fault: Some(cause) },
         };
         let lines = (1..).zip(BufReader::new(self.text.into_reader()).split(self.line_end));
         let lines = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
@@ -56,10 +56,12 @@ impl Table for JsonLines {
 }
 
 /// A key that an object lacks is an empty cell, unless the object only spells it another way.
-fn cell(object: &Object, name: &str) -> Cell {
-    let respelled = || {
-        let wanted = key(name);
-        object.iter().find(|(own, _)| key(own) == wanted).map(|(_, value)| value)
-    };
-    object.get(name).or_else(respelled).cloned().map_or(Cell::Empty, Cell::from)
+fn cells(object: &Object, names: &Names) -> Vec<Cell> {
+    let mut values = Vec::from_iter(names.all.iter().map(|name| object.get(name)));
+    if values.contains(&None) {
+        for (own, value) in object {
+            names.like(own).iter().for_each(|&place| values[place] = values[place].or(Some(value)));
+        }
+    }
+    values.into_iter().map(|value| value.cloned().map_or(Cell::Empty, Cell::from)).collect()
 }

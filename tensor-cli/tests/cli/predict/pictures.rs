@@ -23,13 +23,13 @@ fn a_damaged_picture_is_named_and_the_others_are_scored() {
         folder.write(name, "not a picture");
     }
     folder.write("config.json", r#"{"id2label": {"2": "blue", "0": "red", "1": "green"}}"#);
-    let outcome = folder.run("predict . in --top 1").succeeds();
+    let outcome = folder.run("predict . in --top 1 --std 0.5").succeeds();
     assert!(outcome.stderr.contains("warning: in/a.jpg: "), "{}", outcome.stderr);
     let rows = Vec::from_iter(outcome.stdout.lines().map(|line| Vec::from_iter(line.split(','))));
     assert_eq!(rows[0], ["file", "label_1", "probability_1", "error"]);
     assert!(rows.len() == 4 && rows[1][..3] == ["in/a.jpg", "", ""] && !rows[1][3].is_empty());
     assert_eq!([&rows[2][..2], &rows[3][..2]], [["in/b/red.PNG", "red"], ["in/c.bmp", "blue"]]);
-    let softmax = 1f32.exp() / (1f32.exp() + 2.0);
+    let softmax = 2f32.exp() / (2f32.exp() + 2.0);
     assert!((rows[2][2].parse::<f32>().unwrap() - softmax).abs() < 1e-6);
     folder.run("predict . in --on-error stop").fails(1, "in/a.jpg: ");
 }
