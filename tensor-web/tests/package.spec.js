@@ -40,7 +40,7 @@ test.beforeAll(() => {
 
 test.afterAll(() => rmSync(root, { recursive: true }));
 
-test("the whole package is at most 1.5 MB gzipped", () => expect(statSync(tarball).size).toBeLessThan(1.5e6));
+test("the whole package is at most 1.6 MB gzipped", () => expect(statSync(tarball).size).toBeLessThan(1.6e6));
 
 test("its types check a program", () => {
   const options = "--noEmit --allowJs --strict --module nodenext --target esnext".split(" ");

@@ -11,7 +11,7 @@ use crate::web;
 use crate::workspace::{built, cargo, command, output, run, target, tensor_path};
 
 /// The crates that are published as libraries.
-pub const LIBRARIES: [&str; 10] = [
+pub const LIBRARIES: [&str; 11] = [
     "tensor-core",
     "tensor-cpu",
     "tensor-gpu",

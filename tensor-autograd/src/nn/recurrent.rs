@@ -10,6 +10,9 @@ use crate::prelude::*;
 
 const NAMES: [&str; 4] = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"];
 
+/// The next state, from a step of the projected inputs, the parameters and the state.
+type Step = fn(&Var, &[Var; 4], &[Var]) -> Result<Vec<Var>>;
+
 /// The parameters of some layers, each with one direction or two.
 #[derive(Debug)]
 struct Stack {
@@ -51,13 +54,13 @@ impl Stack {
 
     /// The last layer's output at each step, and the last of the state's `parts`, the first of which is the output.
     ///
-    /// `input_bias` gives what is added to the projected inputs. `step` takes a step of those, the parameters and the state.
+    /// `input_bias` gives what is added to the projected inputs.
     fn run(
         &self,
         x: &Var,
         parts: &[Option<&Var>],
         input_bias: fn(&[Var; 4]) -> Result<Var>,
-        step: fn(&Var, &[Var; 4], &[Var]) -> Result<Vec<Var>>,
+        step: Step,
     ) -> Result<(Var, Vec<Var>)> {
         let (mut x, mut last_states) = (x.clone(), Vec::<Vec<Var>>::new());
         for layer in self.cells.chunks(self.directions) {

@@ -220,7 +220,7 @@ fn arrays_of_any_layout_convert() {
     use tensor_core::Tensor;
 
     let array = array![[1, 2], [3, 4], [5, 6]];
-    for own in [array.clone(), array.clone().reversed_axes(), array.slice_move(idx![1..2, ..])] {
+    for own in [array.clone(), array.clone().reversed_axes(), array.slice_move(s![1..2, ..])] {
         let tensor = Tensor::try_from(own.clone()).unwrap();
         assert_eq!(tensor.to_vec::<i32>().unwrap(), own.iter().copied().collect::<Vec<_>>());
         assert_eq!(Array2::<i32>::try_from(&tensor).unwrap(), own);

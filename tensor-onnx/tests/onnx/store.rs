@@ -159,7 +159,8 @@ fn damaged_files_are_replaced() {
     setting.check("m.onnx", &setting.with_store());
     let whole = BTreeMap::from_iter(setting.entries().into_keys().map(|path| (path.clone(), fs::read(path).unwrap())));
     let other = whole.values().next().unwrap();
-    let damages: [&dyn Fn(&mut Vec<u8>); 4] = [
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let damages: [Damage; 4] = [
         &|bytes| bytes.truncate(bytes.len() / 2),
         &|bytes| bytes.clear(),
         &|bytes| bytes.iter_mut().step_by(20_000).for_each(|byte| *byte ^= 0x40),
