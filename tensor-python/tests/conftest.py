@@ -11,11 +11,11 @@ import local_ray  # noqa: E402
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run what needs a release build, or PyTorch")
+    parser.addoption("--slow", action="store_true", help="also run what takes long, or needs PyTorch")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: needs a release build, or PyTorch")
+    config.addinivalue_line("markers", "slow: takes long, or needs a release build or PyTorch")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -116,6 +116,7 @@ def test_each_row_is_scored_once_though_an_actor_dies(cluster, model, tmp_path):
     assert sorted((row["id"], row["sum"]) for row in found) == [(number, 2 * number) for number in range(600)]
 
 
+@pytest.mark.slow
 def test_workers_share_a_store(cluster, tmp_path):
     import tensor_rs as tr
 
@@ -131,7 +132,8 @@ def test_workers_share_a_store(cluster, tmp_path):
     assert len(list(tmp_path.glob("store/*.weights"))) == 1
 
 
-@pytest.mark.parametrize("starts_ray", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("starts_ray", [False, True])
 def test_the_command_writes_a_whole_folder_or_none(cluster, model, tmp_path, starts_ray):
     (tmp_path / "m.onnx").write_bytes(model(AFFINE))
     pq.write_table(pa.table({"id": [1, 2, 3], "a": ["1", "two", "3"], "b": [5, 6, 7]}), tmp_path / "in.parquet")

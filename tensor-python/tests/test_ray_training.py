@@ -90,6 +90,7 @@ def test_two_workers_follow_one_process(cluster, tmp_path):
     assert list(first["mask"]) != list(second["mask"])
 
 
+@pytest.mark.slow
 def test_a_job_that_loses_a_worker_ends_as_an_unbroken_one(cluster, tmp_path_factory):
     unbroken, _ = train(tmp_path_factory.mktemp("unbroken"), dropout=0.3)
     resumed, _ = train(tmp_path_factory.mktemp("resumed"), dropout=0.3, save=1, kill=6)
