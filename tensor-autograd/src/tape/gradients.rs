@@ -96,7 +96,7 @@ impl Gradients {
     /// ```
     /// use tensor_autograd::{nn::Linear, prelude::*};
     ///
-    /// let layer = Linear::new(2, 1, &Device::host())?;
+    /// let layer = Linear::new(2, 1)?;
     /// let mut gradients = layer.forward(&Tensor::ones(&[4, 2], DType::F32)?.into())?.sum(.., false)?.backward()?;
     /// gradients.visit(&layer, |_name, gradient| gradient.values.div_assign(4.0))?;
     /// # Ok::<(), tensor_core::Error>(())
