@@ -22,6 +22,14 @@ pub enum Backend {
     Host,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Precision {
+    /// Operands keep all their digits
+    F32,
+    /// Operands are rounded to 16 bits where that saves time or memory; sums stay in f32
+    Bf16,
+}
+
 #[derive(clap::Args)]
 pub struct BackendArgs {
     /// Where to run
@@ -30,6 +38,12 @@ pub struct BackendArgs {
     /// CPU threads [default: all that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
+    /// The arithmetic of products, convolutions and attention on the CPU
+    #[arg(long, value_enum, default_value = "f32", ignore_case = true)]
+    pub precision: Precision,
+    /// A node that --precision bf16 leaves in f32; * stands for any text; may be repeated
+    #[arg(long, value_name = "NODE")]
+    keep_f32: Vec<String>,
     /// Keep packed weights in this folder, so that processes share them and start quickly [default: $TENSOR_STORE]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
@@ -58,12 +72,19 @@ impl BackendArgs {
         let is_for_gpu = self.gpu.adapter.is_some() || self.gpu.f16 || self.gpu.portable;
         ensure!(self.backend == Backend::Gpu || !is_for_gpu, "--adapter, --f16 and --portable need --backend gpu");
         ensure!(self.backend == Backend::Cpu || self.store.is_none(), "--store needs --backend cpu");
-        self.open(self.backend)
+        let is_bf16 = self.precision == Precision::Bf16;
+        ensure!(self.backend == Backend::Cpu || !is_bf16, "--precision bf16 needs --backend cpu; a GPU has --f16");
+        ensure!(is_bf16 || self.keep_f32.is_empty(), "--keep-f32 needs --precision bf16");
+        self.open(self.backend, self.precision)
     }
 
-    /// Any backend, with these options.
-    pub fn open(&self, backend: Backend) -> Result<Device> {
-        let options = tensor_cpu::Options::default().threads(self.threads.map_or(0, usize::from));
+    /// Any backend in any precision, with the other options.
+    pub fn open(&self, backend: Backend, precision: Precision) -> Result<Device> {
+        let precision = match precision {
+            Precision::F32 => tensor_cpu::Precision::F32,
+            Precision::Bf16 => tensor_cpu::Precision::Bf16,
+        };
+        let options = tensor_cpu::Options::default().threads(self.threads.map_or(0, usize::from)).precision(precision);
         let cpu = || self.store.iter().fold(options, tensor_cpu::Options::store).open();
         Ok(match backend {
             Backend::Cpu => cpu()?,
@@ -73,13 +94,20 @@ impl BackendArgs {
     }
 
     pub fn options(&self) -> Options {
-        Options::default().optimise(!self.no_optimise)
+        Options::default().optimise(!self.no_optimise).keep_f32(&self.keep_f32)
     }
 }
 
 pub fn list(out: &mut dyn Write) -> Result<()> {
     let threads = tensor_cpu::Options::default().open()?.threads();
     writeln!(out, "cpu   {}, {threads} threads", tensor_cpu::instruction_set())?;
+    for (unit, reason) in tensor_cpu::units() {
+        match reason {
+            None if unit.ends_with("bf16") => writeln!(out, "      {unit}: in use with --precision bf16")?,
+            None => writeln!(out, "      {unit}: in use")?,
+            Some(reason) => writeln!(out, "      {unit}: not in use, since {reason}")?,
+        }
+    }
     gpu::list(out)?;
     Ok(writeln!(out, "host  scalar reference")?)
 }

@@ -17,6 +17,7 @@ mod language;
 mod limits;
 mod predict;
 mod profile;
+mod rounding;
 mod sample;
 #[cfg(feature = "serve")]
 mod serve;

@@ -5,6 +5,8 @@
 // What kernels are made of.
 mod simd;
 
+mod units;
+
 mod runtime;
 
 mod layout;
@@ -45,7 +47,7 @@ use std::sync::LazyLock;
 pub use tensor_core;
 use tensor_core::Device;
 
-pub use crate::options::Options;
+pub use crate::options::{Options, Precision};
 
 /// The CPU with the default [`Options`]: a thread for each core that this process may use. Every call gives the same device.
 ///
@@ -63,5 +65,11 @@ pub fn device_with_threads(threads: usize) -> Device {
 /// The name of the instruction set that [`device`] uses: `avx512`, `avx2`, `neon`, `simd128` or `portable`.
 /// It is `none` if `TENSOR_CPU_ISA` names no set.
 pub fn instruction_set() -> &'static str {
-    Options::default().isa().map_or("none", simd::Isa::name)
+    Options::default().instructions().map_or("none", |(isa, ..)| isa.name())
+}
+
+/// The processor's units for 8-bit integers and `bf16`, by name, each with the reason if [`device`] leaves it idle.
+#[doc(hidden)]
+pub fn units() -> Vec<(&'static str, Option<&'static str>)> {
+    Options::default().instructions().map_or(Vec::new(), |(_, _, found)| found)
 }

@@ -9,6 +9,7 @@ use crate::backend::{Broken, Cpu};
 use crate::runtime::Machine;
 use crate::simd::Isa;
 use crate::store::Store;
+use crate::units::{Finding, Units};
 
 /// Beyond this many threads, a request is taken for a mistake and capped.
 const MAX_THREADS: usize = 1024;
@@ -26,6 +27,18 @@ const LIMIT_VARIABLE: &str = "TENSOR_STORE_GB";
 /// Room for a language model of eight billion 4-bit weights, and as much again for others.
 const DEFAULT_STORE_GB: f64 = 10.0;
 
+/// The arithmetic of a device's matrix products, convolutions and attention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// Operands keep all their digits.
+    #[default]
+    F32,
+    /// Where it saves time or memory, operands are rounded to `bf16`, which has 8 significant bits. Sums, and all other
+    /// ops, stay in `f32`. Outputs usually move by less than 2%.
+    Bf16,
+}
+
 /// The settings of a CPU device.
 ///
 /// ```
@@ -39,6 +52,7 @@ const DEFAULT_STORE_GB: f64 = 10.0;
 pub struct Options {
     threads: usize,
     instruction_set: Option<String>,
+    precision: Precision,
     spin: Duration,
     store: Option<PathBuf>,
     store_limit: Option<u64>,
@@ -46,7 +60,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: 0, instruction_set: None, spin: DEFAULT_SPIN, store: None, store_limit: None }
+        Self {
+            threads: 0,
+            instruction_set: None,
+            precision: Precision::F32,
+            spin: DEFAULT_SPIN,
+            store: None,
+            store_limit: None,
+        }
     }
 }
 
@@ -56,10 +77,15 @@ impl Options {
         Self { threads, ..self }
     }
 
-    /// Uses no instruction set beyond this one: `portable`, `avx2` or `avx512`. The default is the value of the
-    /// environment variable `TENSOR_CPU_ISA`, or else the best that the processor has.
+    /// Uses no instruction set beyond this one: `portable`, `avx2` or `avx512`, and no matrix unit. The default is the
+    /// value of the environment variable `TENSOR_CPU_ISA`, or else the best that the processor has.
     pub fn instruction_set(self, name: impl Into<String>) -> Self {
         Self { instruction_set: Some(name.into()), ..self }
+    }
+
+    /// Sets the arithmetic of products, in models and in training alike. The default is [`Precision::F32`].
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Sets how long an idle thread watches for more work before it sleeps. The default is half a millisecond. Less saves
@@ -82,15 +108,20 @@ impl Options {
     }
 
     /// A new device, with threads of its own that end when the last tensor or model on it is dropped.
-    /// The first that a program opens also computes for [unplaced](Device) tensors, and so stays.
+    /// The first that a program opens also computes for [unplaced](Device) tensors, in `f32`, and so stays.
     pub fn open(&self) -> Result<Device> {
         let threads = match self.threads {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads.min(MAX_THREADS),
         };
-        let device = Device::new(Cpu::new(Machine::new(self.isa()?, threads, self.spin), self.open_store()?));
+        let (isa, units, _) = self.instructions()?;
+        let cpu = Cpu::new(Machine::new(isa, units, threads, self.spin), self.open_store()?);
+        let device = Device::new(cpu.clone());
         device.serve_unplaced();
-        Ok(device)
+        Ok(match self.precision {
+            Precision::F32 => device,
+            Precision::Bf16 => Device::new(cpu.in_bf16()),
+        })
     }
 
     /// As [`Options::open`], leaving an error for the device's first op to give.
@@ -117,13 +148,17 @@ impl Options {
         Store::open(&folder, limit).map(Some)
     }
 
-    pub(crate) fn isa(&self) -> Result<Isa> {
+    /// The instruction set, the units that are used with it, and all those that were found.
+    pub(crate) fn instructions(&self) -> Result<(Isa, Units, Vec<Finding>)> {
         let from_environment = || std::env::var_os(ISA_VARIABLE).map(|name| name.to_string_lossy().into_owned());
         let cap = self.instruction_set.clone().or_else(from_environment).filter(|name| !name.is_empty());
-        Isa::best(cap.as_deref()).ok_or_else(|| {
+        let is_capped = cap.is_some();
+        let isa = Isa::best(cap.as_deref()).ok_or_else(|| {
             let (name, source) =
                 (cap.unwrap_or_default(), if self.instruction_set.is_some() { "the options" } else { ISA_VARIABLE });
             Error::Argument(format!("{name:?} in {source} is not an instruction set: choose portable, avx2 or avx512"))
-        })
+        })?;
+        let (units, found) = Units::find(isa, is_capped);
+        Ok((isa, units, found))
     }
 }

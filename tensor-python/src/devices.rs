@@ -20,11 +20,16 @@ pub fn device(name: &str) -> Result<Device> {
     }
 }
 
-/// As [`device`], but a CPU with `threads` of its own unless that is 0.
+/// As [`device`], for a model: a CPU has `threads` of its own unless that is 0, and `cpu:bf16` is one that rounds products.
 pub fn device_with_threads(name: &str, threads: usize) -> Result<Device> {
     // The first CPU device to be opened also computes for tensors that are on none, so let that be the common one.
-    let common = device(name)?;
-    if name == "cpu" && threads != 0 { tensor_cpu::Options::default().threads(threads).open() } else { Ok(common) }
+    let common = device(if name == "cpu:bf16" { "cpu" } else { name })?;
+    let options = tensor_cpu::Options::default().threads(if threads == 0 { common.threads() } else { threads });
+    match name {
+        "cpu:bf16" => options.precision(tensor_cpu::Precision::Bf16).open(),
+        "cpu" if threads != 0 => options.open(),
+        _ => Ok(common),
+    }
 }
 
 pub fn name(device: &Device) -> &'static str {

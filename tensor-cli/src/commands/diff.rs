@@ -12,14 +12,15 @@ use tensor_onnx::cases::Tolerance;
 use tensor_onnx::proto::NodeProto;
 use tensor_onnx::{Model, ModelFile, Options, toolkit};
 
-use crate::backend::{Backend, BackendArgs};
+use crate::backend::{Backend, BackendArgs, Precision};
 use crate::difference::Difference;
 use crate::inputs::Inputs;
+use crate::rounding;
 use crate::sample::SampleArgs;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
-#[command(mut_arg("backend", |backend| backend.default_value("gpu").default_value_if("other", clap::builder::ArgPredicate::IsPresent, "cpu")))]
+#[command(mut_arg("backend", |backend| backend.default_value("gpu").default_value_if("other", clap::builder::ArgPredicate::IsPresent, "cpu").default_value_if("precision", "bf16", "cpu")))]
 pub struct Args {
     #[command(flatten)]
     source: SourceArgs,
@@ -32,8 +33,8 @@ pub struct Args {
     /// The backend to compare with, which runs the first model
     #[arg(long, value_enum, default_value = "cpu")]
     against: Backend,
-    /// The largest difference that counts as none, as a part of a value's norm
-    #[arg(long, default_value_t = 1e-3)]
+    /// The largest difference that counts as none, as a part of a value's norm; 2e-2 with --precision bf16
+    #[arg(long, default_value = "1e-3", default_value_if("precision", "bf16", "2e-2"))]
     tolerance: f64,
 }
 
@@ -183,7 +184,7 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
         Side { name, file: file.clone(), device, options: options.clone() }
     };
     let ours = side(second.as_ref().unwrap_or(&first), args.backend.device()?, "the second model");
-    let sides = [ours, side(&first, args.backend.open(args.against)?, "the first")];
+    let sides = [ours, side(&first, args.backend.open(args.against, Precision::F32)?, "the first")];
     let [ours, theirs] = sides.each_ref().map(|side| Model::new(&side.file, &side.device, &options));
     let (ours, theirs) = (ours?, theirs?);
     let mut outputs = Vec::from_iter(theirs.outputs().iter().map(|output| &*output.name));
@@ -191,6 +192,19 @@ pub fn main(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     ensure!(!outputs.is_empty(), "the two models have no output of the same name");
 
     let sample = args.inputs.read(&first, &theirs)?;
+    if args.backend.precision == Precision::Bf16 && second.is_none() {
+        let expected = sample.explain(sides[1].run(&first, &sample.inputs, &outputs))?;
+        let run = |kept: &[&str]| {
+            let options = options.clone().keep_f32(kept.iter().copied());
+            Side { name: "bf16".into(), file: first.clone(), device: sides[0].device.clone(), options }.run(
+                &first,
+                &sample.inputs,
+                &outputs,
+            )
+        };
+        let trial = rounding::Trial { outputs: &outputs, expected, run: &run };
+        return trial.report(sides[0].nodes(), args.tolerance, out);
+    }
     let both = format!("{} and {}", sides[0].name, sides[1].name);
     let pair = Pair { sides, inputs: sample.inputs.clone(), tolerance: args.tolerance };
     let parted = sample.explain(pair.differences(&outputs))?;

@@ -13,6 +13,7 @@ mod inputs_survive;
 mod mistakes;
 #[cfg(feature = "hub")]
 mod mock;
+mod precision;
 mod predict;
 mod samples;
 #[cfg(unix)]

@@ -2,9 +2,10 @@
 
 pub(crate) mod passes;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use passes::{as_written, epilogues, fuse_maps, lower, narrow, recognise, reorder, simplify, tables};
+use passes::{as_written, epilogues, fuse_maps, keep_f32, lower, narrow, recognise, reorder, simplify, tables};
 
 use crate::backend::ConstantCache;
 use crate::{Device, Graph, Plan, Result};
@@ -26,6 +27,8 @@ use crate::{Device, Graph, Plan, Result};
 pub struct Compiler {
     device: Device,
     optimise: bool,
+    /// The labels of the products whose operands are not to be rounded.
+    kept_in_f32: Arc<HashSet<Arc<str>>>,
     pub(crate) constants: Arc<ConstantCache>,
 }
 
@@ -33,12 +36,23 @@ impl Compiler {
     /// An optimising compiler for `device`.
     pub fn new(device: &Device) -> Self {
         let folding = if device.backend().uses_host_memory() { device.clone() } else { device.backend().helper() };
-        Self { device: device.clone(), optimise: true, constants: Arc::new(ConstantCache::new(folding)) }
+        Self {
+            device: device.clone(),
+            optimise: true,
+            kept_in_f32: Arc::default(),
+            constants: Arc::new(ConstantCache::new(folding)),
+        }
     }
 
     /// Sets whether to simplify and fuse. Without, each op runs as it was written, though constants are still computed once.
     pub fn optimise(self, optimise: bool) -> Self {
         Self { optimise, ..self }
+    }
+
+    /// Keeps the operands of the products with these [labels](crate::Expr::labelled) whole, on a device that rounds others.
+    #[doc(hidden)]
+    pub fn keep_f32(self, labels: impl IntoIterator<Item = impl Into<Arc<str>>>) -> Self {
+        Self { kept_in_f32: Arc::new(labels.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// A compiler that shares this one's packed constants, for another device of the same backend and settings.
@@ -79,11 +93,12 @@ impl Compiler {
     pub fn transform(&self, graph: &Graph) -> Result<Graph> {
         let backend = self.device.backend();
         if !self.optimise {
-            return as_written::run(&lower::run(graph, backend)?, backend);
+            return keep_f32::run(as_written::run(&lower::run(graph, backend)?, backend)?, &self.kept_in_f32, backend);
         }
         let graph = narrow::run(&reorder::run(&recognise::run(&simplify::run(graph)?, backend)?)?)?;
         let graph = tables::run(simplify::run(&lower::run(&graph, backend)?)?, backend)?;
-        backend.rewrite(epilogues::run(&fuse_maps::run(&graph)?, backend)?)
+        let graph = epilogues::run(&fuse_maps::run(&graph)?, backend)?;
+        backend.rewrite(keep_f32::run(graph, &self.kept_in_f32, backend)?)
     }
 }
 

@@ -41,14 +41,16 @@ pub enum Precision {
     /// As sums of the very products that define it, in any order.
     Direct,
     /// By any method whose errors are near the element type's rounding, such as Winograd's.
-    #[default]
     Full,
+    /// As `Full`, or with operands rounded to a narrower type on a device that was opened for that.
+    #[default]
+    Any,
 }
 
 impl Fused {
     /// `core`, alone as yet, on so many inputs.
     pub fn new(core: Op, operands: usize) -> Self {
-        Self { prologue: None, core, operands, epilogue: None, precision: Precision::Full }
+        Self { prologue: None, core, operands, epilogue: None, precision: Precision::Any }
     }
 
     /// Has `program`, on so many inputs, compute what was the core's input 0.
@@ -123,7 +125,7 @@ impl Op {
     pub fn parts<'a, T>(&'a self, inputs: &'a [T]) -> Result<Parts<'a, T>> {
         match self {
             Self::Fused(fused) => fused.parts(inputs),
-            core => Ok(Parts { prologue: None, core, operands: inputs, epilogue: None, precision: Precision::Full }),
+            core => Ok(Parts { prologue: None, core, operands: inputs, epilogue: None, precision: Precision::Any }),
         }
     }
 

@@ -12,7 +12,7 @@ use tensor_core::DType;
 use super::{Attention, squash};
 use crate::layout::View;
 use crate::runtime::{Machine, Scratch, Shared};
-use crate::simd::{Batch, Vector, Widen, dispatch, math, prefetch_near};
+use crate::simd::{Batch, LINE_BYTES, Vector, Widen, dispatch, math, prefetch_near};
 
 /// The keys of a span. Shorter ones share out better, and longer ones leave less to join.
 const SPAN: usize = if cfg!(test) { 32 } else { 256 };
@@ -22,7 +22,6 @@ const BLOCK: usize = 16;
 const AHEAD: usize = 32;
 /// The keys whose scores are summed in step, enough to cover the latency of a multiply-add.
 const GROUP: usize = 8;
-const LINE_BYTES: usize = 64;
 
 /// What one span gives one row. The weighted sum of its values follows it in memory.
 #[repr(C)]

@@ -79,7 +79,8 @@ unsafe fn of_head<V: Vector>(call: &Attention, item: usize, head: usize, [of_q, 
                 continue;
             }
             panel.start::<V>(call, item, head);
-            panel.score::<V>(call, [item, head], 0..seen, key_rows, weights, slopes);
+            panel.scoring(call, seen, key_rows, weights).run::<V>();
+            panel.adjust::<V>(call, [item, head], 0..seen, weights, slopes);
             panel.weigh::<V>(weights, seen, 0);
             pack_panel::<V, f32>(grad.at(first, 0).transposed(), width, queries, cols, panel.out);
             multiply::<V>(Rows::new(value_rows, seen, 1, width), panel.out, cols, Target::plain(slopes, cols), false);

@@ -2,6 +2,7 @@
 
 mod decode;
 mod gradient;
+mod paired;
 mod tiled;
 
 use std::ops::Range;

@@ -6,7 +6,9 @@
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
+use super::paired::{self, PairedBlock};
 use super::{Attention, Heads, squash};
+use crate::gemm::paired::Pairing;
 use crate::gemm::{Rows, Strip, locate_rows, pack_panel};
 use crate::product::Target;
 use crate::runtime::{Machine, Scratch, part};
@@ -29,14 +31,14 @@ pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
     if threads > 1 {
         blocks = blocks.max((4 * threads).div_ceil(heads));
     }
-    let blocks = blocks.min(panels);
+    let (blocks, pairing) = (blocks.min(panels), paired::pairing(call, machine));
     machine.parallel_for(heads * blocks, cycles, &|task| {
         let (head, panels) = (task / blocks, part(panels, blocks, task % blocks));
         let queries = panels.start * panel..call.queries.min(panels.end * panel);
         // SAFETY: each task writes its own rows.
         unsafe {
             let (item, head) = (head / call.heads, head % call.heads);
-            dispatch!(machine.isa, V => attend::<V>(&call.for_item(item), item, head, queries))
+            dispatch!(machine.isa, V => attend::<V>(&call.for_item(item), pairing, [item, head], queries))
         }
     });
 }
@@ -61,7 +63,12 @@ pub(super) struct Panel {
 /// # Safety
 /// The call must be valid and have this item, head and queries, and no other thread may have any of those queries.
 #[inline(always)]
-unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries: Range<usize>) {
+unsafe fn attend<V: Vector>(
+    call: &Attention,
+    pairing: Option<Pairing>,
+    [item, head]: [usize; 2],
+    queries: Range<usize>,
+) {
     let block = if cfg!(test) { 16 } else { (SCORE_BLOCK / V::PANEL).max(MIN_KEY_BLOCK) };
     let state_rows = call.depth + call.width + 2;
     let state = Scratch::<f32>::new(queries.len().next_multiple_of(V::PANEL) * state_rows);
@@ -72,22 +79,27 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
         Panel::new::<V>(call, first..queries.end.min(first + V::PANEL), own)
     });
     let [k, v] = [call.k, call.v].map(|view| Heads::of(view).at(item, head / call.group));
+    let paired = pairing.map(|pairing| PairedBlock::new(pairing, call, block));
 
     // SAFETY: each buffer was sized above for what is put in it, a block has at most `block` keys, and the keys and
     // queries are among the call's.
     unsafe {
         for panel in panels.clone() {
             panel.start::<V>(call, item, head);
+            paired.iter().for_each(|paired| paired.round_queries(call, &panel));
         }
         let (key_table, value_table) = (tables.ptr(), tables.ptr().add(block));
         locate_rows(values.ptr(), block as isize, 0..call.width, value_table);
         // The blocks depend on the number of keys alone, so the results do not depend on how the queries were cut.
         let blocks = call.keys.div_ceil(block);
         for keys in (0..blocks).map(|index| part(call.keys.div_ceil(8), blocks, index)) {
-            let keys = keys.start * 8..call.visible(queries.end - 1).end.min(keys.end * 8);
+            let whole = keys.start * 8..call.keys.min(keys.end * 8);
+            let keys = whole.start..whole.end.min(call.visible(queries.end - 1).end);
             if keys.is_empty() || keys.end <= call.visible(queries.start).start {
                 continue;
             }
+            // Padding takes in a few values beyond a panel's last key, and those too must not depend on the cut.
+            let keys = if paired.is_some() { whole } else { keys };
             locate_rows(k.ptr, k.row_stride, keys.clone(), key_table);
             copy_matrix::<V, f32>(
                 v.at(keys.start, 0).transposed(),
@@ -96,24 +108,30 @@ unsafe fn attend<V: Vector>(call: &Attention, item: usize, head: usize, queries:
                 values.ptr(),
                 block as isize,
             );
+            if let Some(paired) = &paired {
+                let count = keys.len();
+                paired.fill(&Rows::new(key_table, count, 1, call.depth), &Rows::new(value_table, call.width, 1, count));
+            }
             for panel in panels.clone() {
                 let keys = keys.start..keys.end.min(call.visible(panel.queries.end - 1).end);
                 if keys.is_empty() || keys.end <= call.visible(panel.queries.start).start {
                     continue;
                 }
                 let (count, cols, scores) = (keys.len(), panel.width, scores.ptr());
-                panel.score::<V>(call, [item, head], keys, key_table, scores, mask_block.ptr());
+                let strip = panel.scoring(call, count, key_table, scores);
+                match &paired {
+                    Some(paired) => paired.score(strip),
+                    None => strip.run::<V>(),
+                }
+                panel.adjust::<V>(call, [item, head], keys, scores, mask_block.ptr());
                 panel.weigh::<V>(scores, count, call.width);
                 let (rows, target) = (Rows::new(value_table, call.width, 1, count), Target::plain(panel.out, cols));
-                Strip {
-                    rows,
-                    panel: scores,
-                    cols,
-                    target,
-                    accumulates: true,
-                    upcoming: (panel.total.add(cols), call.depth * cols),
+                let upcoming = (panel.total.add(cols).cast_const(), call.depth * cols);
+                let strip = Strip { rows, panel: scores, cols, target, accumulates: true, upcoming };
+                match &paired {
+                    Some(paired) => paired.add_values(strip),
+                    None => strip.run::<V>(),
                 }
-                .run::<V>();
             }
         }
         for panel in panels {
@@ -156,17 +174,24 @@ impl Panel {
         }
     }
 
-    /// Writes the scores of `keys`, whose rows `key_table` points to, as the softmax takes them.
+    /// The strip that writes to `scores` the products of the queries with the `count` keys that `key_table` points to.
+    #[inline(always)]
+    pub fn scoring(&self, call: &Attention, count: usize, key_table: *const *const f32, scores: *mut f32) -> Strip {
+        let (rows, cols) = (Rows::new(key_table, count, 1, call.depth), self.width);
+        let (target, upcoming) = (Target::plain(scores, cols), (self.out.cast_const(), call.width * cols));
+        Strip { rows, panel: self.q, cols, target, accumulates: false, upcoming }
+    }
+
+    /// Turns the products with `keys` into the scores that the softmax takes.
     ///
     /// # Safety
     /// As for [`Panel::start`]. The keys must be the call's, and `scores` and `buffer` hold a row of the panel's width for each.
     #[inline(always)]
-    pub unsafe fn score<V: Vector>(
+    pub unsafe fn adjust<V: Vector>(
         &self,
         call: &Attention,
         [item, head]: [usize; 2],
         keys: Range<usize>,
-        key_table: *const *const f32,
         scores: *mut f32,
         buffer: *mut f32,
     ) {
@@ -174,9 +199,6 @@ impl Panel {
         let [mask, is_seen] = [call.mask, call.is_seen].map(|heads| heads.map(|heads| heads.at(item, head)));
         // SAFETY: each step stays within `count` rows of the panel's width, and the masks have these queries and keys.
         unsafe {
-            let (rows, target) = (Rows::new(key_table, count, 1, call.depth), Target::plain(scores, cols));
-            Strip { rows, panel: self.q, cols, target, accumulates: false, upcoming: (self.out, call.width * cols) }
-                .run::<V>();
             if let Some(cap) = call.soft_cap {
                 squash::<V>(scores, count * cols, cap);
             }

@@ -57,6 +57,10 @@ pub(super) fn classify<'a>(op: &'a Op, operands: &'a [Operand<'a>]) -> Option<Cl
             (gives_f32 && has_code(program, own)).then_some(Class::SumOfMap(program, axes))
         }
         Op::Recurrent(layer) => (first == DType::F32 && recurrent::handles(layer)).then_some(Class::Recurrent(layer)),
+        // Attention is fused only to be given a precision.
+        core @ (Op::Attention(_) | Op::AttentionWith(..)) if parts.prologue.or(parts.epilogue).is_none() => {
+            is_plain(core, first, operands).then_some(Class::Plain)
+        }
         _ => is_plain(op, first, operands).then_some(Class::Plain),
     }
 }

@@ -12,7 +12,7 @@ use tensor_core::prelude::*;
 use tensor_core::{Dim, Result};
 
 use super::Cpu;
-use crate::runtime::{Reader, Saved, Writer};
+use crate::runtime::{Machine, Reader, Saved, Writer};
 use crate::store::{Reads, Store, hash};
 
 /// A smaller constant stays in the process: its files would take more time to open than it takes to prepare.
@@ -40,7 +40,8 @@ impl Cpu {
         pack: impl FnOnce(&[Tensor]) -> Result<T>,
         finish: impl FnOnce(&mut T),
     ) -> Result<Arc<T>> {
-        let format = hash((self.machine.isa.name(), self.machine.has_byte_dot, type_name::<T>(), format));
+        let Machine { isa, units, is_bf16, .. } = self.machine;
+        let format = hash((isa.name(), units, is_bf16, type_name::<T>(), format));
         let identities = Vec::from_iter(constants.iter().map(ConstantOperand::identity));
         constants[0].made_once((format, identities), || {
             let pack = || pack(&constants.iter().map(ConstantOperand::load).collect::<Result<Vec<_>>>()?);

@@ -23,7 +23,7 @@ mod rewrite;
 use std::sync::Arc;
 
 use tensor_core::backend::{Backend, ConstantOperand, Kernel, Operand};
-use tensor_core::op::{Instr, Op};
+use tensor_core::op::{Instr, Op, Precision};
 use tensor_core::{DType, Error, Graph, Result, Tensor};
 
 use self::chain::Chain;
@@ -37,9 +37,12 @@ use self::quantised::Quantised;
 use crate::runtime::{Machine, catch_refusal};
 use crate::store::Store;
 
+#[derive(Clone)]
 pub(crate) struct Cpu {
     machine: Machine,
-    store: Option<Store>,
+    store: Option<Arc<Store>>,
+    /// For a backend in `bf16`, the same in `f32`, which takes the ops that are not to be rounded.
+    unrounded: Option<Arc<Cpu>>,
     // These kernels hold nothing of an op, so they are shared, and an eager call allocates none.
     plain: Arc<dyn Kernel>,
     short_map: Arc<dyn Kernel>,
@@ -50,18 +53,38 @@ impl Cpu {
     pub fn new(machine: Machine, store: Option<Store>) -> Self {
         // Weights that move to the store would leave holes in a block that others keep alive.
         let machine = if store.is_some() { machine.without_arena() } else { machine };
+        Self::on(machine, store.map(Arc::new), None)
+    }
+
+    /// The same threads and store, with products that round their operands to `bf16`.
+    pub fn in_bf16(self) -> Self {
+        Self::on(self.machine.with_bf16(true), self.store.clone(), Some(Arc::new(self)))
+    }
+
+    fn on(machine: Machine, store: Option<Arc<Store>>, unrounded: Option<Arc<Self>>) -> Self {
         Self {
             plain: Arc::new(Plain(machine.clone())),
             short_map: Arc::new(ShortMap(machine.clone())),
             bare_product: kernel(&machine, Product::bare()),
             machine,
             store,
+            unrounded,
         }
     }
 
     /// WebAssembly has no files, and this leaves the store's code out of it.
     fn store(&self) -> Option<&Store> {
-        self.store.as_ref().filter(|_| !cfg!(target_family = "wasm"))
+        self.store.as_deref().filter(|_| !cfg!(target_family = "wasm"))
+    }
+}
+
+/// Whether `op` may take the machine's `bf16`.
+fn may_round(op: &Op) -> bool {
+    match op {
+        Op::Fused(fused) => fused.precision == Precision::Any,
+        // The layers around a depthwise convolution are too thin to gain much, and lose most: 9% in all on MobileNetV2.
+        Op::Chain(_) => false,
+        _ => true,
     }
 }
 
@@ -72,6 +95,9 @@ impl Backend for Cpu {
 
     fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
         let (machine, Some(class)) = (&self.machine, classify(op, operands)) else { return Ok(None) };
+        if let Some(unrounded) = self.unrounded.as_ref().filter(|_| !may_round(op)) {
+            return unrounded.kernel(op, operands);
+        }
         let is_bare = || matches!(operands, [x, w] if x.dtype == DType::F32 && w.constant.is_none());
         catch_refusal(|| {
             Ok(Some(match class {
@@ -114,7 +140,7 @@ impl Backend for Cpu {
     }
 
     fn rewrite(&self, graph: Graph) -> Result<Graph> {
-        rewrite::run(&graph, self.machine.isa)
+        rewrite::run(&graph, &self.machine)
     }
 }
 

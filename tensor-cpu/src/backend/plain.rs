@@ -61,7 +61,7 @@ impl Kernel for Plain {
                 }
                 _ => {
                     let views = views(inputs, outputs)?;
-                    self.launch(op, &views[..inputs.len()], &views[inputs.len()..])
+                    self.launch(op.core(), &views[..inputs.len()], &views[inputs.len()..])
                 }
             }
         })
@@ -70,7 +70,7 @@ impl Kernel for Plain {
     fn order(&self, op: &Op, inputs: &[&Tensor], shape: &[usize]) -> Option<Axes> {
         let (x, is_row_major) =
             (View::outline(inputs[0].dtype(), inputs[0].layout()), inputs[0].layout().is_contiguous());
-        match op {
+        match op.core() {
             Op::Reduce { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::Gather { .. } if is_row_major => None,
             Op::Reduce { .. } | Op::Pad(_) | Op::CumSum { .. } | Op::Resample { .. } => Some(x.order()),
             // Each index then picks whole runs of the data, such as the channels of a pixel.
@@ -108,7 +108,7 @@ impl Kernel for Plain {
     fn reads_along(&self, op: &Op, operands: &[Operand], input: usize) -> Option<usize> {
         // Narrower floats are copied anyway, as they are widened.
         (operands[input].dtype == DType::F32).then_some(())?;
-        match (op, input) {
+        match (op.core(), input) {
             (Op::Sample, 0) if operands[0].size(1).is_some_and(index::is_by_pixel) => Some(1),
             (Op::Norm(norm), 0) if norm.axes == 1 => Some(operands[0].rank() - 1),
             (Op::Attention(_) | Op::AttentionWith(..), 0..=2) => Some(3),

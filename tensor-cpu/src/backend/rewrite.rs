@@ -9,12 +9,12 @@ use super::classify::classify;
 use super::product::usage;
 use crate::conv::{FEW_CHANNELS, RawFilter, winograd};
 use crate::layout::View;
-use crate::simd::Isa;
+use crate::runtime::Machine;
 
-pub(super) fn run(graph: &Graph, isa: Isa) -> Result<Graph> {
+pub(super) fn run(graph: &Graph, machine: &Machine) -> Result<Graph> {
     let graph = graph.rewrite(|expr, _| join_phases(expr).transpose())?;
     let chained = graph.rewrite(|expr, uses| join_chain(expr, uses).transpose())?;
-    chained.rewrite(|expr, uses| fold_map(expr, uses).or_else(|| fold_leaky_relu(expr, isa)).transpose())
+    chained.rewrite(|expr, uses| fold_map(expr, uses).or_else(|| fold_leaky_relu(expr, machine)).transpose())
 }
 
 /// The layers of a chain, or a convolution as its one layer, if the weights are constant.
@@ -63,7 +63,7 @@ fn fold_map(expr: &Expr, uses: &Uses) -> Option<Result<Expr>> {
 ///
 /// The activation's input is needed again as a residual, so it cannot be an epilogue, and on its own it costs a pass
 /// over memory. Winograd's input transform can apply it almost for free.
-fn fold_leaky_relu(expr: &Expr, isa: Isa) -> Option<Result<Expr>> {
+fn fold_leaky_relu(expr: &Expr, machine: &Machine) -> Option<Result<Expr>> {
     let [layer] = <[Fused; 1]>::try_from(layers(expr)?).ok()?;
     let (Op::Conv(conv), [activated, weights, ..]) = (&layer.core, expr.inputs()) else { return None };
     let (Op::Map(program), [x]) = (activated.op(), activated.inputs()) else { return None };
@@ -72,7 +72,7 @@ fn fold_leaky_relu(expr: &Expr, isa: Isa) -> Option<Result<Expr>> {
     let shape = (0..w.rank()).map(|axis| w.size(axis)).collect::<Option<Vec<_>>>()?;
     let outline = View { ptr: std::ptr::null_mut(), dtype: w.dtype, shape: &shape, strides: &vec![0; shape.len()] };
     winograd::choose(
-        isa,
+        machine,
         &RawFilter::new(conv, outline, false),
         usage(&layer.core, conv, layer.precision, &images, &w),
     )?;
@@ -88,7 +88,7 @@ fn join_phases(expr: &Expr) -> Option<Result<Expr>> {
         w.dims().ok()?.iter().map(|size| size.size().ok().filter(|&size| size > 0)).collect::<Option<Vec<_>>>()?;
     let divides = |(sweep, size): (&Sweep, &usize)| sweep.dilation == 1 && size.is_multiple_of(sweep.stride);
     let suits = w.is_constant() && shape[1] < FEW_CHANNELS && conv.axes.iter().zip(&shape[2..]).all(divides);
-    (suits && parts.precision == Precision::Full).then(|| {
+    (suits && parts.precision == Precision::Any).then(|| {
         let (spatial, strides) = (conv.axes.len(), Vec::from_iter(conv.axes.iter().map(|sweep| sweep.stride)));
         // Tap `j * stride + phase` takes input `i` to output `(i + j) * stride + phase`.
         let taps = Vec::from_iter(shape[2..].iter().zip(&strides).map(|(size, stride)| size / stride));

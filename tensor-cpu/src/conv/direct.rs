@@ -69,7 +69,7 @@ impl Direct {
                 }
                 Form::Vectors(storage)
             } else {
-                Form::Panels(weights.as_matrices(|source| Packed::new(machine, source, keep))?)
+                Form::Panels(weights.as_matrices(|source| Packed::narrowed(machine, source, keep))?)
             }
         };
         Ok(Self { groups, inputs, outputs, form })

@@ -60,7 +60,7 @@ impl Filter {
         unsafe {
             if usage.transposed {
                 Transposed::new(machine, weights, usage.keep).map(Self::Transposed)
-            } else if let Some(method) = winograd::choose(machine.isa, weights, usage) {
+            } else if let Some(method) = winograd::choose(machine, weights, usage) {
                 Winograd::new(machine, weights, method, usage.keep).map(Self::Winograd)
             } else {
                 Direct::new(machine, weights, usage.keep).map(Self::Direct)

@@ -2,12 +2,15 @@
 
 use tensor_core::{DType, Result};
 
-use super::{Float, Packed, Place, Product, Right, THIN, Unpacked, locate_rows, small};
+use super::{Float, Narrowing, Packed, Place, Product, Right, THIN, Unpacked, locate_rows, small};
 use crate::layout::{Space, View, innermost};
 use crate::map::Floats;
 use crate::product::Sink;
 use crate::runtime::{MAX_KEPT_BYTES, Machine, Shared};
 use crate::simd::{MAX_LANES, Strided};
+
+/// With fewer rows, a right operand that serves one call takes longer to round to `bf16` than the product saves.
+const MIN_PAIRED_ROWS: usize = 24;
 
 /// Whether a right operand of this size is better used as a few vectors than packed.
 fn is_thin(depth: usize, cols: usize) -> bool {
@@ -46,7 +49,7 @@ pub(crate) unsafe fn pack(machine: &Machine, b: View, keep: bool) -> Result<Pack
         offset: &|matrix, _| batch.offset(matrix, 0),
     };
     // SAFETY: the source's sizes, strides and offsets are those of the view.
-    unsafe { Packed::new(machine, &source, keep) }
+    unsafe { Packed::narrowed(machine, &source, keep) }
 }
 
 /// Multiplies two small row-major matrices, which planning would take longer than, and says whether it could.
@@ -105,9 +108,10 @@ pub(crate) unsafe fn multiply(
 
     let thin = is_thin(depth, cols);
     let (converted, packed_now);
+    let is_paired = rows >= MIN_PAIRED_ROWS && Narrowing::choose(machine, Float::F32, [depth, cols], false).is_some();
     let (b, packed) = if packed.is_some() {
         (b, packed)
-    } else if !thin && (is_worth_packing(rows, depth, cols) || (b.dtype != DType::F32 && rows > THIN)) {
+    } else if is_paired || !thin && (is_worth_packing(rows, depth, cols) || (b.dtype != DType::F32 && rows > THIN)) {
         // SAFETY: `b` is valid when it is not packed.
         packed_now = unsafe { pack(machine, b, false) }?;
         (b, Some(&packed_now))

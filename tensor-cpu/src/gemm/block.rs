@@ -23,7 +23,7 @@ impl Right {
     #[inline]
     pub fn starting_at(self, col: usize) -> Self {
         match self {
-            Self::Packed(panels) => Self::Packed(Panels { ptr: panels.row(col, 0, 0), ..panels }),
+            Self::Packed(panels) => Self::Packed(panels.starting_at(col)),
             Self::Strided(matrix) => Self::Strided(matrix.at(0, col)),
         }
     }
@@ -87,19 +87,12 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
             unsafe {
                 let (panel, upcoming) = match right {
                     Right::Packed(panels) => {
-                        let upcoming = match (col + count < cols.end, last) {
-                            (true, _) => panels.row(col + width, V::PANEL, k),
-                            (false, false) => panels.row(cols.start, V::PANEL, k + depth),
-                            (false, true) => panels.row(col + width, V::PANEL, 0),
-                        };
                         let mut panel = panels.row(col, width, k).cast::<f32>();
                         if !in_place {
                             panels.widen::<V>(panel.cast(), depth * width, buffer.ptr());
                             panel = buffer.ptr();
                         }
-                        let bytes = (depth * V::PANEL * panels.float.bytes())
-                            .min(panels.end.addr().saturating_sub(upcoming.addr()));
-                        (panel, if bytes == 0 { (panel, 0) } else { (upcoming.cast(), bytes / size_of::<f32>()) })
+                        (panel, panels.upcoming(V::PANEL, &cols, col + width, k..k + depth, last))
                     }
                     Right::Strided(matrix) => {
                         let in_group = (col - cols.start) % group;

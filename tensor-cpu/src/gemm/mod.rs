@@ -2,7 +2,9 @@
 
 pub(crate) mod batched;
 mod block;
+mod narrow;
 mod pack;
+pub(crate) mod paired;
 mod small;
 mod strip;
 mod thin;
@@ -11,7 +13,9 @@ pub(crate) mod wide;
 use std::ops::Range;
 
 pub(crate) use self::block::{Right, multiply_block};
+pub(crate) use self::narrow::Narrowing;
 pub(crate) use self::pack::{Float, Packed, Panels, Unpacked, pack_panel};
+use self::paired::Pairing;
 pub(crate) use self::strip::{Rows, Strip, TILE_ROWS};
 use self::thin::{dots, weighted_rows};
 use crate::product::{Block, Blocking, MicroKernel, Region, Sink, Size, Target, drive};
@@ -51,6 +55,7 @@ pub(crate) type Locate<'a> = &'a (dyn Fn(usize, Range<usize>, *mut *const f32) +
 ///
 /// It is *valid* if, for each matrix of the batch, `left` fills the table of valid [`Rows`] with these segments,
 /// `right` gives a [`Right`] that is valid at this size, and `place` gives results that no other matrix has.
+/// What is packed must have been packed on the machine that runs it.
 pub(crate) struct Product<'a> {
     pub batch: usize,
     pub rows: usize,
@@ -73,8 +78,22 @@ impl Product<'_> {
     /// # Safety
     /// The product must be valid, and the sink valid for `rows` x `cols` at each of its places.
     pub unsafe fn run(&self, machine: &Machine, sink: &Sink) {
+        let is_paired = || self.batch > 0 && matches!((self.right)(0), Right::Packed(panels) if panels.is_paired);
         // SAFETY: a valid product with a valid sink is a valid kernel.
-        unsafe { drive(machine, &Multiplication { product: self, isa: machine.isa, sink }) }
+        unsafe {
+            match Pairing::of(machine).filter(|_| is_paired()) {
+                Some(pairing) => drive(machine, &paired::Multiplication { product: self, pairing, sink }),
+                None => drive(machine, &Multiplication { product: self, isa: machine.isa, sink }),
+            }
+        }
+    }
+
+    /// Its results, and their cost in `f32`.
+    fn size(&self, isa: Isa) -> Size {
+        let &Self { batch, rows, cols, segments, len, .. } = self;
+        let vectors = batch * (rows + OVERHEAD) * cols.div_ceil(isa.lanes());
+        let cycles = vectors.saturating_mul(segments * len + OVERHEAD) / VECTORS_PER_CYCLE;
+        Size { matrices: batch, rows, cols, cycles }
     }
 }
 
@@ -87,14 +106,7 @@ struct Multiplication<'a> {
 
 impl MicroKernel for Multiplication<'_> {
     fn size(&self) -> Size {
-        let &Product { batch, rows, cols, segments, len, .. } = self.product;
-        let vectors = batch * (rows + OVERHEAD) * cols.div_ceil(self.isa.lanes());
-        Size {
-            matrices: batch,
-            rows,
-            cols,
-            cycles: vectors.saturating_mul(segments * len + OVERHEAD) / VECTORS_PER_CYCLE,
-        }
+        self.product.size(self.isa)
     }
 
     fn blocking(&self) -> Blocking {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use half::{bf16, f16};
 use tensor_core::{DType, Result};
 
-use crate::runtime::{Machine, Shared, Storage, saved};
+use crate::runtime::{Machine, Scratch, Shared, Storage, saved};
 use crate::simd::{Isa, Strided, Vector, copy_matrix, dispatch};
 
 /// The element types that stay as they are when packed.
@@ -44,6 +44,8 @@ pub(crate) struct Panels {
     pub ptr: *const u8,
     pub float: Float,
     pub depth: usize,
+    /// Whether its elements are [pairs](super::paired), which `depth` then counts, in the place of `f32`s.
+    pub is_paired: bool,
     /// Where to stop prefetching. Asking for memory that is not mapped costs a walk of the page tables each time.
     pub end: *const u8,
 }
@@ -52,13 +54,38 @@ impl Panels {
     /// Panels that are in cache already.
     #[inline(always)]
     pub fn of_f32(ptr: *const f32, depth: usize) -> Self {
-        Self { ptr: ptr.cast(), float: Float::F32, depth, end: ptr.cast() }
+        Self { ptr: ptr.cast(), float: Float::F32, depth, is_paired: false, end: ptr.cast() }
     }
 
     /// Row `k` of the panel that starts at column `col` and is `width` wide with its padding.
     #[inline(always)]
     pub fn row(&self, col: usize, width: usize, k: usize) -> *const u8 {
         self.ptr.wrapping_add((col * self.depth + k * width) * self.float.bytes())
+    }
+
+    /// The panels from the one that starts at column `col`.
+    #[inline(always)]
+    pub fn starting_at(self, col: usize) -> Self {
+        Self { ptr: self.row(col, 0, 0), ..self }
+    }
+
+    /// What a pass over `rows` of `cols` wants after the panel that ends at column `end`, as [`Strip`](super::Strip) takes it.
+    #[inline(always)]
+    pub fn upcoming(
+        &self,
+        panel: usize,
+        cols: &Range<usize>,
+        end: usize,
+        rows: Range<usize>,
+        is_last_pass: bool,
+    ) -> (*const f32, usize) {
+        let next = match (end < cols.end, is_last_pass) {
+            (true, _) => self.row(end, panel, rows.start),
+            (false, false) => self.row(cols.start, panel, rows.end),
+            (false, true) => self.row(end, panel, 0),
+        };
+        let bytes = (rows.len() * panel * self.float.bytes()).min(self.end.addr().saturating_sub(next.addr()));
+        (if bytes == 0 { self.ptr } else { next }.cast(), bytes / size_of::<f32>())
     }
 
     /// Copies `count` elements from `from` in these panels, as `f32`.
@@ -99,6 +126,34 @@ pub(crate) struct Unpacked<'a> {
 }
 
 impl Unpacked<'_> {
+    /// The start of a matrix and the distance between its rows, if those are plain runs of `f32`.
+    pub(super) fn f32_rows(&self, matrix: usize) -> Option<(*const f32, usize)> {
+        let is_plain = self.float == Float::F32 && self.segments == 1 && self.first.col_stride == 1;
+        let pitch = usize::try_from(self.first.row_stride).ok().filter(|_| is_plain)?;
+        Some((self.first.ptr.cast::<f32>().wrapping_offset((self.offset)(matrix, 0)), pitch))
+    }
+
+    /// Packs at most a panel of `cols`, as `f32` whatever their type.
+    ///
+    /// # Safety
+    /// `self` must be valid and have this matrix and these columns. `to` must have room for their panel.
+    pub(super) unsafe fn pack_as_f32(&self, isa: Isa, matrix: usize, cols: Range<usize>, to: *mut f32) {
+        let depth = self.segments * self.len;
+        let count = depth * cols.len().next_multiple_of(isa.lanes());
+        let halves = (self.float != Float::F32).then(|| Scratch::<u16>::new(count));
+        let own = halves.as_ref().map_or(to.cast(), |halves| halves.ptr().cast());
+        // SAFETY: both buffers hold the panel, whose elements are whole vectors.
+        unsafe {
+            for segment in 0..self.segments {
+                self.pack_segment(isa, [matrix, segment], cols.clone(), own, depth, segment * self.len);
+            }
+            if halves.is_some() {
+                let panels = Panels { float: self.float, ..Panels::of_f32(own.cast(), depth) };
+                dispatch!(isa, V => panels.widen::<V>(own, count, to));
+            }
+        }
+    }
+
     /// Packs columns `cols` of one segment as rows `k..` of the panels at `to`, which have `depth` rows.
     ///
     /// # Safety
@@ -189,10 +244,11 @@ pub(crate) struct Packed {
     storage: Storage,
     float: Float,
     depth: usize,
+    is_paired: bool,
     matrices: usize,
     matrix_bytes: usize,
 }
-saved!(struct Packed { storage, float, depth, matrices, matrix_bytes });
+saved!(struct Packed { storage, float, depth, is_paired, matrices, matrix_bytes });
 
 /// The bytes of packed panels that a task writes at most, unless one panel is larger: a huge page.
 const TASK_BYTES: usize = 2 << 20;
@@ -207,43 +263,49 @@ impl Packed {
     pub unsafe fn new(machine: &Machine, source: &Unpacked, keep: bool) -> Result<Self> {
         let &Unpacked { float, matrices, segments, len, cols, .. } = source;
         let (isa, depth) = (machine.isa, segments * len);
-        let (lanes, panel) = (isa.lanes(), isa.panel());
-        let matrix_bytes = depth.saturating_mul(cols.next_multiple_of(lanes) * float.bytes());
-        let packed = Self {
-            storage: Storage::new::<u8>(machine, matrices.saturating_mul(matrix_bytes), keep)?,
-            float,
-            depth,
-            matrices,
-            matrix_bytes,
-        };
-
-        let cycles = matrices * matrix_bytes / BYTES_PER_CYCLE;
-        let tasks = (matrix_bytes / TASK_BYTES).max(machine.threads_for(cycles).div_ceil(matrices.max(1)));
-        let task_cols = cols.div_ceil(tasks).next_multiple_of(panel).max(panel);
-        let tasks = cols.div_ceil(task_cols);
-        // Taps lie side by side in a filter, so all of a panel's segments are packed while its source is in cache.
-        let step = if segments > 1 { panel } else { task_cols };
-        let shared = Shared::new(source);
-        machine.parallel_for(matrices * tasks, cycles, &|task| {
-            let (matrix, first) = (task / tasks, task % tasks * task_cols);
-            for col in (first..cols.min(first + task_cols)).step_by(step) {
-                let to = packed.matrix(matrix).row(col, 0, 0).cast_mut();
+        let (packed, source) = (Self::empty(machine, float, [matrices, depth, cols], keep)?, Shared::new(source));
+        packed.fill(machine, cols, &|matrix, cols| {
+            // Taps lie side by side in a filter, so all of a panel's segments are packed while its source is in cache.
+            let step = if segments > 1 { isa.panel() } else { cols.len() };
+            for col in cols.clone().step_by(step) {
+                let (own, to) = (col..cols.end.min(col + step), packed.matrix(matrix).row(col, 0, 0).cast_mut());
                 for segment in 0..segments {
                     // SAFETY: each task fills its own panels.
-                    unsafe {
-                        shared.get().pack_segment(
-                            isa,
-                            [matrix, segment],
-                            col..cols.min(col + step),
-                            to,
-                            depth,
-                            segment * len,
-                        )
-                    };
+                    unsafe { source.get().pack_segment(isa, [matrix, segment], own.clone(), to, depth, segment * len) };
                 }
             }
         });
         Ok(packed)
+    }
+
+    /// Room for so many matrices, rows and columns, to `keep` or for the current call.
+    pub(super) fn empty(
+        machine: &Machine,
+        float: Float,
+        [matrices, depth, cols]: [usize; 3],
+        keep: bool,
+    ) -> Result<Self> {
+        let matrix_bytes = depth.saturating_mul(cols.next_multiple_of(machine.isa.lanes()) * float.bytes());
+        let storage = Storage::new::<u8>(machine, matrices.saturating_mul(matrix_bytes), keep)?;
+        Ok(Self { storage, float, depth, is_paired: false, matrices, matrix_bytes })
+    }
+
+    /// The same room, for [pairs](Panels::is_paired).
+    pub(super) fn paired(self) -> Self {
+        Self { is_paired: true, ..self }
+    }
+
+    /// Shares out the packing of all `cols`: `pack` gets a matrix, and some of its columns that start at a panel.
+    pub(super) fn fill(&self, machine: &Machine, cols: usize, pack: &(dyn Fn(usize, Range<usize>) + Sync)) {
+        let (&Self { matrices, matrix_bytes, .. }, panel) = (self, machine.isa.panel());
+        let cycles = matrices * matrix_bytes / BYTES_PER_CYCLE;
+        let tasks = (matrix_bytes / TASK_BYTES).max(machine.threads_for(cycles).div_ceil(matrices.max(1)));
+        let task_cols = cols.div_ceil(tasks).next_multiple_of(panel).max(panel);
+        let tasks = cols.div_ceil(task_cols);
+        machine.parallel_for(matrices * tasks, cycles, &|task| {
+            let first = task % tasks * task_cols;
+            pack(task / tasks, first..cols.min(first + task_cols));
+        });
     }
 
     #[inline]
@@ -252,6 +314,7 @@ impl Packed {
             ptr: self.storage.ptr::<u8>().wrapping_add(index * self.matrix_bytes),
             float: self.float,
             depth: self.depth,
+            is_paired: self.is_paired,
             end: self.storage.ptr::<u8>().wrapping_add(self.matrices * self.matrix_bytes),
         }
     }

@@ -6,7 +6,7 @@
 use super::pack_panel;
 use crate::product::Target;
 use crate::runtime::Scratch;
-use crate::simd::{LINE, Strided, Vector, prefetch, prefetch_near};
+use crate::simd::{Arithmetic, LINE, Singles, Strided, Vector, prefetch, prefetch_near};
 
 /// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32. WebAssembly needs
 /// another register for each product, and its engines keep one or two of the 16 for themselves.
@@ -69,8 +69,18 @@ impl Strip {
     /// The strip must be valid for `V`.
     #[inline(always)]
     pub unsafe fn run<V: Vector>(&self) {
+        // SAFETY: the strip is valid.
+        unsafe { self.run_with::<V, Singles>() }
+    }
+
+    /// As [`Strip::run`], for operands whose elements are what `A` multiplies.
+    ///
+    /// # Safety
+    /// The strip must be valid for `V`.
+    #[inline(always)]
+    pub unsafe fn run_with<V: Vector, A: Arithmetic<V>>(&self) {
         // SAFETY: `run_whole` gets only whole vectors, and `run_ragged` takes any width.
-        unsafe { if self.cols.is_multiple_of(V::LANES) { self.run_whole::<V>() } else { self.run_ragged::<V>() } }
+        unsafe { if self.cols.is_multiple_of(V::LANES) { self.run_whole::<V, A>() } else { self.run_ragged::<V, A>() } }
     }
 
     /// Goes through a padded buffer, which keeps partial vectors out of the tiles.
@@ -78,8 +88,8 @@ impl Strip {
     /// # Safety
     /// The strip must be valid for `V`.
     #[inline(always)]
-    unsafe fn run_ragged<V: Vector>(&self) {
-        V::enter(
+    unsafe fn run_ragged<V: Vector, A: Arithmetic<V>>(&self) {
+        A::enabled(
             #[inline(always)]
             || {
                 let (count, width) = (self.rows.count, self.cols.next_multiple_of(V::LANES));
@@ -91,7 +101,7 @@ impl Strip {
                             Strided { ptr: self.target.ptr, row_stride: self.target.stride as isize, col_stride: 1 };
                         pack_panel::<V, f32>(sums, count, self.cols, width, buffer.ptr());
                     }
-                    Self { cols: width, target: Target::plain(buffer.ptr(), width), ..*self }.run_whole::<V>();
+                    Self { cols: width, target: Target::plain(buffer.ptr(), width), ..*self }.run_whole::<V, A>();
                     for row in 0..count {
                         for col in (0..width).step_by(V::LANES) {
                             self.target.store(
@@ -110,14 +120,14 @@ impl Strip {
     /// # Safety
     /// The strip must be valid for `V`, and `cols` be whole vectors.
     #[inline(always)]
-    unsafe fn run_whole<V: Vector>(&self) {
+    unsafe fn run_whole<V: Vector, A: Arithmetic<V>>(&self) {
         // SAFETY: the width chosen is the panel's.
         unsafe {
             match self.cols / V::LANES {
-                1 => self.run_width::<V, 1>(),
-                2 => self.run_width::<V, 2>(),
-                3 if const { V::PANEL_VECTORS > 2 } => self.run_width::<V, 3>(),
-                4 if const { V::PANEL_VECTORS > 2 } => self.run_width::<V, 4>(),
+                1 => self.run_width::<V, A, 1>(),
+                2 => self.run_width::<V, A, 2>(),
+                3 if const { V::PANEL_VECTORS > 2 } => self.run_width::<V, A, 3>(),
+                4 if const { V::PANEL_VECTORS > 2 } => self.run_width::<V, A, 4>(),
                 _ => {}
             }
         }
@@ -128,7 +138,7 @@ impl Strip {
     /// # Safety
     /// The strip must be valid for `V`, and `cols` be `N` vectors.
     #[inline(never)]
-    unsafe fn run_width<V: Vector, const N: usize>(&self) {
+    unsafe fn run_width<V: Vector, A: Arithmetic<V>, const N: usize>(&self) {
         let count = self.rows.count;
         let tiles = count.div_ceil(TILE_ROWS);
         let iterations = tiles * self.rows.segments * (self.rows.len / UNROLL);
@@ -142,12 +152,12 @@ impl Strip {
             unsafe {
                 match height {
                     _ if repeats == 0 => {}
-                    1 => self.tiles::<V, 1, N>(row, repeats, ahead),
-                    2 => self.tiles::<V, 2, N>(row, repeats, ahead),
-                    3 => self.tiles::<V, 3, N>(row, repeats, ahead),
-                    4 => self.tiles::<V, 4, N>(row, repeats, ahead),
-                    5 => self.tiles::<V, 5, N>(row, repeats, ahead),
-                    _ => self.tiles::<V, TILE_ROWS, N>(row, repeats, ahead),
+                    1 => self.tiles::<V, A, 1, N>(row, repeats, ahead),
+                    2 => self.tiles::<V, A, 2, N>(row, repeats, ahead),
+                    3 => self.tiles::<V, A, 3, N>(row, repeats, ahead),
+                    4 => self.tiles::<V, A, 4, N>(row, repeats, ahead),
+                    5 => self.tiles::<V, A, 5, N>(row, repeats, ahead),
+                    _ => self.tiles::<V, A, TILE_ROWS, N>(row, repeats, ahead),
                 }
             }
             row += height * repeats;
@@ -159,19 +169,19 @@ impl Strip {
     /// # Safety
     /// As for [`Strip::run_width`], and the strip must have all those rows.
     #[inline(always)]
-    unsafe fn tiles<V: Vector, const M: usize, const N: usize>(
+    unsafe fn tiles<V: Vector, A: Arithmetic<V>, const M: usize, const N: usize>(
         &self,
         first: usize,
         repeats: usize,
         ahead: &mut Lookahead,
     ) {
-        V::enter(
+        A::enabled(
             #[inline(always)]
             || {
                 let mut local = *ahead;
                 for index in 0..repeats {
                     // SAFETY: this is one of the `repeats` tiles, so the strip has its rows.
-                    unsafe { self.tile::<V, M, N>(first + index * M, &mut local) }
+                    unsafe { self.tile::<V, A, M, N>(first + index * M, &mut local) }
                 }
                 *ahead = local;
             },
@@ -182,7 +192,11 @@ impl Strip {
     /// As for [`Strip::run_width`], and the strip must have `M` rows from `row` on.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn tile<V: Vector, const M: usize, const N: usize>(&self, row: usize, ahead: &mut Lookahead) {
+    unsafe fn tile<V: Vector, A: Arithmetic<V>, const M: usize, const N: usize>(
+        &self,
+        row: usize,
+        ahead: &mut Lookahead,
+    ) {
         let Self { rows, target, .. } = self;
         let mut sums = [[V::zero(); N]; M];
         // SAFETY: `k` stays within each segment of the `M` rows, and `right` moves one row of the panel with it. Only
@@ -222,14 +236,14 @@ impl Strip {
                         prefetch(ahead.next);
                         ahead.next = ahead.next.wrapping_add(ahead.step);
                     }
-                    step(&mut sums, &left, k, right);
-                    step(&mut sums, &left, k + 1, right.add(N * V::LANES));
-                    step(&mut sums, &left, k + 2, right.add(2 * N * V::LANES));
-                    step(&mut sums, &left, k + 3, right.add(3 * N * V::LANES));
+                    step::<V, A, M, N>(&mut sums, &left, k, right);
+                    step::<V, A, M, N>(&mut sums, &left, k + 1, right.add(N * V::LANES));
+                    step::<V, A, M, N>(&mut sums, &left, k + 2, right.add(2 * N * V::LANES));
+                    step::<V, A, M, N>(&mut sums, &left, k + 3, right.add(3 * N * V::LANES));
                     (k, right) = (k + UNROLL, right.add(UNROLL * N * V::LANES));
                 }
                 while k != end {
-                    step(&mut sums, &left, k, right);
+                    step::<V, A, M, N>(&mut sums, &left, k, right);
                     (k, right) = (k + 1, right.add(N * V::LANES));
                 }
             }
@@ -256,7 +270,7 @@ struct Lookahead {
 /// Each of `left` must have an element `k`, and `right` must have `N` vectors.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn step<V: Vector, const M: usize, const N: usize>(
+unsafe fn step<V: Vector, A: Arithmetic<V>, const M: usize, const N: usize>(
     sums: &mut [[V; N]; M],
     left: &[*const f32; M],
     k: usize,
@@ -271,7 +285,7 @@ unsafe fn step<V: Vector, const M: usize, const N: usize>(
         for i in 0..M {
             let factor = V::splat(*left[i].add(k));
             for j in 0..N {
-                sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                sums[i][j] = A::add_product(sums[i][j], factor, row[j]);
             }
         }
     }

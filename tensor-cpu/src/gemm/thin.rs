@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::{Float, Panels, Rows};
 use crate::product::Target;
-use crate::simd::{Isa, Strided, Vector, Widen, dispatch, prefetch_near};
+use crate::simd::{Arithmetic, Isa, Singles, Strided, Vector, Widen, dispatch, prefetch_near};
 
 /// Panels that one row is multiplied by at a time. Several streams keep more cache misses in flight than one:
 /// on Zen 3, four reach 20 GB/s, and software prefetches only slow them.
@@ -29,9 +29,9 @@ pub(super) unsafe fn row_times_panels(
     // SAFETY: the element type is the panels' own.
     unsafe {
         dispatch!(isa, V => match right.float {
-            Float::F32 => stream::<V, f32>(row, right, cols, target),
-            Float::F16 => stream::<V, f16>(row, right, cols, target),
-            Float::BF16 => stream::<V, bf16>(row, right, cols, target),
+            Float::F32 => stream::<V, Singles, f32>(row, right, cols, target),
+            Float::F16 => stream::<V, Singles, f16>(row, right, cols, target),
+            Float::BF16 => stream::<V, Singles, bf16>(row, right, cols, target),
         })
     }
 }
@@ -39,7 +39,12 @@ pub(super) unsafe fn row_times_panels(
 /// # Safety
 /// As for [`row_times_panels`], and `T` must be the panels' element type.
 #[inline(always)]
-unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usize>, target: &Target) -> usize {
+pub(super) unsafe fn stream<V: Vector, A: Arithmetic<V>, T: Widen>(
+    row: &Rows,
+    right: Panels,
+    cols: Range<usize>,
+    target: &Target,
+) -> usize {
     let mut col = cols.start;
     // SAFETY: only whole panels within `cols` are read.
     unsafe {
@@ -53,7 +58,7 @@ unsafe fn stream<V: Vector, T: Widen>(row: &Rows, right: Panels, cols: Range<usi
                     for (panel, sums) in sums.iter_mut().enumerate() {
                         let weights = weights.add(panel * V::PANEL * right.depth);
                         for (j, sum) in sums.iter_mut().enumerate().take(V::PANEL_VECTORS) {
-                            *sum = factor.mul_add(T::load(weights.add(j * V::LANES)), *sum);
+                            *sum = A::add_product(*sum, factor, T::load(weights.add(j * V::LANES)));
                         }
                     }
                     weights = weights.add(V::PANEL);

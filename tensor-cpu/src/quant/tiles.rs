@@ -132,17 +132,17 @@ impl Output<'_> {
     }
 }
 
-/// The blocks for a micro-kernel that computes tiles of `row_unit` x `panel` into [`Output::fill`], from matrices of
+/// The blocks for a micro-kernel that computes tiles of `row_unit` x a panel into [`Output::fill`], from matrices of
 /// weights with so many columns and bytes.
-pub(super) fn blocking(row_unit: usize, panel: usize, cols: usize, weight_bytes: usize) -> Blocking {
+pub(super) fn blocking(unit: Unit, row_unit: usize, cols: usize, weight_bytes: usize) -> Blocking {
     /// 128 KiB: a quarter of the smallest L2 in use.
     const SMALL_WEIGHTS: usize = 128 << 10;
-    /// Two of the tallest register tiles.
-    const MIN_ROWS: usize = 12;
+    // Two of the tallest register tiles, or of a matrix unit's.
+    let min_rows = if unit.units.matrix.is_some() { 32 } else { 12 };
     // With weights that stay in L2, blocks are flatter, so that the output is written in longer runs.
-    let max_rows = if weight_bytes <= SMALL_WEIGHTS { (ELEMENTS / cols.max(1)).clamp(MIN_ROWS, ROWS) } else { ROWS };
+    let max_rows = if weight_bytes <= SMALL_WEIGHTS { (ELEMENTS / cols.max(1)).clamp(min_rows, ROWS) } else { ROWS };
     // `fill` finishes each tile while it is in L1, however wide the block is.
-    Blocking { row_unit, max_rows, col_unit: panel, max_results: usize::MAX, blocks_per_thread: TASKS_PER_THREAD }
+    Blocking { row_unit, max_rows, col_unit: unit.panel, max_results: usize::MAX, blocks_per_thread: TASKS_PER_THREAD }
 }
 
 /// Finishes and stores a panel's tile, of whose columns the first `cols` exist.

@@ -45,7 +45,7 @@ fn direct_gates(cell: Cell) -> usize {
 }
 
 impl Recurrence {
-    /// Packs the weights to `keep`, or for the current call.
+    /// Packs the weights to `keep`, or for the current call. They stay in `f32`, since each step would add its error.
     ///
     /// # Safety
     /// The view must be valid, and be the `f32` weights of such a cell.
@@ -55,7 +55,7 @@ impl Recurrence {
             let (ptr, shape) =
                 (weights.at((gates.start * size) as isize * weights.strides[1]), &[size, gates.len() * size]);
             // SAFETY: the gates are some of the weights' columns.
-            unsafe { batched::pack(machine, View { ptr, shape, ..weights }, keep) }
+            unsafe { batched::pack(&machine.with_bf16(false), View { ptr, shape, ..weights }, keep) }
         };
         let after_reset = (direct < cell.gates()).then(|| pack(direct..cell.gates())).transpose()?;
         Ok(Self { direct: pack(0..direct)?, after_reset })

@@ -17,6 +17,7 @@ pub(crate) use self::saved::{Reader, Saved, Writer, saved};
 pub(crate) use self::scratch::{MAX_KEPT_BYTES, Scratch, catch_refusal, refuse};
 use self::threads::Pool;
 use crate::simd::Isa;
+use crate::units::Units;
 
 /// Work below this many core cycles stays on one thread: handing a job to a spinning helper and moving its data
 /// between caches is estimated to take about as long, some 3 microseconds.
@@ -28,8 +29,10 @@ pub(crate) const TASKS_PER_THREAD: usize = 4;
 #[derive(Clone)]
 pub(crate) struct Machine {
     pub isa: Isa,
-    /// Whether 8-bit products use the set's four-way dot product; see [`Isa::has_byte_dot`].
-    pub has_byte_dot: bool,
+    /// Those that go with `isa`.
+    pub units: Units,
+    /// Whether products may round their operands to `bf16`.
+    pub is_bf16: bool,
     /// `None` with one thread.
     pool: Option<Arc<Pool>>,
     arena: Option<Arc<Arena>>,
@@ -37,14 +40,19 @@ pub(crate) struct Machine {
 
 impl Machine {
     /// A machine whose kernels use `threads` threads, the caller's among them. Idle helpers `spin` before they sleep.
-    pub fn new(isa: Isa, threads: usize, spin: Duration) -> Self {
+    pub fn new(isa: Isa, units: Units, threads: usize, spin: Duration) -> Self {
         let pool = (threads > 1).then(|| Arc::new(Pool::new(threads, spin)));
-        Self { isa, has_byte_dot: isa.has_byte_dot(), pool, arena: Some(Arc::default()) }
+        Self { isa, units, is_bf16: false, pool, arena: Some(Arc::default()) }
     }
 
     /// The same instructions on the calling thread alone, for kernels that run inside a task.
     pub fn serial(&self) -> Self {
         Self { pool: None, arena: None, ..*self }
+    }
+
+    /// The same threads and memory, with products that may round their operands to `bf16`, or that may not.
+    pub fn with_bf16(&self, is_bf16: bool) -> Self {
+        Self { is_bf16, ..self.clone() }
     }
 
     /// Gives all packed weights memory of their own, so that any of them can leave memory alone.

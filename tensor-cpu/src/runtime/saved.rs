@@ -130,6 +130,16 @@ macro_rules! numbers {
 }
 numbers!(u8, i8, u32, i32, usize, u128, f32);
 
+impl Saved for bool {
+    fn write(&self, to: &mut Writer) -> io::Result<()> {
+        u8::from(*self).write(to)
+    }
+
+    fn read(from: &mut Reader) -> Option<Self> {
+        u8::read(from)?.try_into().ok()
+    }
+}
+
 impl Saved for DType {
     fn write(&self, to: &mut Writer) -> io::Result<()> {
         Self::ALL.iter().take_while(|&other| other != self).count().write(to)

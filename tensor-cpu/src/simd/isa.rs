@@ -43,20 +43,6 @@ impl Isa {
         Self::available().into_iter().rfind(|set| level(set.name()).is_some_and(|own| own <= most))
     }
 
-    /// Whether this processor has a four-way dot product of bytes to go with the set: VNNI, or Arm's `sdot`.
-    pub fn has_byte_dot(self) -> bool {
-        match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => std::arch::is_x86_feature_detected!("avxvnni"),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => std::arch::is_x86_feature_detected!("avx512vnni"),
-            #[cfg(target_arch = "aarch64")]
-            Self::Baseline => std::arch::is_aarch64_feature_detected!("dotprod"),
-            #[cfg(not(target_arch = "aarch64"))]
-            _ => false,
-        }
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Baseline if cfg!(target_arch = "aarch64") => "neon",

@@ -46,6 +46,7 @@ pub(crate) type Baseline = Portable<4, 2>;
 pub(crate) const MAX_LANES: usize = 16;
 /// The `f32`s in a cache line.
 pub(crate) const LINE: usize = 16;
+pub(crate) const LINE_BYTES: usize = LINE * size_of::<f32>();
 
 /// A register of `f32` lanes.
 ///
@@ -228,6 +229,29 @@ pub(crate) trait Vector:
     unsafe fn store_upto(self, to: *mut f32, count: usize) {
         // SAFETY: at most `count` elements are written.
         unsafe { if count >= Self::LANES { self.store(to) } else { self.store_first(to, count) } }
+    }
+}
+
+/// How a product's innermost loop multiplies: what one 32-bit lane of its operands stands for.
+pub(crate) trait Arithmetic<V: Vector> {
+    /// As [`Vector::enter`], with these instructions enabled too.
+    fn enabled<R>(body: impl FnOnce() -> R) -> R;
+
+    fn add_product(sums: V, left: V, right: V) -> V;
+}
+
+/// A lane is one `f32`.
+pub(crate) struct Singles;
+
+impl<V: Vector> Arithmetic<V> for Singles {
+    #[inline(always)]
+    fn enabled<R>(body: impl FnOnce() -> R) -> R {
+        V::enter(body)
+    }
+
+    #[inline(always)]
+    fn add_product(sums: V, left: V, right: V) -> V {
+        left.mul_add(right, sums)
     }
 }
 

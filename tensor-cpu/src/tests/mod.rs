@@ -4,6 +4,7 @@
 
 mod accuracy;
 mod attention;
+mod bf16;
 mod conv;
 mod elementwise;
 mod few_channels;
@@ -28,18 +29,43 @@ use tensor_core::{Compiler, Graph, Result, Scalar, TensorType};
 use crate::backend::Cpu;
 use crate::runtime::Machine;
 use crate::simd::Isa;
+use crate::units::Units;
 
-/// For each instruction set, a device with one thread and one with three. A set with a dot product of bytes is also here
-/// without it.
-static DEVICES: LazyLock<Vec<(Isa, [Device; 2])>> = LazyLock::new(|| {
-    let device = |isa: Isa, has_byte_dot: bool, threads: usize| {
-        let mut machine = Machine::new(isa, threads, std::time::Duration::from_micros(100));
-        machine.has_byte_dot = has_byte_dot;
-        Device::new(Cpu::new(machine, None))
-    };
-    let forms = Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]);
-    let forms = forms.filter(|&(isa, has_byte_dot)| isa.has_byte_dot() || !has_byte_dot);
-    forms.map(|(isa, has_byte_dot)| (isa, [1, 3].map(|threads| device(isa, has_byte_dot, threads)))).collect()
+/// Each instruction set with its units, with fewer of them, and with the models of those that it lacks.
+fn instructions() -> Vec<(Isa, Units)> {
+    let mut all = Vec::new();
+    for isa in Isa::available() {
+        let (found, _) = Units::find(isa, false);
+        all.extend([Units::default(), Units { matrix: None, ..found }, found].map(|units| (isa, units)));
+    }
+    #[cfg(target_arch = "x86_64")]
+    {
+        use crate::units::{Matrix, PairDot};
+        all.retain(|&(isa, _)| isa != Isa::Wide);
+        let vectors = Units { byte_dot: true, pair_dot: Some(PairDot::Model), matrix: None };
+        all.extend([vectors, Units { matrix: Some(Matrix::Model), ..vectors }].map(|units| (Isa::Wide, units)));
+    }
+    all.dedup();
+    all
+}
+
+fn machine(isa: Isa, units: Units, threads: usize) -> Machine {
+    Machine::new(isa, units, threads, std::time::Duration::from_micros(100))
+}
+
+/// A device with one thread and one with three, and their instructions.
+type Twins = ((Isa, Units), [Device; 2]);
+
+/// The devices in `f32`. Those that differ only in their units for integers are left to [`INTEGER_DEVICES`].
+static DEVICES: LazyLock<Vec<Twins>> = LazyLock::new(|| {
+    let mut devices = INTEGER_DEVICES.clone();
+    devices.dedup_by_key(|((isa, _), _)| *isa);
+    devices
+});
+
+static INTEGER_DEVICES: LazyLock<Vec<Twins>> = LazyLock::new(|| {
+    let device = |isa, units, threads| Device::new(Cpu::new(machine(isa, units, threads), None));
+    instructions().into_iter().map(|(isa, units)| ((isa, units), [1, 3].map(|n| device(isa, units, n)))).collect()
 });
 
 /// A fixed run of `cases` cases. `PROPTEST_CASES` asks for a longer one.
@@ -51,9 +77,18 @@ fn config(cases: u32) -> Config {
 /// Checks that `run` gives `expected` on every device, to within `tolerance` of the largest finite value or of 1, and
 /// the same bits at each thread count.
 fn check(expected: &Tensor, tolerance: f64, run: impl Fn(&Device) -> Result<Tensor>) -> Result<()> {
+    check_on(&DEVICES, expected, tolerance, run)
+}
+
+fn check_on(
+    devices: &[Twins],
+    expected: &Tensor,
+    tolerance: f64,
+    run: impl Fn(&Device) -> Result<Tensor>,
+) -> Result<()> {
     let wanted = expected.to_scalars()?;
     let scale = wanted.iter().map(|value| value.to_f64().abs()).filter(|size| size.is_finite()).fold(1.0, f64::max);
-    for (isa, [one, several]) in &*DEVICES {
+    for (isa, [one, several]) in devices {
         let actual = run(one)?;
         assert_eq!((actual.dtype(), actual.shape()), (expected.dtype(), expected.shape()));
         for (index, (&got, &want)) in actual.to_scalars()?.iter().zip(&wanted).enumerate() {
@@ -68,17 +103,37 @@ fn check(expected: &Tensor, tolerance: f64, run: impl Fn(&Device) -> Result<Tens
 
 /// Checks an eager computation against the same on `Host`.
 fn check_eager(inputs: &[Tensor], tolerance: f64, compute: impl Fn(&[Tensor]) -> Result<Tensor>) -> Result<()> {
+    check_eager_on(&DEVICES, inputs, tolerance, compute)
+}
+
+fn check_eager_on(
+    devices: &[Twins],
+    inputs: &[Tensor],
+    tolerance: f64,
+    compute: impl Fn(&[Tensor]) -> Result<Tensor>,
+) -> Result<()> {
     let on = |device: &Device| compute(&inputs.iter().map(|input| input.to(device)).collect::<Result<Vec<_>>>()?);
-    check(&on(&Device::host())?, tolerance, on)
+    check_on(devices, &on(&Device::host())?, tolerance, on)
 }
 
 /// Checks a compiled graph of one input against the same, unoptimised, on `Host`. Gives the names of its ops.
 fn check_compiled(input: &Tensor, tolerance: f64, build: impl Fn(&Expr) -> Result<Expr>) -> Result<Vec<String>> {
+    check_compiled_on(&DEVICES, input, tolerance, build)
+}
+
+fn check_compiled_on(
+    devices: &[Twins],
+    input: &Tensor,
+    tolerance: f64,
+    build: impl Fn(&Expr) -> Result<Expr>,
+) -> Result<Vec<String>> {
     let x = Expr::input(TensorType::from(input));
     let graph = Graph::new(vec![x.clone()], vec![build(&x)?])?;
     let run =
         |compiler: Compiler| Ok(compiler.compile(&graph)?.run(vec![input.clone().into()])?[0].as_tensor()?.clone());
-    check(&run(Compiler::new(&Device::host()).optimise(false))?, tolerance, |device| run(Compiler::new(device)))?;
+    check_on(devices, &run(Compiler::new(&Device::host()).optimise(false))?, tolerance, |device| {
+        run(Compiler::new(device))
+    })?;
     Ok(Compiler::new(&DEVICES[0].1[0]).transform(&graph)?.ops().iter().map(|op| op.op().name()).collect())
 }
 

@@ -5,7 +5,7 @@ use tensor_core::op::{BlockFormat, Conv, Op, Sweep};
 use tensor_core::prelude::*;
 use tensor_core::{Result, Scalar};
 
-use super::{Random, check_compiled, check_eager, config, epilogue, size};
+use super::{INTEGER_DEVICES, Random, check_compiled_on, check_eager_on, config, epilogue, size};
 
 /// Bytes of either type that are spread over the whole range, at its ends, or within 7 bits with a few outliers.
 fn bytes(random: &mut Random, shape: &[usize]) -> Result<Tensor> {
@@ -64,10 +64,12 @@ fn requantised(mut sums: Expr, channel_axis: usize, seed: u64) -> Result<Expr> {
 
 /// Checks an integer op exactly, and then with constant weights and a random epilogue.
 fn check_integer(op: Op, inputs: [Tensor; 4], channel_axis: usize, seed: u64) -> Result<()> {
-    check_eager(&inputs, 0.0, |inputs| Tensor::apply(op.clone(), &inputs.iter().collect::<Vec<_>>()))?;
+    check_eager_on(&INTEGER_DEVICES, &inputs, 0.0, |inputs| {
+        Tensor::apply(op.clone(), &inputs.iter().collect::<Vec<_>>())
+    })?;
     let product = |x: &Expr| Expr::apply(op.clone(), &[x, &inputs[1].lazy(), &inputs[2].lazy(), &inputs[3].lazy()]);
-    check_compiled(&inputs[0], 0.0, |x| requantised(product(x)?, channel_axis, seed))?;
-    check_compiled(&inputs[0], 1e-5, |x| {
+    check_compiled_on(&INTEGER_DEVICES, &inputs[0], 0.0, |x| requantised(product(x)?, channel_axis, seed))?;
+    check_compiled_on(&INTEGER_DEVICES, &inputs[0], 1e-5, |x| {
         let sums = product(x)?;
         if seed.is_multiple_of(4) { sums.add(3) } else { epilogue(sums.cast(DType::F32)?, channel_axis, seed) }
     })
@@ -123,7 +125,7 @@ proptest! {
         let x = random.tensor_of(&[2, len], DType::F32, |random| value(random).into())?;
         let zero = Tensor::full(&[], random.below(100), if signed { DType::I8 } else { DType::U8 })?;
         let scales = [0.5f32, random.pick(&[0.5, 0.3]), 0.7].map(Tensor::scalar);
-        check_compiled(&x, 0.0, |x| {
+        check_compiled_on(&INTEGER_DEVICES, &x, 0.0, |x| {
             let mut stages = [Op::Quantize, Op::Dequantize, Op::Quantize].into_iter().zip(&scales).take(stages);
             stages.try_fold(x.clone(), |x, (op, scale)| Expr::apply(op, &[&x, &scale.lazy(), &zero.lazy()]))
         })?;
@@ -153,10 +155,37 @@ proptest! {
             inputs.push(random.tensor(&[16], DType::F32)?);
             op = Op::TableMatMul { block };
         }
-        check_eager(&inputs, 1e-5, |inputs| Tensor::apply(op.clone(), &inputs.iter().collect::<Vec<_>>()))?;
-        check_compiled(&inputs[0], 1e-4, |a| {
+        check_eager_on(&INTEGER_DEVICES, &inputs, 1e-5, |inputs| Tensor::apply(op.clone(), &inputs.iter().collect::<Vec<_>>()))?;
+        check_compiled_on(&INTEGER_DEVICES, &inputs[0], 1e-4, |a| {
             let weights: Vec<Expr> = inputs[1..].iter().map(Tensor::lazy).collect();
             epilogue(Expr::apply(op.clone(), &[a].into_iter().chain(&weights).collect::<Vec<_>>())?.mul(0.01)?, 2, seed)
         })?;
+    }
+}
+
+proptest! {
+    #![proptest_config(config(12))]
+
+    #[test]
+    fn a_matrix_unit_gives_the_bits_of_the_vectors_on_blocks(
+        m in 8..70usize, k in 1..150usize, n in 1..80usize, block in prop::sample::select(vec![16usize, 32, 128]),
+        has_zeros: bool, seed: u64,
+    ) {
+        let (random, blocks) = (&mut Random::new(seed), k.div_ceil(block));
+        let codes = random.tensor_of(&[n, blocks, block / 2], DType::U8, |random| Scalar::Int(random.below(256) as i64))?;
+        let mut inputs = vec![random.tensor(&[m, k], DType::F32)?, codes, random.tensor(&[n, blocks], DType::F32)?];
+        if has_zeros {
+            inputs.push(random.tensor_of(&[n, blocks], DType::F32, |random| Scalar::Int(random.below(16) as i64))?);
+        }
+        let op = Op::BlockMatMul(BlockFormat { bits: 4, block, int8_activations: true });
+        let run = |device| {
+            let placed = inputs.iter().map(|input| input.to(device)).collect::<Result<Vec<_>>>()?;
+            Tensor::apply(op.clone(), &placed.iter().collect::<Vec<_>>())?.to_bytes()
+        };
+        // A device with a matrix unit follows the same without.
+        for pair in INTEGER_DEVICES.windows(2).filter(|pair| pair[1].0.1.matrix.is_some()) {
+            let expected = run(&pair[0].1[0])?;
+            prop_assert!(run(&pair[1].1[0])? == expected && run(&pair[1].1[1])? == expected);
+        }
     }
 }

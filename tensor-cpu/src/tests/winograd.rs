@@ -28,7 +28,7 @@ fn method(isa: Isa, x: &[usize], w: &[usize], is_direct: bool) -> Option<usize> 
     let outline = View { ptr: std::ptr::null_mut(), dtype: DType::F32, shape: w, strides: &[0; 4][..w.len()] };
     let size = x[2..].iter().fold([1, 1], |size, &next| [size[1], next]);
     let usage = Usage { transposed: false, keep: true, is_direct, images: Some(x[0]), size: Some(size) };
-    let chosen = choose(isa, &RawFilter::new(&same(w), outline, false), usage)?;
+    let chosen = choose(&machine(isa, Units::default(), 1), &RawFilter::new(&same(w), outline, false), usage)?;
     METHODS.iter().position(|method| std::ptr::eq(method, chosen))
 }
 

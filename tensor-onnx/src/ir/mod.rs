@@ -9,6 +9,7 @@ mod expansion;
 mod gradient;
 mod opsets;
 mod order;
+mod picked;
 mod prepare;
 
 use std::collections::HashSet;

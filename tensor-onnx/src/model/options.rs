@@ -11,11 +11,18 @@ pub struct Options {
     pub(super) precompile: bool,
     pub(super) operators: Vec<Operator>,
     pub(super) limits: Limits,
+    pub(super) kept_in_f32: Vec<String>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { optimise: true, precompile: true, operators: Vec::new(), limits: Limits::default() }
+        Self {
+            optimise: true,
+            precompile: true,
+            operators: Vec::new(),
+            limits: Limits::default(),
+            kept_in_f32: Vec::new(),
+        }
     }
 }
 
@@ -35,6 +42,15 @@ impl Options {
     /// To limit or cancel one run, make it within [`Limits::enforce`].
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Keeps these nodes in `f32` on a CPU device whose precision is `bf16`.
+    ///
+    /// A node goes by its name or, if it has none, by that of its first output. In a name, `*` stands for any text and `?`
+    /// for any character. A name that fits no node is an error.
+    pub fn keep_f32(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.kept_in_f32.extend(nodes.into_iter().map(Into::into));
+        self
     }
 
     /// Promises that each cache comes from a [`Session`](crate::Session) that pads no run, and is read by nothing else.

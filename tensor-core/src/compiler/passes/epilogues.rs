@@ -7,10 +7,10 @@ use crate::op::{Fused, Instr, Op};
 use crate::ops::Ops;
 use crate::{Expr, Graph, Result};
 
-/// Whether `expr` is computed tile by tile, so that a map can finish each tile while it is in cache.
-pub(super) fn takes_epilogue(expr: &Expr) -> bool {
-    let is_tiled = matches!(
-        expr.op(),
+/// Whether `op` is a product that is computed tile by tile, so that a map can finish each tile while it is in cache.
+pub(super) fn is_tiled(op: &Op) -> bool {
+    matches!(
+        op,
         Op::MatMul
             | Op::Conv(_)
             | Op::ConvTranspose(_)
@@ -18,8 +18,11 @@ pub(super) fn takes_epilogue(expr: &Expr) -> bool {
             | Op::IntConv(_)
             | Op::BlockMatMul(_)
             | Op::TableMatMul { .. }
-    );
-    is_tiled && !expr.is_constant()
+    )
+}
+
+pub(super) fn takes_epilogue(expr: &Expr) -> bool {
+    is_tiled(expr.op()) && !expr.is_constant()
 }
 
 pub(crate) fn run(graph: &Graph, backend: &dyn Backend) -> Result<Graph> {

@@ -3,6 +3,7 @@
 pub(crate) mod as_written;
 pub(crate) mod epilogues;
 pub(crate) mod fuse_maps;
+pub(crate) mod keep_f32;
 pub(crate) mod lower;
 pub(crate) mod narrow;
 mod pattern;

@@ -2,8 +2,9 @@
 
 use super::tile::{METHODS, Method, tile_count};
 use crate::conv::{RawFilter, Usage};
-use crate::gemm::{Float, VECTORS_PER_CYCLE};
-use crate::simd::{Isa, MAX_LANES};
+use crate::gemm::{Float, Narrowing, VECTORS_PER_CYCLE};
+use crate::runtime::Machine;
+use crate::simd::MAX_LANES;
 
 /// A block of tiles spans whole dilations, so this bounds its size.
 const MAX_DILATION: usize = 64;
@@ -28,7 +29,7 @@ fn likely_size(channels: usize, is_signal: bool) -> [usize; 2] {
 }
 
 /// The cheapest method for a layer, if any clearly beats direct convolution. Only the sizes of the weights are read.
-pub(crate) fn choose(isa: Isa, weights: &RawFilter, usage: Usage) -> Option<&'static Method> {
+pub(crate) fn choose(machine: &Machine, weights: &RawFilter, usage: Usage) -> Option<&'static Method> {
     let &RawFilter { inputs, outputs, .. } = weights;
     let (taps, dilations) = match weights.taps[..] {
         [x] => ([1, x.count], [1, x.dilation]),
@@ -44,24 +45,27 @@ pub(crate) fn choose(isa: Isa, weights: &RawFilter, usage: Usage) -> Option<&'st
     let (images, channel_pairs) = (usage.images.unwrap_or(1) as f64, inputs as f64 * outputs as f64);
 
     // Either method multiplies a matrix of `rows` x `inputs` by one of `inputs` x `outputs` for each point or tap.
-    let product_cycles = |matrices: usize, rows: f64| {
+    let product_cycles = |matrices: usize, rows: f64, is_bf16: bool| {
         let weights = matrices as f64 * channel_pairs;
-        let (multiply, fetch) =
-            (rows * weights / (VECTORS_PER_CYCLE * isa.lanes()) as f64, weights / WEIGHTS_PER_CYCLE);
+        let (speed, size) = if is_bf16 { (machine.units.bf16_speed(), 0.5) } else { (1, 1.0) };
+        let multiply = rows * weights / (speed * VECTORS_PER_CYCLE * machine.isa.lanes()) as f64;
+        let fetch = weights * size / WEIGHTS_PER_CYCLE;
         // Weights that serve one call are prepared first, which nothing hides.
         multiply.max(fetch) + multiply.min(fetch) * if usage.keep { UNHIDDEN } else { 1.0 }
     };
     let cycles = |method: &Method| {
         let [down, across] = [0, 1].map(|axis| tile_count(size[axis], method.outputs[axis], dilations[axis]) as f64);
         let (points, tiles) = (method.point_count(), images * down * across);
-        product_cycles(points, tiles) + tiles * (points * (inputs + outputs)) as f64 * TRANSFORM_CYCLES
+        product_cycles(points, tiles, false) + tiles * (points * (inputs + outputs)) as f64 * TRANSFORM_CYCLES
     };
     // The direct method skips the padding that a wide dilation reaches into. That is taken to keep the image's size.
     let inside = |axis: usize| {
         let reach = |tap: usize| tap.abs_diff(taps[axis] / 2) * (dilations[axis] - 1);
         (0..taps[axis]).map(|tap| size[axis].saturating_sub(reach(tap))).sum::<usize>() as f64 / taps[axis] as f64
     };
-    let direct = product_cycles(taps[0] * taps[1], images * inside(0) * inside(1));
+    // Only the direct method can be rounded: the transforms would magnify the errors.
+    let narrowing = Narrowing::choose(machine, weights.float, [taps[0] * taps[1] * inputs, outputs], usage.keep);
+    let direct = product_cycles(taps[0] * taps[1], images * inside(0) * inside(1), narrowing.is_some());
     let best = METHODS.iter().filter(|method| method.taps == taps).min_by(|a, b| cycles(a).total_cmp(&cycles(b)))?;
     (cycles(best) < CLEAR_GAIN * direct).then_some(best)
 }

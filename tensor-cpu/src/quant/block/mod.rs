@@ -12,6 +12,7 @@ use self::tile::{Rows, TILE_ROWS};
 use super::lanes::{Unit, dispatch};
 use super::tiles::{Output, blocking};
 use crate::gemm;
+use crate::gemm::paired::{MIN_SIDE, PairedRows, Pairing};
 use crate::layout::{Space, View};
 use crate::map::Floats;
 use crate::product::{Block, Blocking, MicroKernel, Size, drive};
@@ -71,11 +72,12 @@ pub(super) unsafe fn multiply(
     });
 
     let rows = Shared::new(Rows { values: values.ptr(), is_quantised, summaries: summaries.ptr(), count });
+    let pairing = Pairing::of(machine).filter(|_| is_widened && count >= MANY_ROWS && depth.min(cols) >= MIN_SIDE);
     // SAFETY: the rows were prepared above, and the output has one for each.
     unsafe {
         drive(
             machine,
-            &Multiplication { isa: machine.isa, unit, rows, is_widened, stride, packed, depth, cols, output },
+            &Multiplication { isa: machine.isa, unit, rows, is_widened, pairing, stride, packed, depth, cols, output },
         )
     }
 }
@@ -87,6 +89,8 @@ struct Multiplication<'a> {
     rows: Shared<Rows>,
     /// Whether each panel is widened to `f32`, and multiplied as that.
     is_widened: bool,
+    /// How the widened panel and the rows are rounded to `bf16`, if they are.
+    pairing: Option<Pairing>,
     /// The words in a row of values.
     stride: usize,
     packed: &'a Packed,
@@ -111,7 +115,7 @@ impl MicroKernel for Multiplication<'_> {
     }
 
     fn blocking(&self) -> Blocking {
-        let tiles = blocking(TILE_ROWS, self.unit.panel, self.cols, self.depth * self.cols);
+        let tiles = blocking(self.unit, TILE_ROWS, self.cols, self.depth * self.cols);
         // Each block of rows widens the weights anew.
         let max_rows = gemm::Product::block_rows(self.depth).next_multiple_of(gemm::TILE_ROWS);
         if self.is_widened { Blocking { row_unit: gemm::TILE_ROWS, max_rows, ..tiles } } else { tiles }
@@ -129,19 +133,38 @@ impl MicroKernel for Multiplication<'_> {
         // SAFETY: the block's rows are among those prepared, and lie in the output.
         unsafe {
             if !self.is_widened {
-                return output.fill(rows, 0, cols, unit.panel, &|cols, target| {
-                    dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, cols, target));
+                let words = packed.block / 4;
+                let session =
+                    unit.session(rows.len()).filter(|_| left.is_quantised && unit.units.padded(words) == words);
+                return output.fill(rows, 0, cols, unit.panel, &|cols, target| match &session {
+                    Some(session) => {
+                        dispatch!(isa, unit, L => tile::multiply_on_matrix::<L>(session, &left, packed, cols, target))
+                    }
+                    None => dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, cols, target)),
                 });
             }
             let (table, panel) = (Scratch::new(rows.len()), Scratch::<f32>::new(self.stride * unit.panel));
             gemm::locate_rows(values.cast(), self.stride as isize, 0..rows.len(), table.ptr());
             let left = gemm::Rows::new(table.ptr(), rows.len(), 1, self.depth);
+            let paired = self.pairing.map(|pairing| {
+                let rounded = PairedRows::new(pairing, left.count, self.depth);
+                rounded.fill(&left);
+                (pairing, rounded, pairing.multiplier(left.count, all.count))
+            });
             output.fill(rows, 0, cols, unit.panel, &|cols, target| {
                 for col in cols.clone().step_by(unit.panel) {
                     let count = unit.panel.min(cols.end - col);
                     dispatch!(isa, unit, L => widen::widen::<L>(packed, col, count.div_ceil(unit.lanes), panel.ptr()));
-                    let right = gemm::Right::Packed(gemm::Panels::of_f32(panel.ptr(), self.stride));
-                    gemm::multiply_block(isa, &left, right, 0..count, &target.at(0, col - cols.start));
+                    let (target, panel) = (target.at(0, col - cols.start), panel.ptr());
+                    let Some((pairing, rounded, multiplier)) = &paired else {
+                        let right = gemm::Right::Packed(gemm::Panels::of_f32(panel, self.stride));
+                        gemm::multiply_block(isa, &left, right, 0..count, &target);
+                        continue;
+                    };
+                    let width = count.next_multiple_of(unit.lanes);
+                    pairing.pair_panel(panel, width, [self.depth, width], panel);
+                    let right = gemm::Panels::of_f32(panel, pairing.words(self.depth));
+                    multiplier.multiply(rounded, left.count, right, 0..count, &target);
                 }
             });
         }

@@ -10,6 +10,7 @@ use super::sums::{float_sums, integer_sums, nibbles};
 use crate::product::Target;
 use crate::runtime::Scratch;
 use crate::simd::{Vector, prefetch};
+use crate::units::{Job, Session, Terms};
 
 /// The rows of a tile: with two float and two partial sums for each, 16 registers hold no more.
 pub(super) const TILE_ROWS: usize = 4;
@@ -53,6 +54,32 @@ pub(super) unsafe fn multiply<L: Lanes>(rows: &Rows, packed: &Packed, cols: Rang
         } else {
             panels::<L, 4>(rows, packed, cols, target)
         }
+    }
+}
+
+/// As [`multiply`], with each block's sums from a matrix unit.
+///
+/// # Safety
+/// As for [`multiply`], with some quantised rows, and blocks whose words are padded for the unit.
+#[inline(always)]
+pub(super) unsafe fn multiply_on_matrix<L: Lanes>(
+    session: &Session,
+    rows: &Rows,
+    packed: &Packed,
+    cols: Range<usize>,
+    target: &Target,
+) {
+    /// The vectors in a panel of any instruction set that has a matrix unit.
+    const N: usize = 4;
+    assert!(!L::NARROW && L::Float::PANEL_VECTORS == N);
+    let width = L::Float::PANEL;
+    let (codes, raw) = (Scratch::new(packed.block / 4 * width), Scratch::new(rows.count * width));
+    let totals = Scratch::new(rows.count * width);
+    for col in cols.clone().step_by(width) {
+        let target = target.at(0, col - cols.start);
+        let tiles = Tiles { rows, packed, panel: packed.panel(col), target, cols: cols.end - col };
+        // SAFETY: `col` starts a panel of the weights and of the target, and the buffers were sized for these.
+        unsafe { tiles.on_matrix::<L, N>(session, codes.ptr(), raw.ptr(), totals.ptr()) };
     }
 }
 
@@ -212,6 +239,62 @@ impl Tiles<'_> {
                 }
             },
         )
+    }
+
+    /// Computes all the rows on a matrix unit, a block at a time.
+    ///
+    /// # Safety
+    /// The tiles must be valid, with quantised rows. `codes` must have room for a byte for each code of a block, and `raw`
+    /// and `totals` for a row of the panel for each row.
+    #[inline(always)]
+    unsafe fn on_matrix<L: Lanes, const N: usize>(
+        &self,
+        session: &Session,
+        codes: *mut i32,
+        raw: *mut i32,
+        totals: *mut f32,
+    ) {
+        let (Self { rows, packed, .. }, lanes, width) = (self, L::Float::LANES, L::Float::PANEL);
+        let per_block = packed.block / 4;
+        // SAFETY: the blocks are the panel's, and a vector has the alignment of its elements in unaligned accesses.
+        unsafe {
+            totals.write_bytes(0, rows.count * width);
+            let total = |row: usize| totals.add(row * width).cast::<[[L::Float; N]; 1]>();
+            for block in 0..packed.blocks {
+                let head = self.block::<L>(block);
+                self.prefetch::<L>(head);
+                // A row of even codes and then one of odd codes, which is the order of the activations.
+                for word in 0..packed.words() {
+                    for col in (0..width).step_by(lanes) {
+                        let [even, odd] = nibbles(L::load(head.add(packed.head + word * width + col)));
+                        even.store(codes.add(2 * word * width + col));
+                        odd.store(codes.add((2 * word + 1) * width + col));
+                    }
+                }
+                session.multiply(&Job {
+                    terms: Terms::SignedBytes,
+                    rows: rows.count,
+                    words: per_block,
+                    width,
+                    left: rows.values.add(block * per_block).cast(),
+                    left_stride: (packed.blocks * packed.block) as isize,
+                    right: codes.cast(),
+                    sums: raw.cast(),
+                    upcoming: (std::ptr::null(), 0),
+                });
+                for row in 0..rows.count {
+                    let (mut sums, mut own) = ([L::Float::zero(); N], total(row).read_unaligned());
+                    for (j, sum) in sums.iter_mut().enumerate() {
+                        *sum = L::load(raw.add(row * width + j * lanes)).to_floats();
+                    }
+                    self.add_block::<L, 1, N>(row, block, [sums], &mut own);
+                    total(row).write_unaligned(own);
+                }
+            }
+            for row in 0..rows.count {
+                store_floats(&self.target, row, self.cols, total(row).read_unaligned());
+            }
+        }
     }
 
     /// Takes the zeros off one block's sums of codes, and adds them to the totals at their scales.

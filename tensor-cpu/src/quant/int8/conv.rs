@@ -96,7 +96,7 @@ impl Filter {
         // SAFETY: the offsets that the functions use are those of the views, and a buffer holds the rows asked for.
         unsafe {
             let image = Image { windows: &windows, zero: activation_zero(&x_zero, 0), may_overrun: copy.is_some() };
-            let spacing = image.spacing().filter(|_| channels.is_multiple_of(DEPTH_STEP));
+            let spacing = image.spacing().filter(|_| channels == packed.padded_depth);
             let product = Product {
                 matrices: conv.groups,
                 rows: windows.pixels(),

@@ -4,7 +4,7 @@ use tensor_core::{DType, Result};
 
 use super::super::lanes::Unit;
 use super::super::tiles::Output;
-use super::pack::{DEPTH_STEP, Packed, Source};
+use super::pack::{Packed, Source};
 use super::{Product, activation_flip, activation_zero, are_all_zero, weight_zero};
 use crate::layout::{Space, View};
 use crate::runtime::Machine;
@@ -54,7 +54,7 @@ pub(in crate::quant) unsafe fn multiply(
     }
     let (flip, step) = (activation_flip(&a), a.stride(rank - 1, rank));
     let row_stride = a.stride(rank - 2, rank);
-    let is_direct = flip == 0 && step == 1 && depth.is_multiple_of(DEPTH_STEP) && lines.continues(0, row_stride);
+    let is_direct = flip == 0 && step == 1 && depth == packed.padded_depth && lines.continues(0, row_stride);
     // SAFETY: the offsets that the functions use are those of the views, and the buffer holds the rows asked for.
     unsafe {
         let col_zero = |matrix, col| {

@@ -11,7 +11,6 @@ use std::ops::Range;
 
 use tensor_core::DType;
 
-use self::pack::DEPTH_STEP;
 pub(super) use self::pack::Packed;
 use self::tile::{Rows, tile_rows};
 use super::lanes::{Unit, dispatch};
@@ -107,12 +106,12 @@ impl MicroKernel for Multiplication<'_> {
 
     fn blocking(&self) -> Blocking {
         let (Product { cols, packed, .. }, Unit { panel, lanes, narrow, .. }) = (self.product, self.unit);
-        blocking(tile_rows(panel / lanes, narrow), panel, *cols, packed.depth * cols)
+        blocking(self.unit, tile_rows(panel / lanes, narrow), *cols, packed.depth * cols)
     }
 
     unsafe fn compute(&self, Block { matrix, rows, cols }: Block) {
         let Self { product, isa, unit, output } = *self;
-        let padded_depth = product.packed.depth.next_multiple_of(DEPTH_STEP);
+        let padded_depth = product.packed.padded_depth;
         let buffer = Scratch::<u8>::new(rows.len() * padded_depth + conv::OVERRUN);
         let (ptr, stride) = (product.left)(matrix, rows.clone(), buffer.ptr(), padded_depth);
 
@@ -128,10 +127,16 @@ impl MicroKernel for Multiplication<'_> {
         let left = Rows { ptr, stride, negated_zeros, cross: row_sums.as_ref().map(|sums| &sums[..]).zip(by_column) };
 
         let (right, (first_row, first_col)) = ((product.right)(matrix), (product.origin)(matrix));
+        let (packed, floats, session) = (product.packed, output.takes_floats, unit.session(rows.len()));
         // SAFETY: the block lies in the output, and `fill` gives a target of whole panels.
         unsafe {
             output.fill(first_row + rows.start..first_row + rows.end, first_col, cols, unit.panel, &|cols, target| {
-                dispatch!(isa, unit, L => tile::multiply::<L>(&left, product.packed, right, cols, target, output.takes_floats));
+                match &session {
+                    Some(session) => dispatch!(isa, unit, L => {
+                        tile::multiply_on_matrix::<L>(session, &left, packed, right, cols, target, floats)
+                    }),
+                    None => dispatch!(isa, unit, L => tile::multiply::<L>(&left, packed, right, cols, target, floats)),
+                }
             });
         }
     }

@@ -67,15 +67,18 @@ pub(crate) struct Packed {
     panels_per_matrix: usize,
     /// The rows, without padding.
     pub(super) depth: usize,
+    /// The rows with their padding of zeros, a multiple of [`DEPTH_STEP`].
+    pub(super) padded_depth: usize,
 }
-saved!(struct Packed { memory, panels, width, panels_per_matrix, depth });
+saved!(struct Packed { memory, panels, width, panels_per_matrix, depth, padded_depth });
 
 impl Packed {
     /// # Safety
     /// The source must be [valid](Source).
     pub(super) unsafe fn new(machine: &Machine, unit: Unit, source: &Source, keep: bool) -> tensor_core::Result<Self> {
         let (width, depth) = (unit.panel, source.segments * source.len);
-        let (size, panels_per_matrix) = (depth.next_multiple_of(DEPTH_STEP) * width, source.cols.div_ceil(width));
+        let padded_depth = 4 * unit.units.padded(depth.next_multiple_of(DEPTH_STEP) / 4);
+        let (size, panels_per_matrix) = (padded_depth * width, source.cols.div_ceil(width));
         let count = source.matrices * panels_per_matrix;
         let memory = Storage::new::<i8>(machine, count.saturating_mul(size), keep)?;
         let mut panels: Vec<Panel> = (0..count).map(|_| Panel::default()).collect();
@@ -92,14 +95,14 @@ impl Packed {
                 });
             }
         });
-        Ok(Self { memory, panels, width, panels_per_matrix, depth })
+        Ok(Self { memory, panels, width, panels_per_matrix, depth, padded_depth })
     }
 
     /// The panel of a matrix that starts at column `col`, and its quads.
     #[inline(always)]
     pub(super) fn panel(&self, matrix: usize, col: usize) -> (&Panel, *const i32) {
         let index = matrix * self.panels_per_matrix + col / self.width;
-        let size = self.depth.next_multiple_of(DEPTH_STEP) * self.width;
+        let size = self.padded_depth * self.width;
         (&self.panels[index], self.memory.ptr::<i8>().wrapping_add(index * size).cast())
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::super::lanes::Lanes;
 use super::pack::{DEPTH_STEP, Packed, Panel, Summing};
 use crate::product::Target;
-use crate::simd::{Vector, prefetch};
+use crate::runtime::Scratch;
+use crate::simd::{LINE_BYTES, Vector, prefetch};
+use crate::units::{Job, Session, Terms};
 
 /// Rows of unsigned bytes, each readable up to the padded depth, and what their zero points change.
 ///
@@ -52,6 +54,59 @@ pub(super) unsafe fn multiply<L: Lanes>(
     }
 }
 
+/// As [`multiply`], with the sums from a matrix unit.
+///
+/// # Safety
+/// As for [`multiply`], with some rows, and weights that were packed for the unit.
+#[inline(always)]
+pub(super) unsafe fn multiply_on_matrix<L: Lanes>(
+    session: &Session,
+    rows: &Rows,
+    packed: &Packed,
+    matrix: usize,
+    cols: Range<usize>,
+    target: &Target,
+    floats: bool,
+) {
+    /// The vectors in a panel of any instruction set that has a matrix unit.
+    const N: usize = 4;
+    assert!(!L::NARROW && L::Float::PANEL_VECTORS == N);
+    let (count, width, lanes) = (rows.negated_zeros.len(), L::Float::PANEL, L::Float::LANES);
+    let is_uniform = rows.negated_zeros.iter().all(|&zero| zero == rows.negated_zeros[0]);
+    // The unit takes unsigned bytes as they are, so there is no bias to undo.
+    let zero = L::splat(if is_uniform { rows.negated_zeros[0] } else { 0 });
+    let (raw, bytes) = (Scratch::<i32>::new(count * width), packed.padded_depth * width);
+    for col in cols.clone().step_by(width) {
+        let (panel, quads) = packed.panel(matrix, col);
+        let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats, is_uniform };
+        // SAFETY: the rows are readable up to the padded depth, and `raw` has a row of the panel for each.
+        unsafe {
+            session.multiply(&Job {
+                terms: Terms::UnsignedBytes,
+                rows: count,
+                words: packed.padded_depth / 4,
+                width,
+                left: rows.ptr,
+                left_stride: rows.stride,
+                right: quads.cast(),
+                sums: raw.ptr().cast(),
+                upcoming: (quads.cast::<u8>().wrapping_add(bytes), bytes),
+            });
+            let mut start = [zero; N];
+            for (j, start) in start.iter_mut().enumerate() {
+                *start = L::load(panel.sums.as_ptr().add(j * lanes)).mul(zero);
+            }
+            for row in 0..count {
+                let mut sums = start;
+                for (j, sum) in sums.iter_mut().enumerate() {
+                    *sum = sum.add(L::load(raw.ptr().add(row * width + j * lanes)));
+                }
+                place.store(rows, row, panel, [sums]);
+            }
+        }
+    }
+}
+
 /// # Safety
 /// As for [`multiply`], and `N` vectors must be a panel.
 #[inline(always)]
@@ -63,8 +118,6 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     target: &Target,
     floats: bool,
 ) {
-    /// The bytes in a cache line. A longer step between prefetches would skip some lines.
-    const LINE_BYTES: usize = 64;
     let (count, depth) = (rows.negated_zeros.len(), packed.depth.next_multiple_of(DEPTH_STEP));
     let is_uniform = rows.negated_zeros.iter().all(|&zero| zero == rows.negated_zeros[0]);
     let zero = L::splat(L::BIAS + if is_uniform { rows.negated_zeros[0] } else { 0 });
@@ -73,7 +126,7 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     for col in cols.clone().step_by(L::Float::PANEL) {
         let (panel, quads) = packed.panel(matrix, col);
         let place = Place { col, cols: cols.end - col, target: target.at(0, col - cols.start), floats, is_uniform };
-        let mut ahead = (quads.cast::<u8>().wrapping_add(depth * L::Float::PANEL), pace);
+        let mut ahead = (quads.cast::<u8>().wrapping_add(packed.padded_depth * L::Float::PANEL), pace);
         // SAFETY: a panel has a sum for each of its `N` vectors of columns, and each tile ends within the `count` rows.
         unsafe {
             let mut start = [zero; N];

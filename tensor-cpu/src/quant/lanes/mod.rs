@@ -17,6 +17,7 @@ pub(super) use self::portable::Plain;
 pub(super) use self::x86::{Ymm, Zmm};
 use crate::runtime::Machine;
 use crate::simd::Vector;
+use crate::units::{Session, Units};
 
 /// The lanes that go with [`Isa::Baseline`].
 #[cfg(target_arch = "aarch64")]
@@ -104,13 +105,21 @@ pub(super) struct Unit {
     pub lanes: usize,
     /// The columns of a packed panel.
     pub panel: usize,
+    pub units: Units,
 }
 
 impl Unit {
     pub fn of(machine: &Machine) -> Self {
-        let (isa, has_dot) = (machine.isa, machine.has_byte_dot);
+        let (isa, has_dot) = (machine.isa, machine.units.byte_dot);
         let is_x86 = matches!(isa.name(), "avx2" | "avx512");
-        Self { has_dot, narrow: is_x86 && !has_dot, lanes: isa.lanes(), panel: isa.panel() }
+        Self { has_dot, narrow: is_x86 && !has_dot, lanes: isa.lanes(), panel: isa.panel(), units: machine.units }
+    }
+
+    /// The matrix unit, if there is one and so many rows are enough for it. Its sums are those of the vectors.
+    pub fn session(self, rows: usize) -> Option<Session> {
+        /// Fewer rows wait for their weights either way, and would not repay setting up the tiles.
+        const MIN_ROWS: usize = 8;
+        self.units.matrix.filter(|_| rows >= MIN_ROWS).map(Session::new)
     }
 }
 
