@@ -38,7 +38,10 @@ impl Trial<'_> {
         let errors = self.errors(&[])?;
         let worst = errors.iter().copied().fold(0.0, f64::max);
         if worst <= NOISE {
-            writeln!(out, "bf16 changes no output: on this processor, no layer of the model gains from it")?;
+            writeln!(
+                out,
+                "bf16 changes no output: each layer is kept in f32, or gains nothing from it on this processor"
+            )?;
             return Ok(ExitCode::SUCCESS);
         }
         writeln!(out, "with bf16, each output moves from its value in f32 by:")?;

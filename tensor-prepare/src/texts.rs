@@ -8,9 +8,8 @@ use tensor_onnx::ValueInfo;
 
 use crate::{Result, Source};
 
-/// A batch's longest text may have this many times the tokens of its shortest. Beyond that, padding costs more than
-/// another run does.
-const MOST_SPREAD: f64 = 1.25;
+/// About what one more run costs, in tokens. A text joins a batch only if the others then need no more padding than this.
+const RUN_COST: usize = 16;
 
 /// The output of a model that pools by itself.
 const POOLED: &str = "sentence_embedding";
@@ -115,11 +114,12 @@ impl Texts {
         order.sort_by_key(|&row| tokens[row].len());
         // Without a mask, padding would change a text's result.
         let takes_mask = self.inputs.iter().any(|input| input.name.ends_with("attention_mask"));
-        let spread = if takes_mask { MOST_SPREAD } else { 1.0 };
+        let most_padding = if takes_mask { RUN_COST } else { 0 };
+        let length = |row: usize| self.fixed_length.unwrap_or(tokens[row].len());
         let (mut batches, mut rest) = (Vec::new(), &order[..]);
-        while let Some(&shortest) = rest.first() {
-            let longest = self.fixed_length.unwrap_or((tokens[shortest].len() as f64 * spread) as usize);
-            let count = rest.iter().take(batch_size).take_while(|&&row| tokens[row].len() <= longest).count();
+        while !rest.is_empty() {
+            let joins = |&next: &usize| next * (length(rest[next]) - length(rest[next - 1])) <= most_padding;
+            let count = 1 + (1..batch_size.min(rest.len())).take_while(joins).count();
             batches.push(self.batch(&rest[..count], &tokens)?);
             rest = &rest[count..];
         }

@@ -63,3 +63,31 @@ fn options_that_would_do_nothing_are_errors() {
     run("--keep-f32 touchy").fails(1, "needs --precision bf16");
     run("--precision bf16 --backend host").fails(1, "needs --backend cpu");
 }
+
+#[test]
+fn what_leads_to_the_upsampling_of_a_signal_is_not_rounded() {
+    let folder = folder();
+    let mut model = ModelProto::decode(&*fs::read(folder.path("m.onnx")).unwrap()).unwrap();
+    let graph = model.graph.as_mut().unwrap();
+    let node = |op: &str, inputs: [&str; 2], output: &str| NodeProto {
+        op_type: Some(op.into()),
+        input: inputs.map(String::from).into(),
+        output: vec![output.into()],
+        ..Default::default()
+    };
+    let ints = attribute_proto::AttributeType::Ints.into();
+    let strides =
+        AttributeProto { name: Some("strides".into()), r#type: Some(ints), ints: vec![2], ..Default::default() };
+    graph.node.push(node("Unsqueeze", ["y", "axes"], "signal"));
+    graph.node.push(NodeProto { attribute: vec![strides], ..node("ConvTranspose", ["signal", "taps"], "wave") });
+    let taps = Tensor::from_slice(&[1f32, 1.0], &[1, 1, 2]).unwrap();
+    for (name, tensor) in [("axes", Tensor::vector([1i64])), ("taps", taps)] {
+        graph.initializer.push(TensorProto::from_tensor(name, &tensor).unwrap());
+    }
+    graph.output[0].name = Some("wave".into());
+    folder.write("m.onnx", model.encode_to_vec());
+
+    folder.run("run m.onnx --inputs in --outputs out --precision bf16").succeeds();
+    let wave = folder.read_tensor("out/output_0.pb").to_vec::<f32>().unwrap();
+    assert!((wave[2] - 128.0 / 700.0).abs() < 1e-4, "{}", wave[2]);
+}

@@ -101,6 +101,12 @@ pub trait Backend: std::any::Any + Send + Sync {
         false
     }
 
+    /// Whether it rounds the operands of products whose precision is [`Any`](crate::op::Precision::Any).
+    #[doc(hidden)]
+    fn rounds_products(&self) -> bool {
+        false
+    }
+
     /// Whether the backend keeps large constants in files that it maps into memory, and shares with other processes.
     #[doc(hidden)]
     fn maps_constants(&self) -> bool {

@@ -56,7 +56,7 @@ impl PairedBlock {
     /// # Safety
     /// The strip must be valid, but for its panel's holding pairs.
     pub unsafe fn score(&self, strip: Strip) {
-        let rows = self.keys.rows(strip.rows.count, 0..self.pairing.words(strip.rows.len));
+        let rows = self.keys.rows(strip.rows.count, strip.rows.len);
         // SAFETY: the rows are the strip's, rounded.
         unsafe { self.multiplier.run(&self.keys, &Strip { rows, ..strip }) }
     }
@@ -67,7 +67,7 @@ impl PairedBlock {
     /// The strip must be valid, and its panel have room for a whole block.
     pub unsafe fn add_values(&self, strip: Strip) {
         let (count, weights) = (strip.rows.len, strip.panel.cast_mut());
-        let rows = self.values.rows(strip.rows.count, 0..self.pairing.words(count));
+        let rows = self.values.rows(strip.rows.count, count);
         // SAFETY: the rows are the strip's, rounded. What they have beyond `count` meets weights of zero.
         unsafe {
             self.pairing.pair_panel(weights, strip.cols, [count, strip.cols], weights);

@@ -12,7 +12,7 @@ use crate::gemm::paired::Pairing;
 use crate::gemm::{Rows, Strip, locate_rows, pack_panel};
 use crate::product::Target;
 use crate::runtime::{Machine, Scratch, part};
-use crate::simd::{Batch, Strided, Vector, copy_matrix, dispatch, math};
+use crate::simd::{Batch, LINE, Strided, Vector, copy_matrix, dispatch, math, prefetch};
 
 /// The queries in a task, which share each transposed block of values. Their state is 260 KiB with heads of 64.
 const QUERY_BLOCK: usize = 512;
@@ -20,6 +20,8 @@ const QUERY_BLOCK: usize = 512;
 const SCORE_BLOCK: usize = 3072;
 /// With fewer keys in a block, loading and storing the running sums would show.
 const MIN_KEY_BLOCK: usize = 96;
+/// With no more queries and keys than this, a head waits for its rows about as long as it computes.
+const SHORT: usize = 64;
 
 /// # Safety
 /// The call must be [valid](Attention).
@@ -35,12 +37,27 @@ pub(super) unsafe fn run(call: &Attention, machine: &Machine) {
     machine.parallel_for(heads * blocks, cycles, &|task| {
         let (head, panels) = (task / blocks, part(panels, blocks, task % blocks));
         let queries = panels.start * panel..call.queries.min(panels.end * panel);
+        if call.queries.max(call.keys) <= SHORT && head + 1 < heads {
+            prefetch_head(call, (head + 1) / call.heads, (head + 1) % call.heads);
+        }
         // SAFETY: each task writes its own rows.
         unsafe {
             let (item, head) = (head / call.heads, head % call.heads);
             dispatch!(machine.isa, V => attend::<V>(&call.for_item(item), pairing, [item, head], queries))
         }
     });
+}
+
+/// Asks for a head's rows, which lie too far apart for the processor to foresee.
+fn prefetch_head(call: &Attention, item: usize, head: usize) {
+    let [k, v] = [call.k, call.v].map(|view| Heads::of(view).at(item, head / call.group));
+    let [q, out] = [call.q, call.out].map(|heads| heads.at(item, head));
+    let &Attention { queries, keys, depth, width, .. } = call;
+    for (matrix, rows, cols) in [(q, queries, depth), (k, keys, depth), (v, keys, width), (out, queries, width)] {
+        for row in 0..rows {
+            (0..cols).step_by(LINE).for_each(|col| prefetch(matrix.at(row, col).ptr));
+        }
+    }
 }
 
 /// The running state of one panel of queries. Each matrix has rows of `width` lanes.

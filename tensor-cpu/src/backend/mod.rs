@@ -123,6 +123,10 @@ impl Backend for Cpu {
         crate::map::single::try_floats(self.machine.isa, instr, operands, out)
     }
 
+    fn rounds_products(&self) -> bool {
+        self.machine.is_bf16
+    }
+
     fn maps_constants(&self) -> bool {
         self.store().is_some()
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Float, Panels, Rows, Strip, pack::pack_panels, thin};
 use crate::product::Target;
 use crate::runtime::{Scratch, part};
-use crate::simd::{Isa, Strided, Vector, dispatch};
+use crate::simd::{Arithmetic, Isa, Singles, Strided, Vector, dispatch};
 
 /// A right operand.
 ///
@@ -50,14 +50,19 @@ pub(crate) unsafe fn multiply_block(isa: Isa, rows: &Rows, right: Right, mut col
         if let (1, Right::Packed(panels)) = (rows.count, right) {
             cols.start = thin::row_times_panels(isa, rows, panels, cols.clone(), target);
         }
-        dispatch!(isa, V => passes::<V>(rows, right, cols, target))
+        dispatch!(isa, V => passes::<V, Singles>(rows, right, cols, target))
     }
 }
 
 /// # Safety
-/// As for [`multiply_block`].
+/// As for [`multiply_block`], with elements that are what `A` multiplies.
 #[inline(always)]
-unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, target: &Target) {
+pub(super) unsafe fn passes<V: Vector, A: Arithmetic<V>>(
+    rows: &Rows,
+    right: Right,
+    cols: Range<usize>,
+    target: &Target,
+) {
     let by_rows = matches!(right, Right::Strided(matrix) if matrix.col_stride == 1) && cols.len() > V::PANEL;
     let (max_depth, group) =
         if by_rows { (ROW_MAJOR_DEPTH, ROW_MAJOR_COLS) } else { (MAX_DEPTH.min(MAX_PANEL / V::PANEL), V::PANEL) };
@@ -111,7 +116,7 @@ unsafe fn passes<V: Vector>(rows: &Rows, right: Right, cols: Range<usize>, targe
                     }
                 };
                 Strip { rows, panel, cols: count, target: target.at(0, col), accumulates: pass > 0, upcoming }
-                    .run::<V>();
+                    .run_with::<V, A>();
             }
         }
         k += depth;

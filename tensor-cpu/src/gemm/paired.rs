@@ -3,22 +3,20 @@
 //! A packed panel has a row of pairs for each two rows of the right operand. The left operand is rounded a block of rows at a
 //! time. Both are then matrices of words, which a [`Strip`] or a matrix unit multiplies.
 
-use std::ops::Range;
-
-use super::{Panels, Place, Product, Right, Rows, Strip, TILE_ROWS, locate_rows, thin};
+use super::{Panels, Place, Product, Right, Rows, Strip, TILE_ROWS, block, locate_rows, thin};
 use crate::product::{Block, Blocking, MicroKernel, Region, Sink, Size, Target};
-use crate::runtime::{Machine, Scratch, part};
+use crate::runtime::{Machine, Scratch};
 use crate::simd::{Isa, LINE, MAX_LANES, Vector, dispatch};
-use crate::units::{Job, PairDot, Pairs, Session, Terms, Units, pairs};
+use crate::units::{Job, MAX_STEP, PairDot, Pairs, Session, Terms, Units, pairs};
 
 /// Up to this many rows wait for memory, and stay on vectors. They then have the bits that each would have alone.
 const FEW_ROWS: usize = 8;
 /// The rows of two of AMX's tiles.
 const MATRIX_ROWS: usize = 32;
-/// The words of a row in one pass over the results, so that a panel's part is 128 KiB at most.
-const PASS_WORDS: usize = if cfg!(test) { 144 } else { 512 };
-/// Long rows are cut into passes at multiples of a matrix unit's longest step.
-const PASS_UNIT: usize = 16;
+/// The words of the left operand in a matrix unit's block, which takes whole rows: 1 MiB, half of L2 beside AMX.
+const MATRIX_BLOCK: usize = 256 << 10;
+/// A convolution's taps of this many elements stay segments of their own, so that a strip can skip those that are padding.
+const MIN_SEGMENT: usize = if cfg!(test) { 12 } else { 128 };
 /// With a shorter inner dimension or fewer columns, rounding the left operand costs what the product saves.
 pub(crate) const MIN_SIDE: usize = 32;
 
@@ -86,7 +84,6 @@ pub(crate) struct PairedRows {
     pairing: Pairing,
     memory: Scratch,
     table: Scratch<*const f32>,
-    capacity: usize,
     pitch: usize,
 }
 
@@ -94,12 +91,12 @@ impl PairedRows {
     /// Room for `capacity` rows of up to `depth` elements.
     pub fn new(pairing: Pairing, capacity: usize, depth: usize) -> Self {
         // A last store may pass a row's end by a vector. An odd number of lines keeps rows out of one another's sets.
-        let words = pairing.words(depth).next_multiple_of(PASS_UNIT);
+        let words = pairing.words(depth).next_multiple_of(MAX_STEP);
         let pitch = ((words + MAX_LANES).div_ceil(LINE) | 1) * LINE;
         let (memory, table) = (Scratch::new(capacity * pitch), Scratch::new(capacity));
         // SAFETY: the table has room for a pointer to each row.
         unsafe { locate_rows(memory.ptr(), pitch as isize, 0..capacity, table.ptr()) };
-        Self { pairing, memory, table, capacity, pitch }
+        Self { pairing, memory, table, pitch }
     }
 
     /// Rounds `rows` into this, each with its segments end to end, and pads them with zeros.
@@ -136,10 +133,32 @@ impl PairedRows {
         })
     }
 
-    /// Some `words` of the first `count` rows.
-    pub fn rows(&self, count: usize, words: Range<usize>) -> Rows {
-        let all = Rows::new(self.table.ptr(), self.capacity, 1, words.len());
-        Rows { count, offset: words.start, ..all }
+    /// The words that hold the first `depth` elements of the first `count` rows.
+    pub fn rows(&self, count: usize, depth: usize) -> Rows {
+        Rows::new(self.table.ptr(), count, 1, self.pairing.words(depth))
+    }
+
+    /// The words of the `rows` that this was filled with. If it pays, their table is rewritten to give them in segments.
+    ///
+    /// # Safety
+    /// The rows must be valid, with no offset, and their table must be `table`.
+    unsafe fn in_segments(&self, rows: &Rows, table: *mut *const f32) -> Rows {
+        let Rows { count, segments, len, zeros, .. } = *rows;
+        if segments == 1 || len < MIN_SEGMENT || len % 2 == 1 || self.pairing.units.matrix.is_some() {
+            return self.rows(count, rows.depth());
+        }
+        for segment in 0..segments {
+            for row in 0..count {
+                // SAFETY: the table has this entry. Zeros are zeros as pairs too, so padding keeps its own.
+                unsafe {
+                    let entry = table.add(segment * rows.table_stride + row);
+                    if *entry != zeros {
+                        *entry = self.memory.ptr().add(row * self.pitch + segment * len / 2);
+                    }
+                }
+            }
+        }
+        Rows { len: len / 2, ..*rows }
     }
 }
 
@@ -155,7 +174,7 @@ impl Multiplier {
     /// As [`Strip::run`], for a strip of words.
     ///
     /// # Safety
-    /// The strip must be valid. Its rows must be some of `left`, within the capacity, and its words be padded.
+    /// The strip must be valid. Its rows must be the first [`PairedRows::rows`] of `left`, within the capacity.
     pub unsafe fn run(&self, left: &PairedRows, strip: &Strip) {
         let Pairing { isa, dot, .. } = self.pairing;
         let Some(session) = &self.session else {
@@ -170,7 +189,7 @@ impl Multiplier {
                 rows: rows.count,
                 words: rows.len,
                 width,
-                left: left.memory.ptr().add(rows.offset).cast(),
+                left: left.memory.ptr().cast(),
                 left_stride: 4 * left.pitch as isize,
                 right: strip.panel.cast(),
                 sums: self.sums.ptr().cast(),
@@ -180,42 +199,26 @@ impl Multiplier {
         }
     }
 
-    /// `target[.., cols] = left * right[.., cols]`, for the first `count` rows.
+    /// `target = rows * right[.., ..cols]`, for some `rows` of `left`.
     ///
     /// # Safety
-    /// As for [`multiply_block`](super::multiply_block). `right` must hold as many words as `left` was filled with.
-    pub unsafe fn multiply(
-        &self,
-        left: &PairedRows,
-        count: usize,
-        right: Panels,
-        mut cols: Range<usize>,
-        target: &Target,
-    ) {
-        let (Pairing { isa, dot, .. }, words) = (self.pairing, right.depth);
-        let (lanes, panel) = (isa.lanes(), isa.panel());
-        if count == 1 && self.session.is_none() {
-            let (row, all) = (left.rows(1, 0..words), cols.clone());
-            // SAFETY: words travel as `f32`.
-            cols.start = pairs::dispatch!(dot, V, P => unsafe { thin::stream::<V, P, f32>(&row, right, all, target) });
+    /// As for [`multiply_block`](super::multiply_block), in words. With a matrix unit, also as for [`Multiplier::run`].
+    pub unsafe fn multiply(&self, left: &PairedRows, rows: &Rows, right: Panels, cols: usize, target: &Target) {
+        let Pairing { isa, dot, .. } = self.pairing;
+        if self.session.is_none() {
+            // SAFETY: words travel as `f32`. A single row takes whole panels from the front, and the passes take the rest.
+            return pairs::dispatch!(dot, V, P => unsafe {
+                let done = if rows.count == 1 { thin::stream::<V, P, f32>(rows, right, 0..cols, target) } else { 0 };
+                block::passes::<V, P>(rows, Right::Packed(right), done..cols, target)
+            });
         }
-        let passes = words.div_ceil(PASS_WORDS).max(1);
-        // Whole units of every pass are padded, and a shorter row is one pass.
-        let cut = |pass| part(words.div_ceil(PASS_UNIT), passes, pass);
-        for pass in 0..passes {
-            let (first, end) = (cut(pass).start * PASS_UNIT, words.min(cut(pass).end * PASS_UNIT));
-            let is_last = pass + 1 == passes;
-            let target = if is_last { *target } else { Target::plain(target.ptr, target.stride) };
-            for col in cols.clone().step_by(panel) {
-                let own = panel.min(cols.end - col);
-                let width = own.next_multiple_of(lanes);
-                let upcoming = right.upcoming(panel, &cols, col + width, first..end, is_last);
-                let (rows, panel) = (left.rows(count, first..end), right.row(col, width, first).cast());
-                let strip =
-                    Strip { rows, panel, cols: own, target: target.at(0, col), accumulates: pass > 0, upcoming };
-                // SAFETY: the strip is one pass over one panel of `cols`.
-                unsafe { self.run(left, &strip) };
-            }
+        for col in (0..cols).step_by(isa.panel()) {
+            let own = isa.panel().min(cols - col);
+            let width = own.next_multiple_of(isa.lanes());
+            let upcoming = right.upcoming(isa.panel(), &(0..cols), col + width, 0..right.depth, true);
+            let (panel, target) = (right.row(col, width, 0).cast(), target.at(0, col));
+            // SAFETY: the strip is one of the panels.
+            unsafe { self.run(left, &Strip { rows: *rows, panel, cols: own, target, accumulates: false, upcoming }) };
         }
     }
 }
@@ -271,14 +274,14 @@ impl MicroKernel for Multiplication<'_> {
 
     fn blocking(&self) -> Blocking {
         let (&Product { rows, segments, len, .. }, Pairing { isa, units, .. }) = (self.product, self.pairing);
-        let row_unit = match units.matrix {
-            Some(_) if rows > FEW_ROWS => MATRIX_ROWS,
-            _ if rows > super::FEW_ROWS => TILE_ROWS,
-            _ => 1,
+        let words = self.pairing.words(segments * len);
+        let (row_unit, block_rows) = match units.matrix {
+            Some(_) if rows > FEW_ROWS => (MATRIX_ROWS, Product::block_rows(words).min(MATRIX_BLOCK / words).max(1)),
+            _ => (if rows > super::FEW_ROWS { TILE_ROWS } else { 1 }, Product::block_rows(words)),
         };
         Blocking {
             row_unit,
-            max_rows: Product::block_rows((segments * len / 2).min(PASS_WORDS)).next_multiple_of(row_unit),
+            max_rows: block_rows.next_multiple_of(row_unit),
             col_unit: isa.panel() * if rows == 1 { thin::STREAMS } else { 1 },
             // Each block rounds its rows anew, so blocks are few and wide. `compute` finishes them a region at a time.
             max_results: usize::MAX,
@@ -292,8 +295,13 @@ impl MicroKernel for Multiplication<'_> {
         let (count, table) = (rows.len(), Scratch::new(rows.len() * product.segments));
         let left = PairedRows::new(pairing, count, product.segments * product.len);
         (product.left)(matrix, rows.clone(), table.ptr());
-        // SAFETY: `left` has filled the table of valid rows.
-        unsafe { left.fill(&Rows::new(table.ptr(), count, product.segments, product.len)) };
+        let floats =
+            Rows { zeros: product.zeros.get(), ..Rows::new(table.ptr(), count, product.segments, product.len) };
+        // SAFETY: the product has filled the table of valid rows.
+        let words = unsafe {
+            left.fill(&floats);
+            left.in_segments(&floats, table.ptr())
+        };
 
         let (multiplier, Place { row, step, col }) = (pairing.multiplier(count, product.rows), (product.place)(matrix));
         let unit = self.blocking().col_unit;
@@ -304,7 +312,7 @@ impl MicroKernel for Multiplication<'_> {
                 Region { row: row + rows.start * step, rows: count, step, cols: col + first..col + first + own };
             // SAFETY: the target starts at the region's corner, and regions are cut at whole panels.
             sink.fill(region, |target| unsafe {
-                multiplier.multiply(&left, count, right.starting_at(first), 0..own, target)
+                multiplier.multiply(&left, &words, right.starting_at(first), own, target)
             });
         }
     }

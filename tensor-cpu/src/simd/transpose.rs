@@ -53,7 +53,6 @@ pub(crate) unsafe fn copy_matrix<V: Vector, T: Copy>(
 ) {
     // SAFETY: every access is to an element of one of the two matrices; 4-byte elements move as bits.
     unsafe {
-        let (mut done_rows, mut done_cols) = (0, 0);
         if size_of::<T>() == 4 && from.col_stride == 1 {
             for row in 0..rows {
                 let (from, to) = (from.at(row, 0).ptr, to.offset(row as isize * to_stride));
@@ -62,17 +61,19 @@ pub(crate) unsafe fn copy_matrix<V: Vector, T: Copy>(
                 }
             }
             return;
-        } else if size_of::<T>() == 4 && from.row_stride == 1 {
-            (done_rows, done_cols) = (rows / 8 * 8, cols / 8 * 8);
-            for col in (0..done_cols).step_by(8) {
-                for row in (0..done_rows).step_by(8) {
+        } else if size_of::<T>() == 4 && from.row_stride == 1 && rows.min(cols) >= 8 {
+            // A last block overlaps the one before it rather than pass the edge, and copies some elements again.
+            for col in (0..cols).step_by(8) {
+                for row in (0..rows).step_by(8) {
+                    let (row, col) = (row.min(rows - 8), col.min(cols - 8));
                     let to = to.offset(row as isize * to_stride).add(col);
                     V::transpose_8x8(from.at(row, col).ptr.cast(), from.col_stride, to.cast(), to_stride);
                 }
             }
+            return;
         }
-        for row in if done_cols == cols { done_rows } else { 0 }..rows {
-            for col in if row < done_rows { done_cols } else { 0 }..cols {
+        for row in 0..rows {
+            for col in 0..cols {
                 *to.offset(row as isize * to_stride).add(col) = *from.at(row, col).ptr;
             }
         }

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use super::{amx, tiles};
 
 /// The words in a row of an AMX tile, at most.
-const MAX_STEP: usize = 16;
+pub(crate) const MAX_STEP: usize = 16;
 
 /// A matrix unit that this thread may use. Values come only from [`Units::find`](super::Units::find).
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -61,7 +61,7 @@ pub(crate) struct Job {
 }
 
 /// The words that one instruction takes from a row of so many. The steps are few and equal, so that padding is little, and
-/// even, since Arm takes two words at a time. From 128 words on, a step is always 16.
+/// even, since Arm takes two words at a time.
 pub(super) fn step(words: usize) -> usize {
     let steps = words.div_ceil(MAX_STEP).max(1);
     words.div_ceil(steps).next_multiple_of(2).max(2)

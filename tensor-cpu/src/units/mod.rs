@@ -14,7 +14,7 @@ pub(crate) mod pairs;
 #[cfg(target_arch = "x86_64")]
 mod tiles;
 
-pub(crate) use self::matrix::{Job, Matrix, Session, Terms};
+pub(crate) use self::matrix::{Job, MAX_STEP, Matrix, Session, Terms};
 pub(crate) use self::pairs::{PairDot, Pairs};
 use crate::simd::Isa;
 

@@ -9,8 +9,8 @@ mod expansion;
 mod gradient;
 mod opsets;
 mod order;
-mod picked;
 mod prepare;
+mod unrounded;
 
 use std::collections::HashSet;
 use std::sync::Arc;

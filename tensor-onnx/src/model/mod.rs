@@ -76,7 +76,7 @@ impl Model {
                 .iter()
                 .map(|entry| (entry.key().into(), entry.value().into()))
                 .collect(),
-            compiler: Compiler::new(device).optimise(options.optimise).keep_f32(graph.labels_of(&options.kept_in_f32)?),
+            compiler: Compiler::new(device).optimise(options.optimise).keep_f32(graph.unrounded(&options.kept_in_f32)?),
             plans: PlanCache::new(),
             limits: options.limits.clone(),
             graph,

@@ -10,7 +10,7 @@ use crate::ops::Ops;
 use crate::{Expr, Graph, Result};
 
 pub(crate) fn run(graph: Graph, labels: &HashSet<Arc<str>>, backend: &dyn Backend) -> Result<Graph> {
-    if labels.is_empty() {
+    if labels.is_empty() || !backend.rounds_products() {
         return Ok(graph);
     }
     graph.rewrite(|expr, _| {

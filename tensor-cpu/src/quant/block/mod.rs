@@ -164,7 +164,7 @@ impl MicroKernel for Multiplication<'_> {
                     let width = count.next_multiple_of(unit.lanes);
                     pairing.pair_panel(panel, width, [self.depth, width], panel);
                     let right = gemm::Panels::of_f32(panel, pairing.words(self.depth));
-                    multiplier.multiply(rounded, left.count, right, 0..count, &target);
+                    multiplier.multiply(rounded, &rounded.rows(left.count, self.depth), right, count, &target);
                 }
             });
         }
