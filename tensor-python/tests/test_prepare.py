@@ -78,8 +78,8 @@ def test_texts_are_grouped_by_length_and_cut_inside_their_special_tokens(tmp_pat
     tokenizer.enable_truncation(5)
     sentences, table = ["a b a b a b a", "b", "a a b"], np.array([[1, 1], [3, 0], [0, 4]])
     texts, encoder = Texts(tmp_path, max_tokens=5), tr.Model(tmp_path / "model.onnx")
-    batches = texts.batches(sentences)
-    assert [batch.rows for batch in batches] == [[1], [2, 0]]
+    batches = texts.batches(sentences, 2)
+    assert [batch.rows for batch in batches] == [[1, 2], [0]]
     for batch in batches:
         means = np.array([table[tokenizer.encode(sentences[row]).ids].mean(0) for row in batch.rows])
         expected = means / np.linalg.norm(means, axis=1, keepdims=True)

@@ -138,3 +138,13 @@ def test_recomputing_a_stack_of_new_layers_changes_no_gradient():
     )
     for parameter in net.parameters().values():
         np.testing.assert_array_equal(plain[parameter].numpy(), repeated[parameter].numpy())
+
+
+def test_a_model_on_the_bf16_device_is_near_numpy_but_rounded():
+    layer = tr.nn.Linear(256, 256)
+    x = np.random.default_rng(0).normal(size=(5, 256)).astype(np.float32)
+    file = tr.export(layer, {"x": ("float32", ["n", 256])}, ["y"])
+    found = np.asarray(tr.Model(file, device="cpu:bf16").run({"x": x})["y"])
+    weights = layer.state_dict()
+    expected = x @ weights["weight"].numpy().T + weights["bias"].numpy()
+    assert 1e-4 < np.linalg.norm(found - expected) / np.linalg.norm(expected) < 1e-2

@@ -10,6 +10,7 @@ mod onnx;
 mod parameters;
 mod pytorch;
 mod recomputed;
+mod rounded;
 mod rules;
 mod tape;
 

@@ -72,7 +72,7 @@ fn fold_leaky_relu(expr: &Expr, machine: &Machine) -> Option<Result<Expr>> {
     let shape = (0..w.rank()).map(|axis| w.size(axis)).collect::<Option<Vec<_>>>()?;
     let outline = View { ptr: std::ptr::null_mut(), dtype: w.dtype, shape: &shape, strides: &vec![0; shape.len()] };
     winograd::choose(
-        machine,
+        &machine.with_bf16(machine.is_bf16 && layer.precision == Precision::Any),
         &RawFilter::new(conv, outline, false),
         usage(&layer.core, conv, layer.precision, &images, &w),
     )?;

@@ -28,7 +28,8 @@ def _described(values: list[Any]) -> list[ValueInfo]:
 class Model:
     """An ONNX model, from a path, an `hf:` or `zoo:` name, bytes or a `ModelFile`, compiled for "cpu" or "gpu".
 
-    It serves any number of threads and input sizes. With `threads` it has that many of its own. It pickles as its path,
+    It serves any number of threads and input sizes. With `threads` it has that many of its own. Its `device` is "cpu",
+    "gpu", or "cpu:bf16", which rounds the operands of products. It pickles as its path,
     if it has one.
     """
 

@@ -14,6 +14,8 @@ const WEIGHTS_PER_CYCLE: f64 = 1.0;
 const UNHIDDEN: f64 = 0.3;
 /// The cycles to transform one point of one channel, measured on Zen 3.
 const TRANSFORM_CYCLES: f64 = 0.45;
+/// The cycles to fetch one input under one tap and round it to `bf16`, measured on Zen 5.
+const ROUNDING_CYCLES: f64 = 0.3;
 /// A method must cost at most this share of direct convolution, since the count is rough and its filters are larger.
 const CLEAR_GAIN: f64 = 0.85;
 
@@ -65,7 +67,13 @@ pub(crate) fn choose(machine: &Machine, weights: &RawFilter, usage: Usage) -> Op
     };
     // Only the direct method can be rounded: the transforms would magnify the errors.
     let narrowing = Narrowing::choose(machine, weights.float, [taps[0] * taps[1] * inputs, outputs], usage.keep);
-    let direct = product_cycles(taps[0] * taps[1], images * inside(0) * inside(1), narrowing.is_some());
+    let (all_taps, pixels) = (taps[0] * taps[1], images * inside(0) * inside(1));
+    let direct = product_cycles(all_taps, pixels, narrowing.is_some());
+    let to_beat = match narrowing {
+        // Rounding loses digits, so here it is the direct method that has to win.
+        Some(Narrowing::Paired(_)) => direct + pixels * (all_taps * inputs) as f64 * ROUNDING_CYCLES,
+        _ => CLEAR_GAIN * direct,
+    };
     let best = METHODS.iter().filter(|method| method.taps == taps).min_by(|a, b| cycles(a).total_cmp(&cycles(b)))?;
-    (cycles(best) < CLEAR_GAIN * direct).then_some(best)
+    (cycles(best) < to_beat).then_some(best)
 }

@@ -10,7 +10,7 @@ from .._files import File
 from ._predictor import Predictor
 
 # The most rows that an actor is handed at once. Texts take long, so workers that are to end together need small shares,
-# and among 512 most still find a whole batch of their own length. Rows of a few numbers would drown in Ray's cost
+# and among 512 most still find many others of their own length. Rows of a few numbers would drown in Ray's cost
 # for a task.
 BLOCK_OF_TEXTS = 512
 BLOCK_OF_OTHERS = 8192

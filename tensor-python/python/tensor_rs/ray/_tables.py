@@ -9,8 +9,8 @@ import pyarrow as pa
 from .._model import Model, ValueInfo
 from ._columns import IMPLIED, MASK, Array, Cells, Inputs, bind, cells, column_of
 
-# A batch's longest row may be this many times its shortest. Beyond that, padding costs more than another run does.
-MOST_SPREAD = 1.25
+# About what one more run costs, in positions. A row joins a batch only if the others then need no more padding.
+RUN_COST = 16
 
 # The rows of one run: of pictures or sequences, and of plain features, which are too little work for a small batch.
 BATCH_SIZE = 32
@@ -78,7 +78,7 @@ class TableScorer:
 
         batch: list[tuple[list[tuple[int, ...]], int, int]] = []
         for sizes, own_length, row in sorted((other_sizes(row), length(row), row) for row in range(count)):
-            is_alike = bool(batch) and sizes == batch[0][0] and own_length <= batch[0][1] * MOST_SPREAD
+            is_alike = bool(batch) and sizes == batch[0][0] and len(batch) * (own_length - batch[-1][1]) <= RUN_COST
             if batch and (len(batch) == self._batch_size or not is_alike):
                 yield [entry[2] for entry in batch], [entry[1] for entry in batch if padded]
                 batch = []
