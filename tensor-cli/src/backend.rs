@@ -10,7 +10,7 @@ use tensor_onnx::Options;
 use crate::gpu;
 
 /// The kinds of work that a GPU counts, by name.
-pub type Counts = [(&'static str, u64); 7];
+pub type Counts = [(&'static str, u64); 8];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Backend {

@@ -29,6 +29,7 @@ pub fn counts(device: &Device) -> Option<Counts> {
     let stats = Gpu::of(device)?.stats();
     Some([
         ("dispatches", stats.dispatches),
+        ("workgroups", stats.workgroups),
         ("submissions", stats.submissions),
         ("read_backs", stats.read_backs),
         ("bytes_uploaded", stats.bytes_uploaded),

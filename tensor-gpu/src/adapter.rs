@@ -14,13 +14,18 @@ const NATIVE_FEATURES: Features = Features::SHADER_F16
     .union(Features::TIMESTAMP_QUERY)
     .union(Features::PIPELINE_CACHE);
 
+/// Windows resets a device after 2 s of one submission, which may have twice the budget. These are about a quarter of a
+/// second's work at 100 GFLOPS, as on a weak integrated GPU, and at 1 TFLOPS, as on a weak discrete one.
+const BUDGET: u64 = 1 << 28;
+const DISCRETE_BUDGET: u64 = 1 << 31;
+
 /// What kernels may use of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Abilities {
     pub f16: bool,
     pub f64: bool,
     pub subgroups: bool,
-    /// The threads of a subgroup, where there are cooperative matrices.
+    /// The threads that a subgroup is likely to have. A driver may choose another number for each shader.
     pub subgroup_size: usize,
     /// Whether WGSL has the dot product of four bytes.
     pub packed_dot: bool,
@@ -29,21 +34,33 @@ pub(crate) struct Abilities {
     /// The same for `f32` products.
     pub matrix_f32: Option<usize>,
     pub is_software: bool,
+    /// Whether running out of memory is reported only after the call has returned.
+    pub refuses_late: bool,
+    /// The work at which a batch is submitted and a grid is cut, in turns of one thread's loop. A turn is a load or two
+    /// and up to some hundred multiplications.
+    pub budget: u64,
     pub limits: wgpu::Limits,
 }
 
 impl Abilities {
     pub fn of(device: &wgpu::Device, matrices: &[wgpu::CooperativeMatrixProperties], portable: bool) -> Self {
-        let info = device.adapter_info();
-        let has = |feature| !portable && device.features().contains(feature);
+        let features = if portable { Features::empty() } else { device.features() };
+        let abilities = Self::new(&device.adapter_info(), features, device.limits(), matrices);
+        Self { packed_dot: !portable && has_packed_dot(), ..abilities }
+    }
+
+    pub fn new(
+        info: &wgpu::AdapterInfo,
+        features: Features,
+        limits: wgpu::Limits,
+        matrices: &[wgpu::CooperativeMatrixProperties],
+    ) -> Self {
+        let has = |feature| features.contains(feature);
         // Browsers spell these extensions in ways that naga does not accept, so they go without.
         let has_subgroups = has(Features::SUBGROUP) && cfg!(not(target_arch = "wasm32"));
-        // A workgroup deals its tile out to a fixed number of subgroups, so their size must be known.
         let has_matrices = has(Features::EXPERIMENTAL_COOPERATIVE_MATRIX)
             && has_subgroups
-            && info.subgroup_min_size == info.subgroup_max_size
-            && info.subgroup_max_size <= 64
-            && device.limits().max_compute_workgroup_storage_size >= 24 << 10;
+            && limits.max_compute_workgroup_storage_size >= 24 << 10;
         let matrix = |operands| {
             let fitting = matrices.iter().filter(|matrix| {
                 (matrix.ab_type, matrix.cr_type) == (operands, CooperativeScalarType::F32)
@@ -56,12 +73,19 @@ impl Abilities {
             // HLSL rounds the operands of most functions to single precision.
             f64: has(Features::SHADER_F64 | Features::SHADER_INT64) && info.backend != wgpu::Backend::Dx12,
             subgroups: has_subgroups,
-            subgroup_size: info.subgroup_max_size as usize,
-            packed_dot: !portable && cfg!(not(target_arch = "wasm32")),
+            // wgpu says 4 to 64 of every Metal device, and Apple's have 32.
+            subgroup_size: if info.backend == wgpu::Backend::Metal {
+                32
+            } else {
+                info.subgroup_max_size.clamp(8, 64) as usize
+            },
+            packed_dot: false,
             matrix_f16: matrix(CooperativeScalarType::F16).filter(|_| has(Features::SHADER_F16)),
             matrix_f32: matrix(CooperativeScalarType::F32),
             is_software: info.device_type == wgpu::DeviceType::Cpu,
-            limits: device.limits(),
+            refuses_late: cfg!(target_arch = "wasm32"),
+            budget: if info.device_type == wgpu::DeviceType::DiscreteGpu { DISCRETE_BUDGET } else { BUDGET },
+            limits,
         }
     }
 
@@ -69,6 +93,12 @@ impl Abilities {
     pub fn bindings(&self) -> usize {
         self.limits.max_storage_buffers_per_shader_stage as usize
     }
+}
+
+/// naga has `dot4I8Packed` for every API, and a browser says whether it has.
+fn has_packed_dot() -> bool {
+    cfg!(not(target_arch = "wasm32"))
+        || instance().wgsl_language_features().contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct)
 }
 
 fn instance() -> wgpu::Instance {
@@ -80,14 +110,21 @@ fn instance() -> wgpu::Instance {
     })
 }
 
-/// This machine's adapters, the best first: discrete, then integrated, then software.
+/// This machine's adapters, the best first: discrete, then integrated, then software. Within a kind, those with subgroups
+/// and `f16` come first, which on DX12 need the DXC compiler.
 #[cfg(not(target_arch = "wasm32"))]
 pub fn adapters() -> Vec<wgpu::Adapter> {
-    use wgpu::DeviceType::{Cpu, DiscreteGpu, IntegratedGpu, Other, VirtualGpu};
     let mut adapters = pollster::block_on(instance().enumerate_adapters(wgpu::Backends::all()));
-    let kinds = [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu];
-    adapters.sort_by_key(|adapter| kinds.iter().position(|&kind| kind == adapter.get_info().device_type));
+    adapters.sort_by_key(|adapter| rank(adapter.get_info().device_type, adapter.features()));
     adapters
+}
+
+/// Lower is better.
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) fn rank(kind: wgpu::DeviceType, features: Features) -> impl Ord {
+    use wgpu::DeviceType::{Cpu, DiscreteGpu, IntegratedGpu, Other, VirtualGpu};
+    let place = [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu].iter().position(|&other| other == kind);
+    (place, !features.contains(Features::SUBGROUP), !features.contains(Features::SHADER_F16))
 }
 
 #[cfg(not(target_arch = "wasm32"))]

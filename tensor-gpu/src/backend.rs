@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tensor_core::backend::{Backend, BoxFuture, Buffer, Kernel, Operand};
 use tensor_core::op::{Axes, Op};
-use tensor_core::{Device, Error, Graph, Layout, Result, Tensor};
+use tensor_core::{Device, Graph, Layout, Result, Tensor};
 
 use crate::kernels::{self, product, sparse};
 use crate::runtime::{Context, Slab, View};
@@ -26,7 +26,7 @@ impl Backend for GpuBackend {
     }
 
     fn rewrite(&self, graph: Graph) -> Result<Graph> {
-        crate::factors::rewrite(&graph, &self.0.abilities)
+        crate::rewrite::rewrite(&graph, &self.0.abilities)
     }
 
     fn uses_host_memory(&self) -> bool {
@@ -66,34 +66,30 @@ impl Backend for GpuBackend {
 
     #[cfg(not(target_arch = "wasm32"))]
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Option<std::time::Duration>> {
-        self.0.time(work).map(Some)
+        self.0.time(work).map(|timing| Some(timing.device.unwrap_or(timing.host)))
     }
 }
 
 struct GpuKernel {
     context: Arc<Context>,
-    /// Input 1, where it is a constant that a product reads best in another form.
-    weights: Option<Arc<View>>,
+    /// A constant that a product reads best in another form, and which input it is.
+    weights: Option<(usize, Arc<View>)>,
 }
 
 impl Kernel for GpuKernel {
     fn run(&self, op: &Op, inputs: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        let [out] = outputs else {
-            return Err(Error::Unsupported(format!("the GPU kernel of {} gives one output", op.name())));
-        };
-        let device = out.device().clone();
         let mut inputs = inputs.iter().map(|input| View::of(input)).collect::<Result<Vec<_>>>()?;
-        if let Some(weights) = &self.weights {
-            inputs[1] = View::clone(weights);
+        if let Some((place, weights)) = &self.weights {
+            inputs[*place] = View::clone(weights);
         }
-        let out = View::of(out)?;
+        let results = outputs.iter().map(View::of).collect::<Result<Vec<_>>>()?;
         // Only these two keep any of what their output holds.
         if !matches!(op, Op::Map(_) | Op::Scatter { .. }) {
-            out.slab.discard();
+            results.iter().for_each(|result| result.slab.discard());
         }
-        match (op, &inputs[..]) {
-            (Op::Sparse(op), [a, b]) => sparse::run(&self.context, &device, op, [a, b], &out),
-            _ => kernels::run(&self.context, op, &inputs, &out),
+        match (op, &inputs[..], &results[..]) {
+            (Op::Sparse(op), [a, b], [out]) => sparse::run(&self.context, outputs[0].device(), op, [a, b], out),
+            _ => kernels::run_many(&self.context, op, &inputs, &results),
         }
     }
 
@@ -106,6 +102,6 @@ impl Kernel for GpuKernel {
     }
 
     fn absorbs(&self, input: usize) -> bool {
-        input == 1 && self.weights.is_some()
+        self.weights.as_ref().is_some_and(|(place, _)| *place == input)
     }
 }

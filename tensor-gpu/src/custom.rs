@@ -6,7 +6,10 @@ use tensor_core::{DType, Error, Result, Tensor};
 
 use crate::Gpu;
 use crate::kernels::map::dense_copy;
-use crate::runtime::{Binding, MAX_PARAMETER_BYTES, Pipeline, Taint, View};
+use crate::runtime::{Binding, Dispatch, MAX_PARAMETER_BYTES, Pipeline, Taint, View};
+
+/// A guess at the work of one of a user's workgroups: 256 threads that each take 64 turns.
+const GROUP_WORK: u64 = 256 * 64;
 
 /// A WGSL kernel of your own, from some tensors to one. It is recorded among the other ops, with no wait.
 ///
@@ -86,9 +89,11 @@ impl Shader {
             let size = (view.len() * view.dtype.size()).max(1).next_multiple_of(4) as u64;
             Ok(Binding { block: context.resident(&view.slab)?, offset: 0, size })
         };
-        let bindings = views.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        let bindings = views.iter().map(bind).collect::<Result<_>>()?;
         if !output.is_empty() {
-            context.dispatch(self.pipeline.clone(), &bindings, &mut parameters.to_vec(), None, workgroups)?;
+            let work = workgroups.iter().fold(GROUP_WORK, |work, &count| work.saturating_mul(count.into()));
+            let (pipeline, parameters) = (self.pipeline.clone(), parameters.into());
+            context.dispatch(Dispatch { pipeline, bindings, parameters, ticket: None, grid: workgroups, work })?;
         }
         let taints = views.iter().map(|view| context.faults.settled(view.slab.taint()));
         views[self.inputs].slab.note_write(taints.fold(Taint::default(), Taint::join));

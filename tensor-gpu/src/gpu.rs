@@ -84,7 +84,7 @@ impl Gpu {
 
     /// What the GPU has been asked to do since it was opened.
     pub fn stats(&self) -> Stats {
-        *self.context.stats()
+        self.context.settled_stats()
     }
 
     /// Frees the buffers that are kept for reuse.
@@ -114,7 +114,7 @@ impl Gpu {
 
     /// Hands the ops recorded so far to the wgpu queue, without waiting for them.
     pub fn submit(&self) -> Result<()> {
-        self.context.flush()
+        self.context.flush_now()
     }
 }
 

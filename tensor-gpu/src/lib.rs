@@ -6,10 +6,10 @@
 mod adapter;
 mod backend;
 mod custom;
-mod factors;
 mod gpu;
 mod kernels;
 mod options;
+mod rewrite;
 mod runtime;
 mod shader;
 #[cfg(test)]
@@ -30,10 +30,13 @@ pub use runtime::disk::clear_cache;
 #[cfg(not(target_arch = "wasm32"))]
 pub use runtime::disk::default_cache_folder;
 
-/// The best adapter, with default [`Options`]. Every call gives the same device, or the same error.
+/// The best adapter, with default [`Options`]. Every call gives the same device until that is lost, and then a new one.
+/// Tensors and models on the old one have to be made again.
 #[cfg(not(target_arch = "wasm32"))]
 pub fn device() -> tensor_core::Result<tensor_core::Device> {
-    static DEFAULT: std::sync::LazyLock<tensor_core::Result<Gpu>> =
-        std::sync::LazyLock::new(|| Gpu::open(&Options::default()));
-    DEFAULT.as_ref().map(|gpu| gpu.device().clone()).map_err(Clone::clone)
+    static DEFAULT: std::sync::Mutex<Option<Gpu>> = std::sync::Mutex::new(None);
+    let mut default = runtime::lock(&DEFAULT);
+    let working = default.take().filter(|gpu| gpu.context.driver.check().is_ok());
+    let gpu = working.map_or_else(|| Gpu::open(&Options::default()), Ok)?;
+    Ok(default.insert(gpu).device().clone())
 }

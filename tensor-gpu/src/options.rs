@@ -24,9 +24,12 @@ pub struct Options {
     /// Which of a product's tilings to take.
     #[cfg(test)]
     pub(crate) tiling: Option<usize>,
-    /// Whether to note the shaders that are asked for, and run none.
+    /// What a simulated compiler makes of each shader.
     #[cfg(test)]
-    pub(crate) is_dry: bool,
+    pub(crate) rewrite: Option<fn(String) -> String>,
+    /// What a simulated clock makes of each pair of timestamps.
+    #[cfg(test)]
+    pub(crate) stamps: Option<fn([u64; 2]) -> [u64; 2]>,
 }
 
 impl Options {

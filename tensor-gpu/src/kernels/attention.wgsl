@@ -37,8 +37,9 @@ fn run(group: u32, thread: u32) {
     #end
     #end
 
-    let end = seen_by(min(first_query + 31u, p.query_len - 1u));
-    for (var first_key = 0u; first_key < end; first_key += 32u) {
+    let count = key_count(head);
+    let end = seen_by(min(first_query + 31u, p.query_len - 1u), count).y;
+    for (var first_key = seen_by(first_query, count).x & ~31u; first_key < end; first_key += 32u) {
         let fetched = min(first_key + y * 4u + vec4u(0u, 1u, 2u, 3u), vec4u(end - 1u));
         #for r 4
         var score$r = vec4f();
@@ -61,28 +62,25 @@ fn run(group: u32, thread: u32) {
         }
 
         let key = first_key + x * 4u;
+        var highest = vec4f();
         #for r 4
-        score$r *= scale();
-        #if CAPPED
-        score$r /= cap();
-        score$r = vec4f(tanh_f32(score$r.x), tanh_f32(score$r.y), tanh_f32(score$r.z), tanh_f32(score$r.w)) * cap();
-        #end
+        score$r = scaled(score$r);
         #if MASKED
         score$r += mask_load(mask_start(head, queries[$r]), min(key, (p.key_len - 1u) & ~3u));
         #end
+        let seen$r = seen_by(queries[$r], count);
+        var is_shown$r = are_below(key, seen$r.y) & !are_below(key, seen$r.x);
         #if HIDING
-        let seen$r = is_seen_load(is_seen_start(head, queries[$r]), min(key, (p.key_len - 1u) & ~3u));
-        score$r = select(score$r, vec4f(-infinity()), seen$r == vec4f());
+        is_shown$r &= is_seen_load(is_seen_start(head, queries[$r]), min(key, (p.key_len - 1u) & ~3u));
         #end
-        score$r = select(vec4f(-infinity()), score$r, are_below(key, seen_by(queries[$r])));
+        highest[$r] = max4(select(vec4f(LOWEST), score$r, is_shown$r));
         #end
         workgroupBarrier();
-        let highest = vec4f(max4(score0), max4(score1), max4(score2), max4(score3));
         let raised = max(peaks, across_row(highest, thread, true));
         let fade = exp4(peaks - raised);
         peaks = raised;
         #for r 4
-        score$r = exp4(score$r - peaks[$r]);
+        score$r = select(vec4f(), exp4(score$r - peaks[$r]), is_shown$r);
         left[(y * 4u + $ru) * 8u + x] = score$r;
         #end
         weights = weights * fade + vec4f(sum4(score0), sum4(score1), sum4(score2), sum4(score3));
@@ -108,7 +106,7 @@ fn run(group: u32, thread: u32) {
 
     weights = across_row(weights, thread, false);
     #if SINKS
-    weights += exp4(vec4f(sinks_load(sinks_start(head, queries.x), 0u)) - peaks);
+    weights += exp4(vec4f(sinks_load(sinks_start(head), queries.x)) - peaks);
     #end
     #for c CHUNKS
     #for r 4

@@ -1,61 +1,136 @@
-// A workgroup takes one query through the keys. Each thread scores a key; then ACROSS threads span a row of values,
-// and the rest split the keys between them.
+// Attention for few queries. A workgroup takes four rows, each a query of a head, through one part of the keys that they
+// share, 64 keys at a time. Eight neighbouring threads span a key, and then ACROSS threads span a value, so each is read
+// once and in order. A vector of scores, peaks or weights has a lane for each row.
 
-var<workgroup> chances: array<f32, THREADS>;
-var<workgroup> partial: array<vec4f, THREADS>;
+const KEYS = 64u;
+const DOWN = THREADS / ACROSS;
+
+// Eight partial scores for each key; and at the end, each thread's sums for each row.
+var<workgroup> partial: array<vec4f, 512>;
+var<workgroup> scores: array<vec4f, KEYS>;
+var<workgroup> chances: array<vec4f, KEYS>;
+
+// Four results of one row over some of the keys, which are weighted as if `peak` had a weight of 1.
+struct Tally { sums: vec4f, peak: f32, weight: f32 }
+
+fn joined(a: Tally, b: Tally) -> Tally {
+    let peak = max(a.peak, b.peak);
+    let fade = vec2f(exp_f32(a.peak - peak), exp_f32(b.peak - peak));
+    return Tally(a.sums * fade.x + b.sums * fade.y, peak, a.weight * fade.x + b.weight * fade.y);
+}
 
 fn run(group: u32, thread: u32) {
-    let query = group % p.query_len;
-    let head = group / p.query_len % p.head_len;
-    let column = (group / p.query_len / p.head_len * ACROSS + thread % ACROSS) * 4u;
-    let asked = q_start(head, query);
-    let end = seen_by(query);
+    let job = group / p.part_len;
+    let part = group % p.part_len;
+    let row_groups = (p.row_len + 3u) / 4u;
+    let first_row = job % row_groups * 4u;
+    let head = job / row_groups % p.head_len;
+    let column = (job / row_groups / p.head_len * ACROSS + thread % ACROSS) * 4u;
+    let rows = min(first_row + vec4u(0u, 1u, 2u, 3u), vec4u(p.row_len - 1u));
+    let count = key_count(head);
+    #for r 4
+    let seen$r = seen_by(rows[$r] % p.query_len, count);
+    #end
 
-    var peak = LOWEST;
-    var weight = 0.0;
-    var sums = vec4f();
-    for (var first = 0u; first < end; first += THREADS) {
-        let key = first + thread;
-        var score = -infinity();
-        if key < end {
-            let start = k_start(head, key);
-            var products = vec4f();
-            for (var at = 0u; at < p.depth_len; at += 4u) {
-                products += deep(q_load(asked, at) * k_load(start, at), at);
-            }
-            score = sum4(products) * scale();
-            #if CAPPED
-            score = tanh_f32(score / cap()) * cap();
+    var peaks = vec4f(LOWEST);
+    var weights = vec4f();
+    // A column for each row.
+    var sums = mat4x4f();
+    let begin = p.first_key + part * p.share;
+    let end = min(begin + p.share, p.key_len);
+    for (var first = begin; first < end; first += KEYS) {
+        // A column for each of this thread's keys.
+        var products = mat4x4f();
+        for (var at = thread % 8u * 4u; at < p.depth_len; at += 32u) {
+            let asked = mat4x4f(
+                #for r 4
+                deep(q_load(q_start(head, rows[$r]), at), at),
+                #end
+            );
+            #for j 4
+            products[$j] += deep(k_load(k_start(head, min(first + $ju * 16u + thread / 8u, end - 1u)), at), at) * asked;
             #end
+        }
+        #for j 4
+        partial[$ju * THREADS + thread] = products[$j];
+        #end
+        workgroupBarrier();
+
+        let key = first + thread;
+        var score = vec4f();
+        var is_shown = vec4<bool>();
+        if thread < KEYS && key < end {
+            #for t 8
+            score += partial[thread * 8u + $tu];
+            #end
+            score = scaled(score);
+            #for r 4
+            is_shown[$r] = key >= seen$r.x && key < seen$r.y;
             #if MASKED
-            score += mask_load(mask_start(head, query), key);
+            score[$r] += mask_load(mask_start(head, rows[$r]), key);
             #end
             #if HIDING
-            score = select(score, -infinity(), is_seen_load(is_seen_start(head, query), key) == 0.0);
+            is_shown[$r] = is_shown[$r] && is_seen_load(is_seen_start(head, rows[$r]), key);
+            #end
             #end
         }
-        let raised = max(peak, team_max(score, thread));
-        let fade = exp_f32(peak - raised);
-        let chance = exp_f32(score - raised);
-        peak = raised;
-        weight = weight * fade + chance;
-        sums *= fade;
-        chances[thread] = chance;
+        if thread < KEYS { scores[thread] = select(vec4f(LOWEST), score, is_shown); }
         workgroupBarrier();
-        if column < p.width_len {
-            for (var t = thread / ACROSS; t < min(THREADS, end - first); t += THREADS / ACROSS) {
-                sums += chances[t] * v_load(v_start(head, first + t), column);
-            }
+
+        var raised = peaks;
+        for (var t = 0u; t < KEYS; t += 8u) {
+            #for t 8
+            raised = max(raised, scores[t + $tu]);
+            #end
+        }
+        if thread < KEYS { chances[thread] = select(vec4f(), exp4(score - raised), is_shown); }
+        let fade = exp4(peaks - raised);
+        peaks = raised;
+        weights *= fade;
+        #for r 4
+        sums[$r] *= fade[$r];
+        #end
+        workgroupBarrier();
+
+        for (var t = thread / ACROSS; t < min(KEYS, end - first); t += DOWN) {
+            let chance = chances[t];
+            let value = v_load(v_start(head, first + t), min(column, (p.width_len - 1u) & ~3u));
+            weights += chance;
+            #for r 4
+            sums[$r] += chance[$r] * value;
+            #end
         }
     }
 
-    partial[thread] = sums;
-    weight = team_sum(vec2f(weight, 0.0), thread).x;
-    #if SINKS
-    weight += exp_f32(sinks_load(sinks_start(head, query), 0u) - peak);
+    #for r 4
+    partial[$ru * THREADS + thread] = sums[$r];
     #end
-    if thread < ACROSS && column < p.width_len {
-        for (var other = thread + ACROSS; other < THREADS; other += ACROSS) { sums += partial[other]; }
-        y_store(y_start(head, query), column, averaged(sums, weight));
+    if thread % ACROSS == 0u { scores[thread / ACROSS] = weights; }
+    workgroupBarrier();
+    // Now a thread has one row.
+    let lane = thread / ACROSS % 4u;
+    let has_result = thread < 4u * ACROSS && first_row + lane < p.row_len && column < p.width_len;
+    var tally = Tally(vec4f(), peaks[lane], 0.0);
+    for (var t = 0u; t < DOWN; t++) {
+        tally.sums += partial[lane * THREADS + t * ACROSS + thread % ACROSS];
+        tally.weight += scores[t][lane];
     }
+
+    #if JOINED
+    if has_result {
+        post(mailbox_at(job, part, thread, 2u * THREADS), bitcast<vec4u>(tally.sums));
+        post(mailbox_at(job, part, THREADS + thread, 2u * THREADS), bitcast<vec4u>(vec4f(tally.peak, tally.weight, 0.0, 0.0)));
+    }
+    if !is_last_part(job, thread) || !has_result { return; }
+    tally = Tally(vec4f(), LOWEST, 0.0);
+    for (var other = 0u; other < p.part_len; other++) {
+        let rest = bitcast<vec4f>(collect(mailbox_at(job, other, THREADS + thread, 2u * THREADS)));
+        tally = joined(tally, Tally(bitcast<vec4f>(collect(mailbox_at(job, other, thread, 2u * THREADS))), rest.x, rest.y));
+    }
+    #end
+    if !has_result { return; }
+    #if SINKS
+    tally.weight += exp_f32(sinks_load(sinks_start(head), first_row + lane) - tally.peak);
+    #end
+    y_store(y_start(head, first_row + lane), column, averaged(tally.sums, tally.weight));
 }

@@ -4,9 +4,11 @@ use tensor_core::op::{Instr, Program};
 use tensor_core::{DType, Result};
 
 use crate::runtime::{Context, View};
-use crate::shader::{Access, Formula, Lanes, Launch, fits, template};
+use crate::shader::{Access, Formula, Lanes, Launch, Template, Transfer, fits, template};
 
-const THREADS: usize = 128;
+pub(crate) const THREADS: usize = 128;
+
+pub(crate) const TEMPLATE: &Template = template!("map");
 
 /// Whether a program only picks among its inputs, and so suits every type.
 pub(super) fn only_moves(program: &Program) -> bool {
@@ -40,6 +42,11 @@ fn apply(context: &Context, formula: &Formula, out: &View) -> Result<()> {
     if out.len() == 0 {
         return Ok(());
     }
+    if let ([Instr::Input(0)], [source]) = (formula.program.instrs(), &formula.operands[..])
+        && Transfer::record(context, source, out)?
+    {
+        return Ok(());
+    }
     let views = || formula.operands.iter().chain([out]);
     if !fits(context, views()) {
         let span = |&axis: &usize| views().map(|view| view.strides[axis].unsigned_abs() * (out.shape[axis] - 1)).max();
@@ -50,11 +57,15 @@ fn apply(context: &Context, formula: &Formula, out: &View) -> Result<()> {
             });
         }
     }
-    let mut launch = Launch::new(context, template!("map"), &out.shape);
+    let mut launch = Launch::new(context, TEMPLATE, &out.shape);
     let all = &[launch.space("all", out.order())];
     let lanes = Lanes::four_if(launch.access(out, all) == Access::Vector);
     launch.write(out, all, lanes)?.formula("formula", formula, all, lanes)?.define("LANES", lanes.count());
-    launch.run(out.len().div_ceil(THREADS * lanes.count()), THREADS, 0)
+    launch.define("QUADS", lanes == Lanes::Four);
+    // The formula's index is the position in a dense output, and it must not read what other threads are writing.
+    let is_pure = !formula.program.reads_previous();
+    let is_known = is_pure && out.dtype.size() == 4 && out.merged_stride(out.order().into_iter()) == Some(1);
+    launch.run_map(out.len() / lanes.count(), out, if is_known { out.extent() } else { 0..0 })
 }
 
 /// Copies `source`, which broadcasts, to `target`, with a cast if their types differ.

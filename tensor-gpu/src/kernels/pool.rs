@@ -4,7 +4,7 @@ use tensor_core::op::{Pool, PoolAxis, PoolKind, Reduction};
 use tensor_core::{DType, Result};
 
 use super::product::{Slide, slide};
-use crate::runtime::{Context, Shape, View};
+use crate::runtime::{Context, View};
 use crate::shader::{Access, Guard, Lanes, Launch, template};
 
 const THREADS: usize = 128;
@@ -25,14 +25,18 @@ fn visit_windows(context: &Context, pool: &Pool, x: &View, out: &View, for_gradi
         false => Ok([0, 0]),
     };
     let padding = pool.axes.iter().map(counted).collect::<Result<Vec<_>>>()?;
-    // A tap that is past all that counts in the first window is so in every window. A gradient numbers them all.
-    let (rank, mut sizes) = (x.rank(), Vec::new());
-    for ((axis, [_, after]), len) in pool.axes.iter().zip(&padding).zip(&x.shape[2..]) {
-        let useful = (axis.sweep.pad_before.size()? + len + after).div_ceil(axis.sweep.dilation).max(1);
-        sizes.push(if for_gradient { axis.size } else { axis.size.min(useful) });
+    // Taps at either end that lie outside all that counts, in every window, are left out. A gradient numbers them all.
+    let (rank, mut slides, mut shape) = (x.rank(), slides(pool)?, out.shape.clone());
+    for (axis, (slide, &[before, after])) in slides.iter_mut().zip(&padding).enumerate() {
+        let PoolAxis { size, sweep, .. } = &pool.axes[axis];
+        let (pad, last_start) = (sweep.pad_before.size()?, (out.shape[2 + axis] - 1) * sweep.stride);
+        let end = (pad + x.shape[2 + axis] + after).div_ceil(sweep.dilation).max(1).min(*size);
+        let first = pad.saturating_sub(before + last_start).div_ceil(sweep.dilation).min(end.saturating_sub(1));
+        let taps = if for_gradient { 0..*size } else { first..end };
+        slide.padding -= taps.start as isize * slide.dilation;
+        shape.push(taps.len());
     }
-    let shape: Shape = out.shape.iter().copied().chain(sizes).collect();
-    let (windows, guards) = slide(x, &shape, [0, 1], &slides(pool)?, [2, rank]);
+    let (windows, guards) = slide(x, &shape, [0, 1], &slides, [2, rank]);
     let mut launch = Launch::new(context, template!("pool"), &shape);
     let last = shape.len() - 1;
     let spaces = &[launch.space("line", rank..last), launch.space("tap", [last]), launch.space("all", out.order())];

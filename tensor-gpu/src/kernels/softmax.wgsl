@@ -1,9 +1,5 @@
 // Softmax, or its logarithm. The second and third passes find the row in cache.
 
-fn scores(start: u32, col: u32) -> vec4f {
-    return select(vec4f(-infinity()), x_load(start, col), are_below(col, p.col_len));
-}
-
 fn run(group: u32, thread: u32) {
     let row = team_job(group, thread);
     if row >= p.row_len { return; }
@@ -12,16 +8,17 @@ fn run(group: u32, thread: u32) {
 
     var peak = LOWEST;
     for (var col = first; col < p.col_len; col += TEAM * 4u) {
-        peak = max(peak, max4(scores(start, col)));
+        peak = max(peak, max4(select(vec4f(LOWEST), x_load(start, col), are_below(col, p.col_len))));
     }
     peak = team_max(peak, thread);
 
     // The ones that the peaks add are counted apart, where they cannot swallow a small rest.
     var sums = vec2f();
     for (var col = first; col < p.col_len; col += TEAM * 4u) {
-        let shifted = scores(start, col) - peak;
+        let shifted = x_load(start, col) - peak;
         let is_peak = (bitcast<vec4u>(shifted) << vec4u(1u)) == vec4u();
-        sums += vec2f(sum4(select(exp4(shifted), vec4f(), is_peak)), sum4(vec4f(is_peak)));
+        let is_there = are_below(col, p.col_len);
+        sums += vec2f(sum4(select(vec4f(), exp4(shifted), is_there & !is_peak)), sum4(vec4f(is_there & is_peak)));
     }
     sums = team_sum(sums, thread);
 

@@ -2,7 +2,7 @@
 
 use tensor_core::Result;
 
-use crate::runtime::{Context, View};
+use crate::runtime::{Context, MAILBOX_GROUPS, View};
 use crate::shader::Launch;
 
 /// Below this many rows, a thread for each would leave most of a GPU idle.
@@ -10,6 +10,14 @@ const MANY_ROWS: usize = 1024;
 
 /// The most elements that one thread walks alone.
 const LONG_ROW: usize = 2048;
+
+/// The most parts of one job. One workgroup joins them, one after another.
+const MAX_PARTS: usize = 32;
+
+/// How much of its `len` one workgroup takes, so that some `jobs` fill a large GPU. It is a multiple of `step`.
+pub(super) fn share_of(len: usize, jobs: usize, step: usize) -> usize {
+    len.div_ceil((MAILBOX_GROUPS / jobs).clamp(1, MAX_PARTS)).next_multiple_of(step)
+}
 
 /// The threads that share a row: one, or a whole workgroup.
 #[derive(Clone, Copy)]
@@ -43,7 +51,7 @@ impl Team {
         const SINGLES: usize = 64;
         let is_together = self.members > 1;
         launch.define("TOGETHER", is_together).define("SUBGROUPS", is_together && context.abilities.subgroups);
-        let turns = turns.div_ceil(self.members) + self.members;
+        let turns = turns.div_ceil(self.members) + self.members / 8;
         if is_together {
             launch.run(jobs, self.members, turns)
         } else {

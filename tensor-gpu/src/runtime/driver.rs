@@ -1,8 +1,12 @@
 //! The wgpu device, with its panics and callbacks turned into errors.
 
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use tensor_core::{Error, Result};
+
+/// Whether the driver had no memory for a buffer.
+pub(super) type Refusal = Pin<Box<dyn Future<Output = bool> + Send>>;
 
 pub(crate) struct Driver {
     pub device: wgpu::Device,
@@ -11,6 +15,9 @@ pub(crate) struct Driver {
     failure: Arc<OnceLock<String>>,
     #[cfg(not(target_arch = "wasm32"))]
     waiter: waiter::Waiter,
+    /// Whether to pretend that there is no memory for each of the next buffers.
+    #[cfg(test)]
+    pub refusals: std::sync::Mutex<std::collections::VecDeque<bool>>,
 }
 
 impl Driver {
@@ -19,6 +26,8 @@ impl Driver {
             #[cfg(not(target_arch = "wasm32"))]
             waiter: waiter::Waiter::new(&device)?,
             failure: Arc::default(),
+            #[cfg(test)]
+            refusals: Default::default(),
             device,
             queue,
         })
@@ -60,13 +69,39 @@ impl Driver {
         }
     }
 
+    /// A new buffer. One that the host can write to comes mapped.
     pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
         self.check()?;
-        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        self.attempt(|| self.device.create_buffer(&descriptor)).map_err(|error| match error {
+        #[cfg(test)]
+        if self.is_refusing() {
+            return Err(Error::OutOfMemory { bytes: size as usize });
+        }
+        self.attempt(|| self.create_buffer(size, usage)).map_err(|error| match error {
             wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory { bytes: size as usize },
             other => Error::Device(format!("cannot make a GPU buffer of {size} bytes: {other}")),
         })
+    }
+
+    /// A new buffer, which is invalid if it turns out that there was no memory for it.
+    pub fn request_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> (wgpu::Buffer, Refusal) {
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
+        let (buffer, error) = (self.create_buffer(size, usage), scope.pop());
+        #[cfg(test)]
+        if self.is_refusing() {
+            buffer.destroy();
+            return (buffer, Box::pin(async { true }));
+        }
+        (buffer, Box::pin(async { error.await.is_some() }))
+    }
+
+    fn create_buffer(&self, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
+        self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation })
+    }
+
+    #[cfg(test)]
+    fn is_refusing(&self) -> bool {
+        super::lock(&self.refusals).pop_front().unwrap_or(false)
     }
 
     /// Blocks until a submission, or else all of them, has run.

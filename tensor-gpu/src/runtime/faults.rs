@@ -11,7 +11,7 @@ use tensor_core::{Error, Result};
 
 use super::driver::Driver;
 use super::lock;
-use super::pool::Block;
+use super::pool::{Allocation, Block};
 
 /// The rows of the table, as in `indices.wgsl`. Only a fault overwrites one.
 const ROWS: usize = 64;
@@ -71,7 +71,7 @@ impl Faults {
     pub fn new(driver: &Driver) -> Result<Self> {
         let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
         let buffer = driver.buffer((ROWS * size_of::<Row>()) as u64, usage)?;
-        Ok(Self { table: Block { buffer, id: Some(0) }, state: Mutex::default() })
+        Ok(Self { table: Allocation::own(buffer), state: Mutex::default() })
     }
 
     /// A new ticket. Take it with the queue locked, so that tickets are in the order of their dispatches.

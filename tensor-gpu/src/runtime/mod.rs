@@ -1,15 +1,17 @@
 //! The state of one opened GPU: its memory, its recorded work and its compiled shaders.
 
+mod batch;
 #[cfg(not(target_arch = "wasm32"))]
 pub(crate) mod disk;
 mod driver;
 mod faults;
+mod late;
 mod pipelines;
 mod pool;
 mod queue;
 mod slab;
 #[cfg(not(target_arch = "wasm32"))]
-mod timing;
+pub(crate) mod timing;
 mod transfer;
 mod view;
 
@@ -17,13 +19,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tensor_core::{Error, Result};
 
+pub(crate) use self::batch::{Binding, MAX_PARAMETER_BYTES};
 pub(crate) use self::faults::{Faults, Taint};
 pub(crate) use self::pipelines::{Pipeline, Signature};
-pub(crate) use self::queue::{Binding, MAX_PARAMETER_BYTES};
+pub(crate) use self::pool::Block;
+pub(crate) use self::queue::Dispatch;
 pub(crate) use self::slab::Slab;
 pub(crate) use self::view::{Shape, View};
 use crate::Options;
 use crate::adapter::Abilities;
+
+/// The most workgroups of a dispatch that joins its parts through the mailbox, as in `parts.wgsl`.
+pub(crate) const MAILBOX_GROUPS: usize = 256;
+
+/// A counter for each job, and five words for each of the 256 quads that a workgroup may post.
+const MAILBOX_BYTES: usize = 4 * MAILBOX_GROUPS * (1 + 5 * 256);
 
 /// Counts of what a GPU has been asked to do. Subtract two to see what one run costs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +41,8 @@ use crate::adapter::Abilities;
 pub struct Stats {
     /// Kernels launched.
     pub dispatches: u64,
+    /// The workgroups of those launches.
+    pub workgroups: u64,
     /// Batches of work handed to the driver.
     pub submissions: u64,
     /// Times that the host waited for results.
@@ -59,7 +71,7 @@ impl std::ops::Sub for Stats {
             ($($field:ident)*) => { Self { $($field: self.$field.saturating_sub(earlier.$field)),* } };
         }
         differences!(
-            dispatches submissions read_backs bytes_uploaded bytes_downloaded bytes_processed buffers_created
+            dispatches workgroups submissions read_backs bytes_uploaded bytes_downloaded bytes_processed buffers_created
             shaders shaders_from_disk host_ops
         )
     }
@@ -69,13 +81,15 @@ pub(crate) struct Context {
     pub abilities: Abilities,
     pub options: Options,
     pub faults: Faults,
+    /// Where workgroups leave results for each other. It holds zeros between dispatches.
+    pub mailbox: Block,
     pub pipelines: pipelines::Pipelines,
     #[cfg(not(target_arch = "wasm32"))]
     pub disk: disk::Disk,
     pool: Arc<pool::Pool>,
     queue: Mutex<queue::Queue>,
     /// Idle buffers that the host can map.
-    staging: Mutex<Vec<wgpu::Buffer>>,
+    staging: Mutex<Vec<Block>>,
     stats: Mutex<Stats>,
     pub driver: driver::Driver,
 }
@@ -99,6 +113,7 @@ impl Context {
         Ok(Self {
             options: options.clone(),
             faults: Faults::new(&driver)?,
+            mailbox: pool::Allocation::own(driver.buffer(MAILBOX_BYTES as u64, wgpu::BufferUsages::STORAGE)?),
             pipelines: Default::default(),
             #[cfg(not(target_arch = "wasm32"))]
             disk: disk::Disk::new(options, &driver.device.adapter_info()),
@@ -115,11 +130,18 @@ impl Context {
         lock(&self.stats)
     }
 
+    /// The counts, with the dispatch that more copies might still have joined.
+    pub fn settled_stats(&self) -> Stats {
+        // The device keeps any failure for the next op.
+        let _ = self.seal(&mut lock(&self.queue));
+        *self.stats()
+    }
+
     /// Frees all that is kept for reuse.
     pub fn trim(&self) {
         self.pool.trim();
         lock(&self.staging).clear();
-        lock(&self.queue).forget_bind_groups();
+        lock(&self.queue).groups.clear();
     }
 }
 

@@ -46,7 +46,7 @@ impl Context {
         }
         let source = recipe.source();
         #[cfg(test)]
-        let source = if self.options.is_dry { "@compute @workgroup_size(1) fn main() {}".into() } else { source };
+        let source = self.options.rewrite.iter().fold(source, |source, rewrite| rewrite(source));
         let pipeline = self.compile(recipe.template.name, &source, recipe.signature(), true)?;
         lock(&self.pipelines.generated).insert(recipe.clone(), pipeline.clone());
         Ok(pipeline)

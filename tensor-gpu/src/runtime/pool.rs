@@ -3,7 +3,8 @@
 //! The queue runs in order, so a buffer may be lent again while work that reads it is still waiting.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use tensor_core::{Error, Result};
 use wgpu::BufferUsages;
@@ -20,11 +21,43 @@ const MAX_IDLE_BYTES: u64 = 1 << 30;
 const MAX_IDLE_BUFFERS: usize = 2048;
 
 /// One wgpu buffer.
-#[derive(Clone)]
-pub(crate) struct Block {
-    pub buffer: wgpu::Buffer,
+pub(crate) type Block = Arc<Allocation>;
+
+pub(crate) struct Allocation {
+    buffer: Mutex<wgpu::Buffer>,
+    pub size: u64,
     /// Never reused, so that it can key a bind group. `None` for a user's buffer, which nothing may keep alive.
     pub id: Option<u64>,
+}
+
+impl Allocation {
+    pub fn own(buffer: wgpu::Buffer) -> Block {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self::new(buffer, Some(MADE.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn new(buffer: wgpu::Buffer, id: Option<u64>) -> Block {
+        Arc::new(Self { size: buffer.size(), buffer: Mutex::new(buffer), id })
+    }
+
+    pub fn buffer(&self) -> wgpu::Buffer {
+        lock(&self.buffer).clone()
+    }
+
+    /// Puts a buffer in the place of one that the driver has refused.
+    pub fn replace(&self, buffer: wgpu::Buffer) {
+        *lock(&self.buffer) = buffer;
+    }
+}
+
+/// A browser would keep the memory until its next collection of garbage.
+#[cfg(target_arch = "wasm32")]
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.id.is_some() {
+            lock(&self.buffer).destroy();
+        }
+    }
 }
 
 #[derive(Default)]
@@ -37,7 +70,6 @@ struct State {
     idle_bytes: u64,
     lent: u64,
     peak: u64,
-    made: u64,
     /// The number of the batch that is being recorded.
     batch: u64,
     has_freed: bool,
@@ -60,7 +92,7 @@ impl State {
 
 impl Pool {
     pub fn release(&self, block: Block) {
-        let (mut state, size) = (lock(&self.0), block.buffer.size());
+        let (mut state, size) = (lock(&self.0), block.size);
         let batch = state.batch;
         state.idle.push_back((block, size, batch));
         state.lent -= size;
@@ -97,7 +129,7 @@ impl Context {
         let fitting = state.idle.iter().enumerate().rev().filter(|(_, entry)| suits(entry));
         let best = fitting.min_by_key(|(_, (_, size, _))| *size).map(|(index, _)| index);
         if let Some(block) = best.and_then(|index| state.take(index)) {
-            state.lent += block.buffer.size();
+            state.lent += block.size;
             return Ok(block);
         }
         let Some(room) = self.options.memory_limit.unwrap_or(u64::MAX).checked_sub(state.lent + class) else {
@@ -105,17 +137,23 @@ impl Context {
         };
         state.lent += class;
         state.peak = state.peak.max(state.lent);
-        state.made += 1;
         // A quarter to spare lets a loop whose phases want different sizes keep all its buffers.
-        let (id, spare) = (Some(state.made), state.peak + state.peak / 4 + (32 << 20) - state.lent);
+        let spare = state.peak + state.peak / 4 + (32 << 20) - state.lent;
         state.free_down_to(spare.min(room));
         drop(state);
 
         self.stats().buffers_created += 1;
-        let make =
-            || self.driver.buffer(class, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
-        let buffer = make().or_else(|_| self.reclaim().and_then(|()| make()));
-        buffer.map(|buffer| Block { buffer, id }).inspect_err(|_| lock(&self.pool.0).lent -= class)
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        self.new_block(class, usage).inspect_err(|_| lock(&self.pool.0).lent -= class)
+    }
+
+    /// A buffer from the driver. If that has no memory, it is given back what can be spared, and asked again.
+    pub(super) fn new_block(&self, size: u64, usage: BufferUsages) -> Result<Block> {
+        if self.abilities.refuses_late {
+            return self.driver.check().map(|()| self.doubted_block(size, usage));
+        }
+        let make = || self.driver.buffer(size, usage);
+        make().or_else(|_| self.reclaim().and_then(|()| make())).map(Allocation::own)
     }
 
     /// Gives the driver back all that it can have, including what only unfinished work holds.

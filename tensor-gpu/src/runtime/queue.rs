@@ -2,63 +2,42 @@
 
 use std::sync::Arc;
 
-use futures_channel::oneshot;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tensor_core::Result;
 
+use super::batch::{Batch, BindGroups, Binding, Command, MAX_PARAMETER_BYTES, Mapped};
 use super::driver::Driver;
-use super::pool::Block;
-use super::{Context, Pipeline, Taint, lock};
+use super::late::Doubts;
+use super::{Block, Context, Pipeline, Taint, lock};
+use crate::shader::{Bundle, Transfer};
 
 /// A batch is submitted at this many commands, so that the GPU starts on a long run while the host records the rest.
 const BATCH_COMMANDS: usize = 256;
-
-/// The most bytes of parameters in one dispatch. A map of eight operands and twelve axes needs a quarter.
-pub(crate) const MAX_PARAMETER_BYTES: usize = 2048;
 
 /// The batches that may wait on the device before the host waits too, which bounds the memory that they hold.
 #[cfg(not(target_arch = "wasm32"))]
 const BATCHES_IN_FLIGHT: usize = 8;
 
-/// Enough bind groups for several large models.
-const MAX_BIND_GROUPS: usize = 8192;
-
-/// A range of a buffer, as a shader sees it.
-pub(crate) struct Binding {
-    pub block: Block,
-    pub offset: u64,
-    pub size: u64,
+/// One launch of a shader.
+pub(crate) struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    pub bindings: SmallVec<[Binding; 8]>,
+    pub parameters: SmallVec<[u32; 64]>,
+    /// Where among the parameters its ticket goes, if it checks indices.
+    pub ticket: Option<usize>,
+    pub grid: [u32; 3],
+    /// What it counts against [`Abilities::budget`](crate::adapter::Abilities::budget).
+    pub work: u64,
 }
-
-pub(super) type Mapped = oneshot::Sender<Result<(), wgpu::BufferAsyncError>>;
-
-enum Command {
-    Dispatch {
-        pipeline: Arc<Pipeline>,
-        group: wgpu::BindGroup,
-        parameters: u32,
-        grid: [u32; 3],
-    },
-    /// A copy to a staging buffer, which is mapped once the batch is submitted.
-    Fetch {
-        source: Binding,
-        staging: wgpu::Buffer,
-        mapped: Mapped,
-    },
-}
-
-/// A layout, and the buffer, offset and size of each binding.
-type GroupKey = (usize, SmallVec<[[u64; 3]; 6]>);
 
 pub(super) struct Queue {
-    commands: Vec<Command>,
-    /// The parameters of the batch's dispatches, which go to `uniforms` in one write.
-    parameters: Vec<u8>,
-    uniforms: wgpu::Buffer,
-    groups: FxHashMap<GroupKey, wgpu::BindGroup>,
-    /// The bytes uploaded since the last submission, which wgpu holds until the next.
-    pub uploaded: usize,
+    /// The last map and the copies after it, which more copies may join. It belongs to the open batch.
+    bundle: Option<Bundle>,
+    pub open: Batch,
+    /// Batches that wait until the `doubts` are settled.
+    pub held: Vec<Batch>,
+    pub doubts: Doubts,
+    pub groups: BindGroups,
     #[cfg(not(target_arch = "wasm32"))]
     in_flight: std::collections::VecDeque<wgpu::SubmissionIndex>,
 }
@@ -67,153 +46,130 @@ impl Queue {
     pub fn new(driver: &Driver) -> Result<Self> {
         let usage = wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST;
         Ok(Self {
-            commands: Vec::new(),
-            parameters: Vec::new(),
-            uniforms: driver.buffer(((BATCH_COMMANDS + 1) * MAX_PARAMETER_BYTES) as u64, usage)?,
-            groups: FxHashMap::default(),
-            uploaded: 0,
+            bundle: None,
+            open: Batch::default(),
+            held: Vec::new(),
+            doubts: Doubts::default(),
+            groups: BindGroups::new(driver.buffer(((BATCH_COMMANDS + 1) * MAX_PARAMETER_BYTES) as u64, usage)?),
             #[cfg(not(target_arch = "wasm32"))]
             in_flight: Default::default(),
         })
     }
-
-    /// A bind group keeps its buffers alive.
-    pub fn forget_bind_groups(&mut self) {
-        self.groups.clear();
-    }
-
-    #[cfg(not(target_arch = "wasm32"))]
-    pub fn is_empty(&self) -> bool {
-        self.commands.is_empty()
-    }
-
-    fn bind_group(&mut self, driver: &Driver, pipeline: &Pipeline, bindings: &[Binding]) -> Result<wgpu::BindGroup> {
-        let ranges = bindings.iter().map(|binding| Some([binding.block.id?, binding.offset, binding.size]));
-        let key = ranges.collect::<Option<_>>().map(|ranges| (pipeline.layout.id, ranges));
-        if let Some(group) = key.as_ref().and_then(|key| self.groups.get(key)) {
-            return Ok(group.clone());
-        }
-        let storage = bindings.iter().map(|binding| (&binding.block.buffer, binding.offset, binding.size));
-        let all = [(&self.uniforms, 0, MAX_PARAMETER_BYTES as u64)].into_iter().chain(storage);
-        let entry = |(binding, (buffer, offset, size))| wgpu::BindGroupEntry {
-            binding,
-            resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                buffer,
-                offset,
-                size: wgpu::BufferSize::new(size),
-            }),
-        };
-        let entries: Vec<_> = (0..).zip(all).map(entry).collect();
-        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout.group, entries: &entries };
-        let group = driver.attempt(|| driver.device.create_bind_group(&descriptor));
-        let group =
-            group.map_err(|cause| tensor_core::Error::Device(format!("cannot bind a kernel's operands: {cause}")))?;
-        if self.groups.len() >= MAX_BIND_GROUPS {
-            self.groups.clear();
-        }
-        self.groups.extend(key.map(|key| (key, group.clone())));
-        Ok(group)
-    }
 }
 
 impl Context {
-    /// Records a dispatch. One that checks indices has its ticket put at the parameter `ticket`, and gives its taint.
-    pub fn dispatch(
-        &self,
-        pipeline: Arc<Pipeline>,
-        bindings: &[Binding],
-        parameters: &mut [u32],
-        ticket: Option<usize>,
-        grid: [u32; 3],
-    ) -> Result<Taint> {
+    /// Records a dispatch, and gives the taint of its check of indices.
+    pub fn dispatch(&self, dispatch: Dispatch) -> Result<Taint> {
         self.driver.check()?;
         let mut queue = lock(&self.queue);
-        let group = queue.bind_group(&self.driver, &pipeline, bindings)?;
-        let mut taint = Taint::default();
+        self.seal(&mut queue)?;
+        self.record(&mut queue, dispatch)
+    }
+
+    /// Records a map, and leaves room for the copies that follow to share its dispatch.
+    pub fn open_bundle(&self, bundle: Bundle) -> Result<()> {
+        self.driver.check()?;
+        let mut queue = lock(&self.queue);
+        self.seal(&mut queue)?;
+        queue.bundle = Some(bundle);
+        Ok(())
+    }
+
+    /// Records a copy, in the dispatch before it if it can go there.
+    pub fn join_bundle(&self, transfer: Transfer) -> Result<()> {
+        self.driver.check()?;
+        let mut queue = lock(&self.queue);
+        if !queue.bundle.as_ref().is_some_and(|bundle| bundle.admits(&transfer, &self.abilities)) {
+            self.seal(&mut queue)?;
+        }
+        queue.bundle.get_or_insert_with(Bundle::empty).add(transfer);
+        Ok(())
+    }
+
+    /// Turns the bundle into its dispatch. Its ops have returned by now, so a failure spoils the device.
+    pub(super) fn seal(&self, queue: &mut Queue) -> Result<()> {
+        let Some(bundle) = queue.bundle.take() else { return Ok(()) };
+        let recorded = bundle.into_dispatch(self).and_then(|dispatch| self.record(queue, dispatch));
+        recorded.map(drop).map_err(|cause| self.driver.fail(cause))
+    }
+
+    fn record(&self, queue: &mut Queue, dispatch: Dispatch) -> Result<Taint> {
+        let Dispatch { pipeline, bindings, mut parameters, ticket, grid, work } = dispatch;
+        // A buffer in doubt may yet be replaced.
+        let group = queue.doubts.are_settled().then(|| queue.groups.get(&self.driver, &pipeline, &bindings));
+        let (group, mut taint) = (group.transpose()?, Taint::default());
         if let Some(at) = ticket {
             taint = self.faults.issue();
             parameters[at..at + 2].copy_from_slice(&[taint.first as u32, taint.threads]);
         }
-        let start =
-            queue.parameters.len().next_multiple_of(self.abilities.limits.min_uniform_buffer_offset_alignment as usize);
-        queue.parameters.resize(start, 0);
-        queue.parameters.extend_from_slice(bytemuck::cast_slice(parameters));
-        queue.commands.push(Command::Dispatch { pipeline, group, parameters: start as u32, grid });
-        self.stats().dispatches += 1;
-        if queue.commands.len() >= BATCH_COMMANDS {
-            self.submit(&mut queue, None)?;
+        let (batch, alignment) = (&mut queue.open, self.abilities.limits.min_uniform_buffer_offset_alignment);
+        let start = batch.parameters.len().next_multiple_of(alignment as usize);
+        batch.parameters.resize(start, 0);
+        batch.parameters.extend_from_slice(bytemuck::cast_slice(&parameters));
+        batch.commands.push(Command::Dispatch { pipeline, bindings, group, parameters: start as u32, grid });
+        batch.work = batch.work.saturating_add(work);
+        let mut stats = self.stats();
+        stats.dispatches += 1;
+        stats.workgroups += grid.map(u64::from).iter().product::<u64>();
+        drop(stats);
+        if batch.commands.len() >= BATCH_COMMANDS || batch.work >= self.abilities.budget {
+            self.submit(queue)?;
         }
         Ok(taint)
     }
 
     /// Records a copy for the host to read, and gives the last ticket that comes before it.
-    pub(super) fn fetch(&self, source: Binding, staging: wgpu::Buffer, mapped: Mapped) -> u64 {
+    pub(super) fn fetch(&self, source: Binding, staging: Block, mapped: Mapped) -> Result<u64> {
         let mut queue = lock(&self.queue);
-        queue.commands.push(Command::Fetch { source, staging, mapped });
-        self.faults.issued()
+        self.seal(&mut queue)?;
+        queue.open.fetches.push((staging.clone(), source.size, mapped));
+        queue.open.commands.push(Command::Copy { source, target: staging, offset: 0 });
+        Ok(self.faults.issued())
     }
 
-    /// Submits what has been recorded.
+    /// Submits what has been recorded, as soon as its buffers are known to exist.
     pub fn flush(&self) -> Result<()> {
-        self.submit(&mut lock(&self.queue), None)
+        self.submit(&mut lock(&self.queue))
     }
 
-    /// As [`Context::flush`]. `stamps` gets the times before and after the first run of dispatches.
-    pub(super) fn submit(&self, queue: &mut Queue, stamps: Option<&wgpu::QuerySet>) -> Result<()> {
-        if queue.commands.is_empty() && queue.uploaded == 0 {
-            return self.driver.check();
-        }
-        let commands = std::mem::take(&mut queue.commands);
-        let submitted = self.driver.attempt(|| {
-            if !queue.parameters.is_empty() {
-                self.driver.queue.write_buffer(&queue.uniforms, 0, &queue.parameters);
+    /// Submits what has been recorded, at once.
+    pub fn flush_now(&self) -> Result<()> {
+        self.submit_now(&mut lock(&self.queue), None)
+    }
+
+    pub(super) fn submit(&self, queue: &mut Queue) -> Result<()> {
+        self.close(queue)?;
+        if queue.can_hold(0) && self.driver.check().is_ok() { Ok(()) } else { self.submit_now(queue, None) }
+    }
+
+    /// Ends the open batch.
+    fn close(&self, queue: &mut Queue) -> Result<()> {
+        self.seal(queue)?;
+        if !queue.open.is_empty() {
+            queue.held.push(std::mem::take(&mut queue.open));
+            if self.pool.end_batch() {
+                queue.groups.clear();
             }
-            let submission = self.driver.queue.submit([encode(&self.driver.device, &commands, stamps)]);
-            for command in commands {
-                if let Command::Fetch { source, staging, mapped } = command {
-                    staging.map_async(wgpu::MapMode::Read, ..source.size, move |result| drop(mapped.send(result)));
+        }
+        Ok(())
+    }
+
+    /// As [`Context::flush_now`]. `stamps` gets the times before and after the first run of dispatches.
+    pub(super) fn submit_now(&self, queue: &mut Queue, mut stamps: Option<&wgpu::QuerySet>) -> Result<()> {
+        self.close(queue)?;
+        queue.doubts.note_use();
+        for batch in std::mem::take(&mut queue.held) {
+            self.driver.check()?;
+            self.stats().submissions += 1;
+            let _submission = batch.submit(&self.driver, &mut queue.groups, stamps.take())?;
+            #[cfg(not(target_arch = "wasm32"))]
+            {
+                queue.in_flight.push_back(_submission.ok_or_else(|| self.driver.fail("it refused a submission"))?);
+                if queue.in_flight.len() > BATCHES_IN_FLIGHT {
+                    self.driver.wait(queue.in_flight.pop_front())?;
                 }
-            }
-            submission
-        });
-        queue.parameters.clear();
-        queue.uploaded = 0;
-        if self.pool.end_batch() {
-            queue.forget_bind_groups();
-        }
-        self.stats().submissions += 1;
-        let _submission = submitted.map_err(|cause| self.driver.fail(cause))?;
-        #[cfg(not(target_arch = "wasm32"))]
-        {
-            queue.in_flight.push_back(_submission.ok_or_else(|| self.driver.fail("it refused a submission"))?);
-            if queue.in_flight.len() > BATCHES_IN_FLIGHT {
-                self.driver.wait(queue.in_flight.pop_front())?;
             }
         }
         self.driver.check()
     }
-}
-
-fn encode(device: &wgpu::Device, commands: &[Command], mut stamps: Option<&wgpu::QuerySet>) -> wgpu::CommandBuffer {
-    let mut encoder = device.create_command_encoder(&Default::default());
-    for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch { .. }, Command::Dispatch { .. }))) {
-        if let [Command::Fetch { source, staging, .. }] = run {
-            encoder.copy_buffer_to_buffer(&source.block.buffer, source.offset, staging, 0, source.size);
-            continue;
-        }
-        let timestamp_writes = stamps.take().map(|query_set| wgpu::ComputePassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: Some(0),
-            end_of_pass_write_index: Some(1),
-        });
-        let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        for command in run {
-            if let Command::Dispatch { pipeline, group, parameters, grid: [x, y, z] } = command {
-                pass.set_pipeline(&pipeline.compiled);
-                pass.set_bind_group(0, group, &[*parameters]);
-                pass.dispatch_workgroups(*x, *y, *z);
-            }
-        }
-    }
-    encoder.finish()
 }

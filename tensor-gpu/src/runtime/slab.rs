@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use tensor_core::backend::Buffer;
 use tensor_core::{Error, Result};
 
-use super::pool::{Block, Pool};
+use super::pool::{Allocation, Block, Pool};
 use super::{Context, Taint, lock};
 
 /// A run of bytes that gets a device buffer when a kernel first needs one. Small uploads also stay on the host, so
@@ -38,7 +38,7 @@ impl Slab {
                 format!("a shared buffer needs STORAGE usage and 4 bytes or more, but has {usage:?} and {size}");
             return Err(Error::Argument(cause));
         }
-        let state = State { block: Some(Block { buffer: buffer.clone(), id: None }), ..State::default() };
+        let state = State { block: Some(Allocation::new(buffer.clone(), None)), ..State::default() };
         // Shaders address whole words.
         Ok(Self {
             bytes: usize::try_from(buffer.size()).unwrap_or(usize::MAX) / 4 * 4,
@@ -48,7 +48,7 @@ impl Slab {
     }
 
     pub fn is_over(&self, buffer: &wgpu::Buffer) -> bool {
-        lock(&self.state).block.as_ref().is_some_and(|block| block.buffer == *buffer)
+        lock(&self.state).block.as_ref().is_some_and(|block| block.buffer() == *buffer)
     }
 
     /// The contents, if the host has them.
@@ -98,7 +98,7 @@ impl Context {
         }
         let block = self.block(slab.bytes, state.mirror.is_some())?;
         state.block = Some(block.clone());
-        state.mirror.as_ref().map(|bytes| self.upload(&block.buffer, bytes)).transpose()?;
+        state.mirror.as_ref().map(|bytes| self.upload(&block, bytes)).transpose()?;
         Ok(block)
     }
 }

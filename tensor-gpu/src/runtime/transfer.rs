@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures_channel::oneshot;
 use tensor_core::{DType, Error, Result};
 
-use super::pool::Block;
-use super::{Binding, Context, Slab, Taint, View, lock};
+use super::batch::Command;
+use super::{Binding, Block, Context, Slab, Taint, View, lock};
 
 /// Uploads of up to this size also stay on the host: the `i64` attention mask of 8,192 tokens.
 const MIRRORED: usize = 64 << 10;
 
-/// The bytes that one batch uploads at most, since wgpu keeps a copy of them until it has run.
+/// The bytes that one batch uploads at most, since there is a copy of them until it has run.
 const UPLOAD_BATCH: usize = 64 << 20;
 
 /// The bytes of idle staging buffers kept at most.
@@ -26,7 +26,7 @@ pub(crate) enum Read {
 }
 
 pub(crate) struct Fetch {
-    staging: wgpu::Buffer,
+    staging: Block,
     /// The wanted bytes of the staging buffer.
     range: Range<usize>,
     mapped: oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>,
@@ -45,10 +45,10 @@ impl Context {
             None => self.block(slab.bytes, true)?,
             Some(block) => self.flush().map(|()| block.clone())?,
         };
-        self.upload(&state.block.insert(block).buffer, bytes)
+        self.upload(state.block.insert(block), bytes)
     }
 
-    pub(super) fn upload(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()> {
+    pub(super) fn upload(&self, block: &Block, bytes: &[u8]) -> Result<()> {
         self.stats().bytes_uploaded += bytes.len() as u64;
         for (offset, part) in (0..).step_by(UPLOAD_BATCH).zip(bytes.chunks(UPLOAD_BATCH)) {
             let (words, rest) = part.split_at(part.len() / 4 * 4);
@@ -56,20 +56,40 @@ impl Context {
             last[..rest.len()].copy_from_slice(rest);
             let pieces = [(offset, words), (offset + words.len() as u64, &last[..rest.len().next_multiple_of(4)])];
             for (at, piece) in pieces.into_iter().filter(|(_, piece)| !piece.is_empty()) {
-                self.driver.attempt(|| self.driver.queue.write_buffer(buffer, at, piece)).map_err(
-                    |error| match error {
-                        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory { bytes: bytes.len() },
-                        other => self.driver.fail(other),
-                    },
-                )?;
-            }
-            let mut queue = lock(&self.queue);
-            queue.uploaded += part.len();
-            if queue.uploaded >= UPLOAD_BATCH {
-                self.submit(&mut queue, None)?;
+                self.upload_words(block, at, piece)?;
             }
         }
         Ok(())
+    }
+
+    fn upload_words(&self, block: &Block, offset: u64, bytes: &[u8]) -> Result<()> {
+        // Natively, wgpu loses the device if it has no memory for a staging buffer of its own, but not for one of ours.
+        let is_staged = cfg!(not(target_arch = "wasm32")) && !self.abilities.refuses_late && bytes.len() > MIRRORED;
+        let staged = is_staged.then(|| self.staged(bytes)).transpose()?;
+        let mut queue = lock(&self.queue);
+        if let Some(source) = staged {
+            self.seal(&mut queue)?;
+            queue.open.commands.push(Command::Copy { source, target: block.clone(), offset });
+        } else if queue.can_hold(bytes.len()) {
+            queue.open.writes.push((block.clone(), offset, bytes.to_vec()));
+        } else {
+            if !queue.doubts.are_settled() {
+                self.submit_now(&mut queue, None)?;
+            }
+            let written = self.driver.attempt(|| self.driver.queue.write_buffer(&block.buffer(), offset, bytes));
+            written.map_err(|cause| self.driver.fail(cause))?;
+        }
+        queue.open.uploaded += bytes.len();
+        if queue.open.uploaded >= UPLOAD_BATCH { self.submit(&mut queue) } else { Ok(()) }
+    }
+
+    /// A buffer that holds `bytes`, for the device to copy from.
+    fn staged(&self, bytes: &[u8]) -> Result<Binding> {
+        let block = self.new_block(bytes.len() as u64, wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC)?;
+        let buffer = block.buffer();
+        buffer.get_mapped_range_mut(..).map_err(|cause| self.driver.fail(cause))?.copy_from_slice(bytes);
+        self.driver.attempt(|| buffer.unmap()).map_err(|cause| self.driver.fail(cause))?;
+        Ok(Binding::whole(block))
     }
 
     /// Records the copy that [`Context::finish_read`] waits for. Reads that start together share one submission.
@@ -81,7 +101,7 @@ impl Context {
             return Ok(Read::Done(mirror.get(range).unwrap_or_default().to_vec()));
         }
         let block = self.resident(slab)?;
-        if !block.buffer.usage().contains(wgpu::BufferUsages::COPY_SRC) {
+        if !block.buffer().usage().contains(wgpu::BufferUsages::COPY_SRC) {
             let words = View::dense(slab.clone(), DType::U32, &[range.end.div_ceil(4)], None);
             return self.start_read(&crate::kernels::map::dense_copy(self, &words, DType::U32, None)?.slab, range);
         }
@@ -89,7 +109,7 @@ impl Context {
         let (data, _) = self.start_fetch(block, range)?;
         let taint = self.faults.settled(slab.taint());
         let table = &self.faults.table;
-        let faults = (!taint.is_clean()).then(|| self.start_fetch(table.clone(), 0..table.buffer.size() as usize));
+        let faults = (!taint.is_clean()).then(|| self.start_fetch(table.clone(), 0..table.size as usize));
         Ok(Read::Started(data, faults.transpose()?.map(|(fetch, known)| (fetch, known, taint))))
     }
 
@@ -99,12 +119,12 @@ impl Context {
         let class = size.next_power_of_two().clamp(4096, self.abilities.limits.max_buffer_size / 4 * 4);
         let reused = {
             let mut idle = lock(&self.staging);
-            idle.iter().position(|buffer| buffer.size() == class).map(|index| idle.remove(index))
+            idle.iter().position(|block| block.size == class).map(|index| idle.remove(index))
         };
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
-        let staging = reused.map_or_else(|| self.driver.buffer(class, usage), Ok)?;
+        let staging = reused.map_or_else(|| self.new_block(class, usage), Ok)?;
         let (sender, mapped) = oneshot::channel();
-        let known = self.fetch(Binding { block, offset: start as u64, size }, staging.clone(), sender);
+        let known = self.fetch(Binding { block, offset: start as u64, size }, staging.clone(), sender)?;
         Ok((Fetch { staging, range: range.start - start..range.end - start, mapped }, known))
     }
 
@@ -125,7 +145,7 @@ impl Context {
         let outcome = match mapped.try_recv() {
             Ok(Some(outcome)) => Ok(outcome),
             _ => {
-                self.flush()?;
+                self.flush_when_sure().await?;
                 self.stats().read_backs += 1;
                 self.driver.settle().await?;
                 mapped.await
@@ -135,12 +155,13 @@ impl Context {
         if !matches!(outcome, Ok(Ok(()))) {
             return Err(self.driver.fail("a result could not be read, as when the device is lost"));
         }
-        let view = staging.get_mapped_range(..range.end.next_multiple_of(4) as u64);
+        let buffer = staging.buffer();
+        let view = buffer.get_mapped_range(..range.end.next_multiple_of(4) as u64);
         let bytes = view.map_err(|cause| self.driver.fail(cause))?[range].to_vec();
-        self.driver.attempt(|| staging.unmap()).map_err(|cause| self.driver.fail(cause))?;
+        self.driver.attempt(|| buffer.unmap()).map_err(|cause| self.driver.fail(cause))?;
         let mut idle = lock(&self.staging);
         idle.push(staging);
-        while idle.iter().map(wgpu::Buffer::size).sum::<u64>() > IDLE_STAGING {
+        while idle.iter().map(|block| block.size).sum::<u64>() > IDLE_STAGING {
             idle.remove(0);
         }
         Ok(bytes)

@@ -166,6 +166,14 @@ impl View {
         view
     }
 
+    /// The view without `axis`, which has one element.
+    pub fn squeezed(&self, axis: usize) -> Self {
+        let mut view = self.clone();
+        view.shape.remove(axis);
+        view.strides.remove(axis);
+        view
+    }
+
     /// The view with `axis` as two, the first of `outer` elements.
     pub fn split(&self, axis: usize, outer: usize) -> Self {
         let (mut view, inner) = (self.unsqueezed(axis), self.shape[axis] / outer.max(1));

@@ -11,11 +11,14 @@ use smallvec::SmallVec;
 use tensor_core::op::{Axes, Binary, Instr};
 use tensor_core::{DType, Error, Result, Scalar};
 
+use super::bundle::{self, Bundle};
+use super::draft::{Draft, most_groups, work};
 use super::formula::{Formula, Steps};
 use super::operand::{Access, Address, Memory, Name, Operand, Term};
-use super::recipe::{Item, Recipe, Slot};
+use super::recipe::{Item, Slot};
 use super::template::Template;
-use crate::runtime::{Binding, Context, MAX_PARAMETER_BYTES, Shape, Slab, Taint, View};
+use crate::kernels::map;
+use crate::runtime::{Binding, Block, Context, MAILBOX_GROUPS, MAX_PARAMETER_BYTES, Shape, Slab, Taint, View};
 
 /// The most elements in a space or an operand, which leaves room in a `u32` for a thread to step past the end.
 const MAX_ELEMENTS: usize = i32::MAX as usize;
@@ -25,6 +28,9 @@ const BINDING_ALIGNMENT: u64 = 256;
 
 /// Mesa's software driver silently ends a thread's loops after this many turns in all.
 const SOFTWARE_TURNS: usize = 65_535;
+
+/// Room for the turns that kernels leave out of their counts, such as those in which a team joins its results.
+const UNCOUNTED_TURNS: usize = 512;
 
 /// How many elements a load or a store handles, along the last of an operand's spaces.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,38 +79,47 @@ impl Guard {
     }
 }
 
-/// The bytes of its buffer that a shader must see of `view`, and the bytes that one binding may cover.
-fn window(context: &Context, view: &View) -> (Range<u64>, u64) {
-    let (extent, size) = (view.extent(), view.dtype.size() as u64);
-    let start = extent.start as u64 * size / BINDING_ALIGNMENT * BINDING_ALIGNMENT;
-    let most = context.abilities.limits.max_storage_buffer_binding_size.min(1 << 31);
-    (
-        start..(extent.end as u64 * size).next_multiple_of(16).max(start + 16),
-        most / BINDING_ALIGNMENT * BINDING_ALIGNMENT,
-    )
+/// The bytes that one binding may cover.
+pub(super) fn whole_binding(context: &Context) -> u64 {
+    context.abilities.limits.max_storage_buffer_binding_size.min(1 << 31) / BINDING_ALIGNMENT * BINDING_ALIGNMENT
 }
 
-/// Whether one dispatch can reach all of `views`. One that is larger than a binding takes several.
-pub(crate) fn fits<'a>(context: &Context, views: impl IntoIterator<Item = &'a View>) -> bool {
-    let pages = views.into_iter().try_fold(0, |pages, view| {
-        let (bytes, page) = window(context, view);
-        (view.len().max(view.extent().len()) <= MAX_ELEMENTS).then(|| pages + (bytes.end - bytes.start).div_ceil(page))
-    });
-    pages.is_some_and(|pages| pages <= context.abilities.bindings() as u64)
+/// The bytes of its buffer that a shader must see of `view`.
+fn window(view: &View) -> Range<u64> {
+    let (extent, size) = (view.extent(), view.dtype.size() as u64);
+    let start = extent.start as u64 * size / BINDING_ALIGNMENT * BINDING_ALIGNMENT;
+    start..(extent.end as u64 * size).next_multiple_of(16).max(start + 16)
+}
+
+/// The bindings that one dispatch needs to reach all of `views`, if it can. One that is larger than a binding takes several.
+fn pages<'a>(context: &Context, views: impl IntoIterator<Item = &'a View>) -> Option<usize> {
+    views.into_iter().try_fold(0, |pages, view| {
+        let (bytes, is_small) = (window(view), view.footprint().max(view.extent().len()) <= MAX_ELEMENTS);
+        is_small.then(|| pages + (bytes.end - bytes.start).div_ceil(whole_binding(context)) as usize)
+    })
+}
+
+/// Whether one dispatch can reach all of `views`.
+pub(crate) fn fits<'a>(context: &Context, views: impl IntoIterator<Item = &'a View> + Clone) -> bool {
+    views.clone().into_iter().all(|view| view.len() <= MAX_ELEMENTS)
+        && pages(context, views).is_some_and(|pages| pages <= context.abilities.bindings())
+}
+
+/// Whether one dispatch can reach all of `views`, and [join its parts](Launch::join_parts) too.
+pub(crate) fn fits_with_mailbox<'a>(context: &Context, views: impl IntoIterator<Item = &'a View>) -> bool {
+    pages(context, views).is_some_and(|pages| pages < context.abilities.bindings())
 }
 
 pub(crate) struct Launch<'a> {
     context: &'a Context,
     shape: Shape,
-    recipe: Recipe,
-    words: SmallVec<[u32; 64]>,
+    draft: Draft,
     walks: SmallVec<[Walk; 6]>,
-    bindings: SmallVec<[Binding; 8]>,
     written: SmallVec<[Arc<Slab>; 1]>,
     taint: Taint,
-    ticket: Option<usize>,
     bytes: usize,
     is_too_large: bool,
+    is_joined: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -113,31 +128,28 @@ impl<'a> Launch<'a> {
         Self {
             context,
             shape: shape.into(),
-            recipe: Recipe { template, items: Vec::with_capacity(32), words: 0 },
-            words: SmallVec::new(),
+            draft: Draft::new(template),
             walks: SmallVec::new(),
-            bindings: SmallVec::new(),
             written: SmallVec::new(),
             taint: Taint::default(),
-            ticket: None,
             bytes: 0,
             is_too_large: false,
+            is_joined: false,
         }
     }
 
     fn word(&mut self, value: usize) -> Slot {
-        self.words.push(value as u32);
-        (self.words.len() - 1) as Slot
+        self.draft.word(value)
     }
 
     fn bits(&mut self, dtype: DType, bits: u64) -> Slot {
         let slot = self.word(bits as u32 as usize);
-        self.words.extend((dtype.size() == 8).then_some((bits >> 32) as u32));
+        self.draft.words.extend((dtype.size() == 8).then_some((bits >> 32) as u32));
         slot
     }
 
     fn push(&mut self, item: Item) -> &mut Self {
-        self.recipe.items.push(item);
+        self.draft.recipe.items.push(item);
         self
     }
 
@@ -159,8 +171,8 @@ impl<'a> Launch<'a> {
 
     /// `fn name() -> vec3u`, of up to three parameters and then `filler`.
     pub fn triple(&mut self, name: &'static str, values: impl IntoIterator<Item = usize>, filler: usize) -> &mut Self {
-        let slot = self.words.len() as Slot;
-        self.words.extend(values.into_iter().chain([filler; 3]).take(3).map(|value| value as u32));
+        let slot = self.draft.words.len() as Slot;
+        self.draft.words.extend(values.into_iter().chain([filler; 3]).take(3).map(|value| value as u32));
         self.push(Item::Triple(name, slot))
     }
 
@@ -248,13 +260,13 @@ impl<'a> Launch<'a> {
 
     /// Binds the part of its buffer that `view` needs, and gives the position at which that part starts.
     fn bind(&mut self, view: &View) -> Result<(Memory, usize)> {
-        let (block, (mut bytes, page)) = (self.context.resident(&view.slab)?, window(self.context, view));
-        let size = block.buffer.size() / 4 * 4;
+        let (block, mut bytes, page) = (self.context.resident(&view.slab)?, window(view), whole_binding(self.context));
+        let size = block.size / 4 * 4;
         // A whole buffer has the same bind group whatever is in it.
         bytes = if size <= page { 0..size } else { bytes.start..bytes.end.min(size) };
         let count = (bytes.end - bytes.start).div_ceil(page);
         let starts = (0..count).map(|index| bytes.start + index * page);
-        self.bindings.extend(starts.map(|offset| Binding {
+        self.draft.bindings.extend(starts.map(|offset| Binding {
             block: block.clone(),
             offset,
             size: page.min(bytes.end - offset),
@@ -290,8 +302,13 @@ impl<'a> Launch<'a> {
 
     /// The functions that write and read the output, `y`.
     pub fn write(&mut self, view: &View, spaces: &[Space], lanes: Lanes) -> Result<&mut Self> {
+        self.write_as("y", view, spaces, lanes)
+    }
+
+    /// The same for a further output.
+    pub fn write_as(&mut self, name: &'static str, view: &View, spaces: &[Space], lanes: Lanes) -> Result<&mut Self> {
         let access = Some(self.access_by(view, spaces, lanes)).filter(|&access| access != Access::Splat);
-        self.operand(Name("y", None), view, spaces, access.unwrap_or(Access::Apart), Role::Written)
+        self.operand(Name(name, None), view, spaces, access.unwrap_or(Access::Apart), Role::Written)
     }
 
     /// As [`Launch::write`], for 32-bit elements that several threads update through `y_swap`.
@@ -334,40 +351,77 @@ impl<'a> Launch<'a> {
         self.push(Item::Guards(guards))
     }
 
-    /// The table of `faults`, and this dispatch's `p.ticket` and `p.caller` for it.
-    pub fn check_indices(&mut self) -> &mut Self {
-        let block = self.context.faults.table.clone();
-        self.bindings.push(Binding { size: block.buffer.size(), block, offset: 0 });
-        self.ticket = Some(self.words.len());
-        self.parameter("ticket", 0).parameter("caller", 0).push(Item::Faults)
+    fn table(&mut self, name: &'static str, block: &Block) -> &mut Self {
+        self.draft.bindings.push(Binding::whole(block.clone()));
+        self.push(Item::Table(name))
     }
 
-    /// Records `groups` workgroups of `threads`, none of which goes round its loops more than `turns` times in all.
+    /// The table of `faults`, and this dispatch's `p.ticket` and `p.caller` for it.
+    pub fn check_indices(&mut self) -> &mut Self {
+        self.draft.ticket = Some(self.draft.words.len());
+        let table = &self.context.faults.table;
+        self.parameter("ticket", 0).parameter("caller", 0).table("faults", table)
+    }
+
+    /// `p.part_len` and, if there are several `parts` to a job, `JOINED` and all that `parts.wgsl` needs. There may then
+    /// be up to [`MAILBOX_GROUPS`] workgroups.
+    pub fn join_parts(&mut self, parts: usize) -> &mut Self {
+        self.parameter("part_len", parts).use_mailbox(parts > 1)
+    }
+
+    /// The same for a kernel whose parts are a space.
+    pub fn use_mailbox(&mut self, is_joined: bool) -> &mut Self {
+        self.is_joined = is_joined;
+        let mailbox = &self.context.mailbox;
+        if is_joined { self.define("JOINED", true).table("mailbox", mailbox) } else { self }
+    }
+
+    /// Records `groups` workgroups of `threads`, each of which goes round its loops about `turns` times in all.
     pub fn run(&mut self, groups: usize, threads: usize, turns: usize) -> Result<()> {
-        let (context, abilities) = (self.context, &self.context.abilities);
-        let most = abilities.limits.max_compute_workgroups_per_dimension as usize;
-        let rows = groups.div_ceil(most).max(1);
-        self.define("THREADS", threads).parameter("groups", groups).parameter("grid", groups.div_ceil(rows));
-        self.recipe.words = self.words.len();
+        self.define("THREADS", threads).check_limits(groups, turns)?;
+        let work = work(threads, turns);
+        // Another thread's dispatch must not come between those that share the mailbox.
+        let most = if self.is_joined { MAILBOX_GROUPS } else { most_groups(&self.context.abilities, work) };
+        for first in (0..groups).step_by(most) {
+            let dispatch = self.draft.dispatch(self.context, first..groups.min(first + most), work)?;
+            self.taint = self.taint.join(self.context.dispatch(dispatch)?);
+        }
+        self.note_writes();
+        Ok(())
+    }
+
+    /// As [`Launch::run`], for a map of so many `threads` in all, whose dispatch later copies may share. They may call
+    /// its formula for the `known` positions of `out`.
+    pub fn run_map(mut self, threads: usize, out: &View, known: Range<usize>) -> Result<()> {
+        let groups = threads.div_ceil(map::THREADS);
+        if !bundle::fits(&self.context.abilities, threads) {
+            return self.run(groups, map::THREADS, 0);
+        }
+        self.define("THREADS", map::THREADS).check_limits(groups, 0)?;
+        let result = (self.context.resident(&out.slab)?, known);
+        self.note_writes();
+        self.context.open_bundle(Bundle::of_map(self.draft, threads, result))
+    }
+
+    fn note_writes(&self) {
+        self.written.iter().for_each(|slab| slab.note_write(self.taint));
+        self.context.stats().bytes_processed += self.bytes as u64;
+    }
+
+    fn check_limits(&self, groups: usize, turns: usize) -> Result<()> {
+        let abilities = &self.context.abilities;
         let limit = if self.is_too_large || groups > MAX_ELEMENTS {
             format!("{MAX_ELEMENTS} elements")
-        } else if rows > most {
-            format!("{most} by {most} workgroups")
-        } else if self.bindings.len() > abilities.bindings() {
+        } else if self.draft.bindings.len() > abilities.bindings() {
             format!("{} bindings of {} bytes", abilities.bindings(), abilities.limits.max_storage_buffer_binding_size)
-        } else if size_of_val(&self.words[..]) > MAX_PARAMETER_BYTES {
+        } else if !self.draft.has_room(abilities, 0, 0) {
             format!("{MAX_PARAMETER_BYTES} bytes of parameters")
-        } else if abilities.is_software && turns >= SOFTWARE_TURNS {
+        } else if abilities.is_software && turns >= SOFTWARE_TURNS - UNCOUNTED_TURNS {
             format!("{SOFTWARE_TURNS} turns of a loop on a software driver")
         } else {
-            let (pipeline, grid) = (context.pipeline(&self.recipe)?, [groups.div_ceil(rows) as u32, rows as u32, 1]);
-            let taint =
-                self.taint.join(context.dispatch(pipeline, &self.bindings, &mut self.words, self.ticket, grid)?);
-            self.written.iter().for_each(|slab| slab.note_write(taint));
-            context.stats().bytes_processed += self.bytes as u64;
             return Ok(());
         };
-        let name = self.recipe.template.name;
+        let name = self.draft.recipe.template.name;
         Err(Error::Unsupported(format!("the GPU's {name} kernel over {:?} passes the limit of {limit}", self.shape)))
     }
 }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use tensor_core::DType;
 use tensor_core::op::Binary;
 
+use super::bundle::Copies;
 use super::expression::{binary, from_slot, register};
 use super::formula::Steps;
 use super::operand::{Address, Operand};
@@ -13,9 +14,10 @@ use super::template::{Template, expand, reachable};
 use crate::runtime::Signature;
 
 /// The entry point, and the functions that any shader may call.
-pub(crate) const LIBRARY: [&str; 6] = [
+pub(crate) const LIBRARY: [&str; 7] = [
     include_str!("library/entry.wgsl"),
     include_str!("library/team.wgsl"),
+    include_str!("library/parts.wgsl"),
     include_str!("library/float.wgsl"),
     include_str!("library/functions.wgsl"),
     include_str!("library/integer.wgsl"),
@@ -38,7 +40,9 @@ pub(super) enum Item {
     /// Coordinates, each with the slot of its limit.
     Guards(Vec<(Address, Slot)>),
     Formula(Steps),
-    Faults,
+    /// One of the context's own buffers, as atomics.
+    Table(&'static str),
+    Copies(Copies),
 }
 
 #[derive(Clone)]
@@ -64,11 +68,16 @@ impl Hash for Recipe {
 
 impl Recipe {
     pub fn signature(&self) -> Signature {
-        let bindings = |item: &Item| match item {
-            Item::Operand(operand) => std::iter::repeat_n(operand.is_written, operand.pages()),
-            other => std::iter::repeat_n(true, usize::from(*other == Item::Faults)),
-        };
-        self.items.iter().flat_map(bindings).collect()
+        let mut signature = Signature::new();
+        for item in &self.items {
+            match item {
+                Item::Operand(operand) => signature.extend(std::iter::repeat_n(operand.is_written, operand.pages())),
+                Item::Table(_) => signature.push(true),
+                Item::Copies(copies) => signature.extend_from_slice(&copies.are_written),
+                _ => {}
+            }
+        }
+        signature
     }
 
     pub fn source(&self) -> String {
@@ -111,13 +120,15 @@ impl Recipe {
                 }
                 Item::Guards(guards) => guards_source(guards, &spaces),
                 Item::Formula(steps) => steps.source(),
-                Item::Faults => {
+                Item::Table(name) => {
                     binding += 1;
                     format!(
-                        "@group(0) @binding({}) var<storage, read_write> faults: array<atomic<u32>>;\n",
+                        "@group(0) @binding({}) var<storage, read_write> {name}: array<atomic<u32>>;\n",
                         binding - 1
                     )
                 }
+                // They come last.
+                Item::Copies(copies) => copies.source(binding),
             };
         }
         reachable(&format!("{text}struct Parameters {{ {}: u32 }}\n", fields.join(": u32, ")))

@@ -4,7 +4,7 @@ use tensor_core::op::Pool;
 use tensor_core::prelude::*;
 use tensor_core::{Compiler, Error, Graph, Result, TensorType};
 
-use super::{Case, agree, noise, open, options};
+use super::{Case, agree, altered, noise, open, options};
 use crate::Gpu;
 use crate::adapter::Abilities;
 
@@ -17,9 +17,7 @@ pub(super) fn tighten(mut abilities: Abilities) -> Abilities {
 }
 
 fn tight() -> Gpu {
-    let gpu = open(options());
-    let (device, abilities) = (gpu.wgpu_device().clone(), tighten(gpu.context.abilities.clone()));
-    Gpu::with_abilities(device.clone(), device.queue(), abilities, &options()).unwrap()
+    altered(options(), tighten)
 }
 
 /// `count` indices below 100, computed on the device.
@@ -65,4 +63,14 @@ fn a_window_that_is_mostly_overhang_costs_only_what_it_covers() {
         pool.axes.iter_mut().for_each(|axis| axis.overhang = 998.into());
         assert_eq!(x.pool(&pool).unwrap().to_vec::<f32>().unwrap(), expected);
     }
+}
+
+#[test]
+fn a_window_that_is_mostly_padding_in_front_costs_only_what_it_covers() -> Result<()> {
+    let x = Tensor::arange(0f32, 4.0, 1.0)?.reshape([1, 1, 2, 2])?.to(open(options()).device())?;
+    let mut pool = Pool::max(&[1000, 1000]).stride(1);
+    pool.axes.iter_mut().for_each(|axis| axis.sweep.pad_before = 999.into());
+    // Each window ends on its own pixel, which is the largest so far.
+    assert_eq!(x.pool(&pool)?.to_vec::<f32>()?, [0.0, 1.0, 2.0, 3.0]);
+    Ok(())
 }

@@ -1,10 +1,13 @@
 //! Tests on the machine's adapter, which fail if it has none. Expected values come from `Host`.
 
 mod cache;
+mod decoding;
+mod drivers;
 mod errors;
 mod limits;
 mod products;
 mod runs;
+mod series;
 mod sharing;
 mod variants;
 
@@ -12,6 +15,7 @@ use tensor_core::kit::Kit;
 use tensor_core::prelude::*;
 use tensor_core::{Generator, Result};
 
+use crate::adapter::Abilities;
 use crate::{Gpu, Options};
 
 /// A name, and what it computes on a device.
@@ -23,6 +27,13 @@ fn options() -> Options {
 
 fn open(options: Options) -> Gpu {
     Gpu::open(&options).unwrap()
+}
+
+/// The machine's adapter, taken for one with other abilities.
+fn altered(options: Options, change: impl FnOnce(Abilities) -> Abilities) -> Gpu {
+    let gpu = open(options.clone());
+    let (device, abilities) = (gpu.wgpu_device().clone(), change(gpu.context.abilities.clone()));
+    Gpu::with_abilities(device.clone(), device.queue(), abilities, &options).unwrap()
 }
 
 /// Numbers from -1 to 1 that depend only on the shape.

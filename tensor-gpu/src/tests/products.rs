@@ -11,11 +11,11 @@ use crate::{Gpu, Options};
 /// Cooperative matrices, where the adapter has them, and five shapes of tile.
 pub(super) const TILINGS: usize = 6;
 
-fn bytes(shape: &[usize], dtype: DType, device: &Device) -> Result<Tensor> {
+pub(super) fn bytes(shape: &[usize], dtype: DType, device: &Device) -> Result<Tensor> {
     noise(shape, &Device::host())?.mul(1e6)?.cast(DType::I32)?.cast(dtype)?.to(device)
 }
 
-fn int_matmul([m, k, n]: [usize; 3], device: &Device) -> Result<Tensor> {
+pub(super) fn int_matmul([m, k, n]: [usize; 3], device: &Device) -> Result<Tensor> {
     let (a, b) = (bytes(&[m, k], DType::U8, device)?, bytes(&[n, k], DType::I8, device)?.t()?);
     Tensor::apply(Op::IntMatMul, &[&a, &b, &bytes(&[m, 1], DType::U8, device)?, &bytes(&[n], DType::I8, device)?])
 }

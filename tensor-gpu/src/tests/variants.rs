@@ -10,7 +10,7 @@ use tensor_core::kit::Kit;
 use tensor_core::op::{Csr, Instr, Op, Program, SparseOp, Unary};
 use tensor_core::prelude::*;
 
-use super::{Case, limits, noise, options, products, runs};
+use super::{Case, decoding, limits, noise, options, products, runs, series};
 use crate::adapter::Abilities;
 use crate::runtime::lock;
 use crate::{Gpu, Options};
@@ -21,8 +21,11 @@ type Shaders = BTreeMap<String, &'static str>;
 /// Adds the shaders that `work` asks for on a device that computes nothing.
 fn record(shaders: &mut Shaders, abilities: &Abilities, options: Options, work: impl FnOnce(&Device)) {
     let (device, queue) = wgpu::Device::noop(&Default::default());
-    let gpu = Gpu::with_abilities(device, queue, abilities.clone(), &Options { is_dry: true, ..options }).unwrap();
+    let empty = |_| "@compute @workgroup_size(1) fn main() {}".into();
+    let gpu =
+        Gpu::with_abilities(device, queue, abilities.clone(), &Options { rewrite: Some(empty), ..options }).unwrap();
     work(gpu.device());
+    gpu.submit().unwrap();
     shaders.extend(lock(&gpu.context.pipelines.generated).keys().map(|recipe| (recipe.source(), recipe.template.name)));
 }
 
@@ -86,7 +89,9 @@ fn generate() -> [Shaders; 2] {
         });
     }
     record(&mut portable, &browser, options(), |device| maps(device, &browser));
-    record(&mut portable, &browser, options(), all(&[runs::LARGE]));
+    record(&mut portable, &browser, options(), all(&[runs::LARGE, decoding::JOINED, decoding::LAYERS]));
+    let counted = Vec::from_iter(decoding::COPIES.iter().chain(series::LONG).map(|(case, _)| *case));
+    record(&mut portable, &browser, options(), all(&[&counted]));
     record(&mut portable, &browser, options(), sparse);
     record(&mut portable, &limits::tighten(browser.clone()), options(), all(&[limits::CASES]));
     for tiling in 0..products::TILINGS {
@@ -95,6 +100,7 @@ fn generate() -> [Shaders; 2] {
     for family in ["map_unary", "reduce", "softmax", "norm", "attention"] {
         record(&mut others, &native, options(), |device| drop(Kit::default().filter(family).run(device)));
     }
+    record(&mut others, &native, options(), all(&[decoding::LAYERS]));
     record(&mut others, &native, options(), |device| maps(device, &native));
     for f16 in [false, true] {
         record(&mut others, &matrices, products::forced(options().f16(f16), 0), all(&kinds));

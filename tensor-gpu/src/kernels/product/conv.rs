@@ -69,6 +69,7 @@ fn convolution(
         zeros: zeros.map(|zeros| zeros.map(|zero| place(&zero))),
         finish: finish.viewed(place),
         out: place(out),
+        prologue: None,
         a,
         guards,
         shape,

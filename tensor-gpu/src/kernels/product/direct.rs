@@ -22,7 +22,7 @@ pub(super) fn suited<'a>(_context: &Context, product: &'a Product) -> Option<&'a
     }
     let (Right::Strided(b), sizes @ [.., depth]) = (&product.b, product.sizes()) else { return None };
     let is_cheap = product.shape.last() == Some(&1) || sizes.into_iter().fold(1, usize::saturating_mul) <= TINY;
-    (is_cheap && depth <= MAX_DEPTH).then_some(b)
+    (is_cheap && depth <= MAX_DEPTH && product.prologue.is_none()).then_some(b)
 }
 
 pub(super) fn run(context: &Context, product: &Product, b: &View) -> Result<()> {
@@ -43,5 +43,6 @@ pub(super) fn run(context: &Context, product: &Product, b: &View) -> Result<()> 
         .define("LANES", lanes.count())
         .define("QUADS", lanes == Lanes::Four)
         .define("BYTES", product.zeros.is_some());
-    launch.run(launch.len(all[0]).div_ceil(THREADS * lanes.count()), THREADS, 2 * MAX_DEPTH)
+    let [lines, taps, results] = spaces.map(|space| launch.len(space));
+    launch.run(results.div_ceil(THREADS * lanes.count()), THREADS, lines * (taps + 1))
 }

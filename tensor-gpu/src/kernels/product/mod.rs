@@ -5,6 +5,7 @@
 
 mod conv;
 mod direct;
+mod prologue;
 mod tiling;
 mod weights;
 
@@ -14,13 +15,17 @@ use tensor_core::op::{Axes, Binary, BlockFormat, Instr, Op, Program, Reduction};
 use tensor_core::{DType, Result};
 
 pub(super) use self::conv::{Slide, slide};
+pub(crate) use self::prologue::FEW_WEIGHTS;
+use self::prologue::Prologue;
+pub(super) use self::prologue::Source;
+pub(crate) use self::tiling::FEW_ROWS;
 use self::tiling::Tiling;
 pub(crate) use self::weights::pack;
 use super::map::dense_copy;
 use super::reduce::reduce;
 use super::{MAX_SPATIAL, is_single, no_kernel};
 use crate::runtime::{Context, Shape, View};
-use crate::shader::{Access, Formula, Guard, Lanes, Launch, Space, Template};
+use crate::shader::{Access, Formula, Guard, Lanes, Launch, Space, Template, fits, fits_with_mailbox};
 
 /// The type of the sums of `op`, if it is a product that the tiled kernels have for a left operand of `dtype`.
 pub(super) fn result(op: &Op, dtype: DType) -> Option<DType> {
@@ -43,9 +48,9 @@ pub(super) fn result(op: &Op, dtype: DType) -> Option<DType> {
 pub(super) fn run(context: &Context, op: &Op, inputs: &[View], finish: &Formula, out: &View) -> Result<()> {
     match (op, inputs) {
         (Op::MatMul, [a, b]) if !is_single(a.dtype) => elementwise(context, a, b, out),
-        (Op::MatMul | Op::IntMatMul, [a, b, zeros @ ..]) => matmul(a, b, zeros, finish, out).run(context),
+        (Op::MatMul | Op::IntMatMul, [a, b, zeros @ ..]) => matmul((a, None), b, zeros, finish, out).run(context),
         (Op::BlockMatMul(format), [a, codes, tables @ ..]) => {
-            blocks(context, *format, a, codes, tables, finish, out)?.run(context)
+            blocks(context, *format, (a, None), codes, tables, finish, out)?.run(context)
         }
         (Op::Conv(conv) | Op::IntConv(conv), [x, w, zeros @ ..]) => {
             conv::forward(context, conv, [x, &weights::arranged(context, op, w)?], zeros, finish, out)
@@ -55,6 +60,25 @@ pub(super) fn run(context: &Context, op: &Op, inputs: &[View], finish: &Formula,
         }
         (Op::ConvWeightsGrad { conv, .. }, [x, grad]) => conv::weights_gradient(context, conv, [x, grad], finish, out),
         _ => Err(no_kernel(op)),
+    }
+}
+
+/// As [`run`], for a matrix product whose left operand `source` makes of `inputs`. `rest` are its other operands.
+pub(super) fn run_after(
+    context: &Context,
+    (source, inputs): (Source, &[View]),
+    op: &Op,
+    rest: &[View],
+    finish: &Formula,
+    out: &View,
+) -> Result<()> {
+    let is_one_pass = fits(context, inputs.iter().chain(rest).chain(&finish.operands).chain([out]));
+    match (source.inlined(inputs, out).filter(|_| is_one_pass), op, rest) {
+        (Some((a, prologue)), Op::MatMul, [b]) => matmul((&a, Some(&prologue)), b, &[], finish, out).run(context),
+        (Some((a, prologue)), Op::BlockMatMul(format), [codes, tables @ ..]) => {
+            blocks(context, *format, (&a, Some(&prologue)), codes, tables, finish, out)?.run(context)
+        }
+        _ => super::finished_product(context, op, &[&[source.computed(context, inputs)?], rest].concat(), finish, out),
     }
 }
 
@@ -96,6 +120,8 @@ struct Product {
     shape: Shape,
     roles: Roles,
     a: View,
+    /// What is done to `a` first. Only the streaming kernel has one.
+    prologue: Option<Prologue>,
     /// Where one of these is out of range, `a` counts as zero.
     guards: Vec<Guard>,
     b: Right,
@@ -105,7 +131,10 @@ struct Product {
     out: View,
 }
 
-fn matmul(a: &View, b: &View, zeros: &[View], finish: &Formula, out: &View) -> Product {
+/// A left operand, and its prologue.
+type Left<'a> = (&'a View, Option<&'a Prologue>);
+
+fn matmul((a, prologue): Left, b: &View, zeros: &[View], finish: &Formula, out: &View) -> Product {
     let (rank, depth) = (out.rank(), a.shape[a.rank() - 1]);
     let shape: Shape = [1].into_iter().chain(out.shape.iter().copied()).chain([depth]).collect();
     let [row, col, inner] = [rank - 1, rank, rank + 1];
@@ -123,6 +152,7 @@ fn matmul(a: &View, b: &View, zeros: &[View], finish: &Formula, out: &View) -> P
         roles: Roles { batch, row: rows, col: [col].into_iter().collect(), inner: inner..inner + 1 },
         finish: finish.viewed(|view| place(view, [row, col])),
         out: place(out, [row, col]),
+        prologue: prologue.map(|prologue| prologue.viewed(|view| place(view, [row, inner]))),
         guards: Vec::new(),
         b: Right::Strided(b),
         a,
@@ -134,7 +164,7 @@ fn matmul(a: &View, b: &View, zeros: &[View], finish: &Formula, out: &View) -> P
 fn blocks(
     context: &Context,
     format: BlockFormat,
-    a: &View,
+    (a, prologue): Left,
     codes: &View,
     tables: &[View],
     finish: &Formula,
@@ -147,6 +177,7 @@ fn blocks(
     let words = View::dense(plain(codes)?.slab, DType::U32, &[codes.len() / 4], None);
     let (rank, depth) = (out.rank(), a.shape[a.rank() - 1]);
     let shape: Shape = [1].into_iter().chain(out.shape.iter().copied()).chain([depth]).collect();
+    let deep = |view: &View| view.placed(&shape, (1..rank).chain([rank + 1]));
     Ok(Product {
         roles: Roles {
             batch: Axes::new(),
@@ -154,7 +185,8 @@ fn blocks(
             col: [rank].into_iter().collect(),
             inner: rank + 1..rank + 2,
         },
-        a: a.placed(&shape, (1..rank).chain([rank + 1])),
+        a: deep(a),
+        prologue: prologue.map(|prologue| prologue.viewed(deep)),
         guards: Vec::new(),
         b: Right::Blocks(format, words, tables.iter().map(plain).collect::<Result<_>>()?),
         zeros: None,
@@ -169,6 +201,17 @@ impl Product {
     fn sizes(&self) -> [usize; 4] {
         let Roles { batch, row, col, inner } = &self.roles;
         [batch, row, col, &inner.clone().collect()].map(|axes| axes.iter().map(|&axis| self.shape[axis]).product())
+    }
+
+    /// All that it reads and writes.
+    fn views(&self) -> impl Iterator<Item = &View> {
+        let (right, tables) = match &self.b {
+            Right::Strided(b) => (b, &[][..]),
+            Right::Blocks(_, words, tables) => (words, &tables[..]),
+        };
+        let before = self.prologue.iter().flat_map(|prologue| &prologue.formula.operands);
+        let others = tables.iter().chain(self.zeros.iter().flatten()).chain(before).chain(&self.finish.operands);
+        [&self.a, right, &self.out].into_iter().chain(others)
     }
 
     fn sum_type(&self) -> DType {
@@ -200,12 +243,16 @@ impl Product {
 
     /// Runs the product, split along its depth if that is needed to fill the GPU.
     fn run_with(&self, context: &Context, tiling: Tiling) -> Result<()> {
-        let (share, depth) = (tiling.share(self.sizes()), self.sizes()[3]);
+        let joined = tiling.joined_share(self).filter(|_| fits_with_mailbox(context, self.views()));
+        let (share, depth) = (joined.unwrap_or_else(|| tiling.share(self.sizes())), self.sizes()[3]);
         if depth <= share {
-            return tiling.launch(context, self, share);
+            return tiling.launch(context, self, share, false);
         }
         let mut shape = self.shape.clone();
         shape[0] = depth.div_ceil(share);
+        if joined.is_some() {
+            return tiling.launch(context, &Self { shape, ..self.clone() }, share, true);
+        }
         let (mut whole, mut sums) = (self.out.clone(), shape.clone());
         self.roles.inner.clone().for_each(|axis| (whole.shape[axis], sums[axis]) = (1, 1));
         let Roles { batch, row, col, inner } = &self.roles;
@@ -213,7 +260,7 @@ impl Product {
             [0].into_iter().chain(inner.clone()).chain([batch, row, col].into_iter().flatten().copied()).collect();
         let partial = View::scratch(context, self.sum_type(), &sums, Some(&order))?;
         let parts = Self { shape, finish: Formula::identity(self.sum_type()), out: partial.clone(), ..self.clone() };
-        tiling.launch(context, &parts, share)?;
+        tiling.launch(context, &parts, share, false)?;
         reduce(context, Reduction::Sum, &sums, &Formula::copy(&partial), &self.finish, &whole)
     }
 
@@ -251,6 +298,17 @@ impl Product {
                 }
                 launch.define("BITS", format.bits).define("ZEROS", tables.len() > 1);
                 launch.parameter("block", format.block).parameter("blocks", tables[0].shape[1]);
+            }
+        }
+        if let Some(Prologue { norm, formula }) = &self.prologue {
+            launch.formula("before", formula, &[batch, row, inner], Lanes::Four)?.define("PROLOGUE", true);
+            if let Some(norm) = norm {
+                launch.define("NORMED", true).define("CENTRE", norm.centre).constant(
+                    "epsilon",
+                    DType::F32,
+                    norm.epsilon,
+                );
+                launch.define("TOGETHER", true).define("SUBGROUPS", context.abilities.subgroups);
             }
         }
         if let Some([a_zero, b_zero]) = &self.zeros {

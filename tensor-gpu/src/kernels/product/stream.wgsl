@@ -6,6 +6,41 @@ const DEEP = THREADS / ACROSS;
 
 var<workgroup> slices: array<vec4<T>, THREADS * HEIGHT>;
 
+#if PROLOGUE
+// The mean of a row, and the inverse of its deviation.
+fn moments_of(line: Line, thread: u32) -> vec2f {
+    #if NORMED
+    var mean = 0.0;
+    #if CENTRE
+    for (var k = thread * 4u; k < p.inner_len; k += THREADS * 4u) { mean += sum4(left_quad(line, k)); }
+    mean = div_f32(team_sum(vec2f(mean), thread).x, f32(p.inner_len));
+    #end
+    var squares = 0.0;
+    for (var k = thread * 4u; k < p.inner_len; k += THREADS * 4u) {
+        let centred = select(vec4f(), left_quad(line, k) - mean, are_below(k, p.inner_len));
+        squares += dot(centred, centred);
+    }
+    let variance = div_f32(team_sum(vec2f(squares), thread).x, f32(p.inner_len));
+    return vec2f(mean, div_f32(1.0, sqrt_f32(variance + epsilon())));
+    #else
+    return vec2f(0.0, 1.0);
+    #end
+}
+
+// Four of the left operand along the depth.
+fn factors(job: Job, row: u32, line: Line, moments: vec2f, k: u32) -> vec4f {
+    if k >= p.inner_len { return vec4f(); }
+    var four = left_quad(line, k);
+    #if NORMED
+    four = (four - moments.x) * moments.y;
+    #end
+    return select(vec4f(), before(job.batch, min(job.row + row, p.row_len - 1u), k, four), are_below(k, p.inner_len));
+}
+#else
+fn moments_of(line: Line, thread: u32) -> vec2f { return vec2f(); }
+fn factors(job: Job, row: u32, line: Line, moments: vec2f, k: u32) -> vec4<T> { return left_quad(line, k); }
+#end
+
 fn run(group: u32, thread: u32) {
     let job = job_of(group);
     #if B_DEEP
@@ -21,6 +56,7 @@ fn run(group: u32, thread: u32) {
     #end
     #for r HEIGHT
     let left_line$r = left_line(job.batch, job.row + $ru);
+    let moments$r = moments_of(left_line$r, thread);
     var sum$r = vec4<T>();
     #end
 
@@ -43,17 +79,17 @@ fn run(group: u32, thread: u32) {
                 #end
             );
             #for r HEIGHT
-            unscaled$r += left_quad(left_line$r, k + (w * WORD_QUADS + $ju) * 4u) * steps$j;
+            unscaled$r += factors(job, $ru, left_line$r, moments$r, k + (w * WORD_QUADS + $ju) * 4u) * steps$j;
             #end
             #end
         }
-        let factors = vec4f(
+        let scales = vec4f(
             #for c 4
             scales_get(scales_start() + blocks[$c]),
             #end
         );
         #for r HEIGHT
-        sum$r += unscaled$r * factors;
+        sum$r += unscaled$r * scales;
         #end
     }
     #else
@@ -66,7 +102,7 @@ fn run(group: u32, thread: u32) {
         #end
         #end
         #for r HEIGHT
-        let four$r = left_quad(left_line$r, k);
+        let four$r = factors(job, $ru, left_line$r, moments$r, k);
         #if B_DEEP
         sum$r += vec4(dot(four$r, weights0), dot(four$r, weights1), dot(four$r, weights2), dot(four$r, weights3));
         #else
@@ -80,10 +116,16 @@ fn run(group: u32, thread: u32) {
     slices[($ru * DEEP + z) * ACROSS + x] = sum$r;
     #end
     workgroupBarrier();
-    if thread < HEIGHT * ACROSS {
-        let row = thread / ACROSS;
-        var total = vec4<T>();
-        for (var i = 0u; i < DEEP; i++) { total += slices[(row * DEEP + i) * ACROSS + thread % ACROSS]; }
-        emit(job, job.row + row, job.col + thread % ACROSS * 4u, total);
-    }
+    let has_result = thread < HEIGHT * ACROSS;
+    let row = thread / ACROSS;
+    var total = vec4<T>();
+    for (var i = 0u; i < DEEP && has_result; i++) { total += slices[(row * DEEP + i) * ACROSS + thread % ACROSS]; }
+    #if JOINED
+    let tile = group % (p.groups / p.part_len);
+    if has_result { post(mailbox_at(tile, job.part, thread, THREADS), bitcast<vec4u>(total)); }
+    if !is_last_part(tile, thread) || !has_result { return; }
+    total = vec4<T>();
+    for (var part = 0u; part < p.part_len; part++) { total += bitcast<vec4<T>>(collect(mailbox_at(tile, part, thread, THREADS))); }
+    #end
+    if has_result { emit(job, job.row + row, job.col + thread % ACROSS * 4u, total); }
 }

@@ -3,11 +3,12 @@
 use tensor_core::{DType, Result};
 
 use super::{Product, Right};
+use crate::kernels::team::share_of;
 use crate::runtime::Context;
 use crate::shader::template;
 
 /// Up to this many rows, a product is bound by reading its right operand, and tiles would be mostly empty.
-const FEW_ROWS: usize = 8;
+pub(crate) const FEW_ROWS: usize = 8;
 
 /// Workgroups enough for one on each core of a large GPU.
 const BUSY_GROUPS: usize = 128;
@@ -24,7 +25,7 @@ pub(super) enum Tiling {
     Tiles { across: usize, down: usize, rows: usize, quads: usize },
     /// Threads `across` quads of columns by `deep` along the depth, for `rows` rows.
     Stream { across: usize, deep: usize, rows: usize },
-    /// Four subgroups of `threads`, with 64 by 64 results in cooperative matrices of this `side`.
+    /// Four times `threads`, the likely size of a subgroup, with 64 by 64 results in cooperative matrices of this `side`.
     Matrices { side: usize, threads: usize, is_half: bool },
 }
 
@@ -48,9 +49,9 @@ fn candidates(context: &Context, product: &Product) -> Vec<Tiling> {
     let (sizes @ [_, rows, ..], abilities) = (product.sizes(), &context.abilities);
     if rows <= FEW_ROWS {
         let shapes = if product.is_right_deep() { [(4, 32), (8, 16), (2, 64)] } else { [(8, 32), (16, 16), (4, 64)] };
-        return shapes
-            .map(|(across, deep)| Tiling::Stream { across, deep, rows: if rows == 1 { 1 } else { 4 } })
-            .into();
+        // With four rows, the sums of more than 128 threads would take all of WebGPU's least workgroup memory.
+        let (rows, most) = if rows == 1 { (1, 256) } else { (4, 128) };
+        return shapes.map(|(across, deep)| Tiling::Stream { across, deep: (most / across).min(deep), rows }).into();
     }
     // The time is about the rounds that the cores make, by the results of a tile, by the cost of each multiplication
     // with its share of the reads from workgroup memory.
@@ -95,13 +96,10 @@ fn tuned(context: &Context, product: &Product, tilings: &[Tiling]) -> Result<Til
         Right::Strided(view) | Right::Blocks(_, view, _) => view.dtype,
     };
     let kind = (product.a.dtype, right, product.guards.len(), product.is_right_deep(), context.options.f16);
-    let time = |&tiling: &Tiling| {
-        let trials = (0..TRIALS).map(|_| context.time(&mut || product.run_with(context, tiling)));
-        Ok(trials.collect::<Result<Vec<_>>>()?.into_iter().min())
-    };
+    let time =
+        |&tiling: &Tiling| (0..TRIALS).map(|_| context.time(&mut || product.run_with(context, tiling))).collect();
     let quickest = context.disk.choice((kind, sizes.map(usize::next_power_of_two), tilings), tilings.len(), || {
-        let times = tilings.iter().map(time).collect::<Result<Vec<_>>>()?;
-        Ok((0..times.len()).min_by_key(|&index| times[index]).unwrap_or(0))
+        Ok(crate::runtime::timing::quickest(&tilings.iter().map(time).collect::<Result<Vec<_>>>()?))
     });
     Ok(tilings[quickest?])
 }
@@ -120,42 +118,64 @@ impl Tiling {
         batch * rows.div_ceil(self.extent()[0]) * cols.div_ceil(self.extent()[1])
     }
 
-    /// How much of the depth one workgroup sums. A second pass is paid for only if most of the GPU would be idle.
+    /// How much of the depth one workgroup sums, if a second pass adds up the parts. That is paid for only if most of
+    /// the GPU would be idle.
     pub fn share(self, sizes @ [.., depth]: [usize; 4]) -> usize {
         let least = if matches!(self, Self::Stream { .. }) { 8 * LEAST_SHARE } else { LEAST_SHARE };
         let parts = Some((BUSY_GROUPS / self.groups(sizes)).min(depth / least)).filter(|&parts| parts >= 4);
         depth.div_ceil(parts.unwrap_or(1)).next_multiple_of(64).min(MAX_SHARE)
     }
 
-    pub fn launch(self, context: &Context, product: &Product, share: usize) -> Result<()> {
+    /// The same if the dispatch joins its own parts, as a streaming one can. A part is then worth two turns of its loop.
+    pub fn joined_share(self, product: &Product) -> Option<usize> {
+        let sizes @ [.., depth] = product.sizes();
+        let share = share_of(depth, self.groups(sizes), 2 * self.stride(product)?);
+        (share < depth && share <= MAX_SHARE).then_some(share)
+    }
+
+    /// The codes in sixteen bytes, if a streaming thread reads that many at once.
+    fn wide_codes(self, product: &Product) -> Option<usize> {
+        let (Self::Stream { .. }, Right::Blocks(format, ..)) = (self, &product.b) else { return None };
+        (format.block * format.bits).is_multiple_of(128).then_some(128 / format.bits)
+    }
+
+    /// The depth that a streaming workgroup covers in one turn.
+    fn stride(self, product: &Product) -> Option<usize> {
+        let Self::Stream { deep, .. } = self else { return None };
+        Some(deep * self.wide_codes(product).unwrap_or(4))
+    }
+
+    /// Each part sums `share` of the depth. Unless they `are_joined`, each writes its own sums.
+    pub fn launch(self, context: &Context, product: &Product, share: usize, are_joined: bool) -> Result<()> {
         let (groups, [height, width]) = (self.groups(product.sizes()) * product.shape[0], self.extent());
         let (template, threads) = match self {
             Self::Tiles { across, down, .. } => (template!("tiles", "staging", "operands"), across * down),
             Self::Stream { across, deep, .. } => (template!("stream", "operands"), across * deep),
             Self::Matrices { threads, .. } => (template!("matrices", "staging", "operands"), 4 * threads),
         };
-        let wide_codes = matches!((self, &product.b), (Self::Stream { .. }, Right::Blocks(format, ..))
-            if (format.block * format.bits).is_multiple_of(128));
-        let mut launch = product.describe(context, template, share, wide_codes)?;
+        let wide_codes = self.wide_codes(product);
+        let mut launch = product.describe(context, template, share, wide_codes.is_some())?;
         launch
             .define("HEIGHT", height)
             .define("WIDTH", width)
             .define("A_LOADS", 4 * height / threads)
             .define("B_LOADS", 4 * width / threads);
-        match (self, &product.b) {
-            (Self::Tiles { across, rows, quads, .. }, _) => {
+        let turns = match self {
+            Self::Tiles { across, rows, quads, .. } => {
                 launch.define("ACROSS", across).define("ROWS", rows).define("QUADS", quads);
-                launch.define("HALVES", is_half(context, product)).define("PACKED_DOT", context.abilities.packed_dot)
+                launch.define("HALVES", is_half(context, product)).define("PACKED_DOT", context.abilities.packed_dot);
+                share / 2
             }
-            (Self::Stream { .. }, Right::Blocks(format, ..)) if wide_codes => {
-                launch.define("WORD_QUADS", 8 / format.bits)
+            Self::Stream { deep, .. } => {
+                launch.define("WORD_QUADS", wide_codes.unwrap_or(0) / 16).use_mailbox(are_joined);
+                share / deep + deep
             }
-            (Self::Stream { .. }, _) => &mut launch,
-            (Self::Matrices { side, is_half, .. }, _) => {
+            Self::Matrices { side, is_half, .. } => {
                 launch.define("SIDE", side).define("SIDE_16", side == 16).define("SPAN", 32 / side);
-                launch.define("HALVES", is_half).define("SUBGROUPS", true)
+                launch.define("HALVES", is_half).define("SUBGROUPS", true);
+                share / 2
             }
         };
-        launch.run(groups, threads, share / 2)
+        launch.run(groups, threads, turns)
     }
 }

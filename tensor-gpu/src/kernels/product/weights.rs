@@ -7,6 +7,7 @@ use tensor_core::op::{Axes, Op};
 use tensor_core::{DType, Result};
 
 use crate::kernels::map::dense_copy;
+use crate::kernels::{Fusion, classify};
 use crate::runtime::{Context, View};
 
 /// The order of the axes that the kernel of `op` reads best, unless any will do. Floats are read four columns at a time,
@@ -31,11 +32,14 @@ pub(super) fn arranged(context: &Context, op: &Op, w: &View) -> Result<View> {
     }
 }
 
-/// Input 1 of a product, if it is a constant that is better kept in another order, or as `f16`.
-pub(crate) fn pack(context: &Context, op: &Op, operands: &[Operand]) -> Result<Option<Arc<View>>> {
-    let (op, Some(weights @ Operand { constant: Some(constant), .. })) = (op.core(), operands.get(1)) else {
-        return Ok(None);
+/// The right operand of a product and its place among the inputs, if it is a constant that is better kept in another
+/// order, or as `f16`.
+pub(crate) fn pack(context: &Context, op: &Op, operands: &[Operand]) -> Result<Option<(usize, Arc<View>)>> {
+    let (op, place) = match classify(op, operands) {
+        Some(Fusion::Product { source: Some((_, inputs)), core, .. }) => (core, inputs.len()),
+        _ => (op.core(), 1),
     };
+    let Some(weights @ Operand { constant: Some(constant), .. }) = operands.get(place) else { return Ok(None) };
     let order = best_order(op, weights.rank(), weights.size(1) == Some(1));
     let is_halved = context.options.f16 && weights.dtype == DType::F32 && (order.is_some() || matches!(op, Op::MatMul));
     if order.is_none() && !is_halved {
@@ -50,5 +54,5 @@ pub(crate) fn pack(context: &Context, op: &Op, operands: &[Operand]) -> Result<O
             Some(&order.clone().unwrap_or_else(|| tensor.layout().order())),
         )
     });
-    packed.map(Some)
+    Ok(Some((place, packed?)))
 }

@@ -1,4 +1,5 @@
 // The entry point of every kernel. Workgroups are numbered in one line, which is folded to fit the grid's limits.
+// A dispatch has those from `p.first` up to `p.groups`.
 
 @group(0) @binding(0) var<uniform> p: Parameters;
 
@@ -20,7 +21,7 @@ var<private> subgroup_lane: u32;
     subgroups = count;
     subgroup_lane = lane;
     #end
-    let group = id.y * p.grid + id.x;
+    let group = p.first + id.y * p.grid + id.x;
     if group < p.groups {
         run(group, thread);
     }

@@ -4,10 +4,11 @@ const SIGN = 0x80000000u;
 const INFINITE = 0x7f800000u;
 const LOWEST = -0x1.fffffep+127f;
 
-// A call is never evaluated at compile time, where an infinity or a NaN is an error.
 fn float_of(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn infinity() -> f32 { return float_of(INFINITE); }
-fn nan() -> f32 { return float_of(0x7fc00000u); }
+
+// These come from a parameter. Metal compiles with fast maths, which may turn a constant one into anything.
+fn infinity() -> f32 { return float_of(p.infinity); }
+fn nan() -> f32 { return float_of(p.infinity | 0x400000u); }
 
 fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & ~SIGN; }
 fn is_negative(x: f32) -> bool { return bitcast<u32>(x) >= SIGN; }

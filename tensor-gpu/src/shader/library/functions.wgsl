@@ -4,7 +4,15 @@
 const LN_2 = 0.693147180559945f;
 const PI = 3.14159265358979f;
 
-fn sqrt_f32(x: f32) -> f32 { return select(select(sqrt(x), nan(), x < 0.0), x, bitcast<u32>(x) == INFINITE); }
+// WGSL's root may be a few units off, so that of 196 could be under 14. As in `div_f32`, the remainder of the mantissas
+// corrects that: the true root is further on by the remainder over twice the root.
+fn sqrt_f32(x: f32) -> f32 {
+    let root = sqrt(x);
+    let rest = bitcast<i32>((mantissa(x) << ((exponent(x) + 150u - 2u * exponent(root)) & 31u)) - mantissa(root) * mantissa(root));
+    let exact = root + f32(rest) / f32(2u * mantissa(root)) * float_of((exponent(root) - 23u) << 23u);
+    let other = select(select(root, x, magnitude(x) == 0u || magnitude(x) >= INFINITE), nan(), lt_f32(x, 0.0));
+    return select(other, exact, !is_negative(x) && exponent(x) > 0u && exponent(x) < 255u);
+}
 
 fn exp2_f32(x: f32) -> f32 {
     return select(select(select(exp2(x), 0.0, x < -126.0), infinity(), x >= 128.0), x, isnan_f32(x));

@@ -3,14 +3,13 @@
 //! Core keeps a map apart if its reader would repeat it for many elements. On a GPU, repeating one multiplication costs
 //! less than a dispatch.
 
-use tensor_core::backend::{Operand, Parts};
-use tensor_core::internal::InstrExt;
-use tensor_core::op::{Binary, Fused, Instr, Op, Program, Reg};
+use tensor_core::backend::Parts;
+use tensor_core::op::{Binary, Fused, Instr, Op, Program};
 use tensor_core::prelude::*;
-use tensor_core::{Graph, Result, Uses};
+use tensor_core::{Result, Uses};
 
+use super::{append, if_native};
 use crate::adapter::Abilities;
-use crate::kernels;
 
 /// The program of `expr`, if it is one sum or product that a run would have to compute.
 fn cheap_program(expr: &Expr) -> Option<&Program> {
@@ -20,19 +19,7 @@ fn cheap_program(expr: &Expr) -> Option<&Program> {
     (is_cheap && !expr.is_constant()).then_some(program)
 }
 
-/// Appends `source` to `program`, with `load` for each of its inputs, and gives the register of its result.
-fn append(program: &mut Program, source: &Program, load: &mut dyn FnMut(&mut Program, usize) -> Reg) -> Reg {
-    let mut registers = Vec::new();
-    for &instr in source.instrs() {
-        registers.push(match instr {
-            Instr::Input(index) => load(program, index),
-            other => program.push(other.renamed(|register| registers[register])),
-        });
-    }
-    registers[registers.len() - 1]
-}
-
-fn inline(expr: &Expr, uses: &Uses, abilities: &Abilities) -> Result<Option<Expr>> {
+pub(super) fn inline(expr: &Expr, uses: &Uses, abilities: &Abilities) -> Result<Option<Expr>> {
     let Parts { prologue: None, core, operands: factors, epilogue: Some((epilogue, operands)), precision, .. } =
         expr.op().parts(expr.inputs())?
     else {
@@ -59,10 +46,5 @@ fn inline(expr: &Expr, uses: &Uses, abilities: &Abilities) -> Result<Option<Expr
     });
     let op =
         Fused::new(core.clone(), factors.len()).then(program, inputs.len() - factors.len()).precision(precision).into();
-    let types = inputs.iter().map(|input| input.ty().as_tensor().map(Operand::from)).collect::<Result<Vec<_>>>()?;
-    kernels::has_kernel(abilities, &op, &types).then(|| Expr::apply(op, &inputs)).transpose()
-}
-
-pub(crate) fn rewrite(graph: &Graph, abilities: &Abilities) -> Result<Graph> {
-    graph.rewrite(|expr, uses| inline(expr, uses, abilities))
+    if_native(op, &inputs, abilities)
 }
