@@ -266,8 +266,10 @@ fn attend(node: &Node, step: &Step, cache: Cache) -> Result<Vec<Expr>> {
         Cache::Borrowed => Ok(past.clone()),
         Cache::Ragged => written(step, past, new),
         Cache::Owned => {
-            let places = step.starts.along(0, 4)?.add(new.indices_along(TOKENS))?;
-            appended(Some(past), new.clone())?.scatter(TOKENS, &places, new)
+            // A lone entry is the longest, so appending has already put its tokens in their places.
+            let moved = new.narrow(TOKENS, 0, new.dim(0)?.is_less(2).select(0, new.dim(TOKENS)?))?;
+            let places = step.starts.along(0, 4)?.add(moved.indices_along(TOKENS))?;
+            appended(Some(past), new.clone())?.scatter(TOKENS, &places, &moved)
         }
     };
     let (queries, present) =
