@@ -37,8 +37,8 @@ fn run(group: u32, thread: u32) {
     // A column for each row.
     var sums = mat4x4f();
     let begin = p.first_key + part * p.share;
-    let end = min(begin + p.share, p.key_len);
-    for (var first = begin; first < end; first += KEYS) {
+    let end = min(begin + p.share, count);
+    for (var first = max(begin, seen_by(0u, count).x); first < end; first += KEYS) {
         // A column for each of this thread's keys.
         var products = mat4x4f();
         for (var at = thread % 8u * 4u; at < p.depth_len; at += 32u) {

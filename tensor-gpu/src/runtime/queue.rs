@@ -138,8 +138,9 @@ impl Context {
     }
 
     pub(super) fn submit(&self, queue: &mut Queue) -> Result<()> {
-        self.close(queue)?;
-        if queue.can_hold(0) && self.driver.check().is_ok() { Ok(()) } else { self.submit_now(queue, None) }
+        let is_sound = self.close(queue).and_then(|()| self.driver.check()).is_ok();
+        // On a device that has failed, this drops the held batches, and so wakes those who wait for them.
+        if is_sound && queue.can_hold(0) { Ok(()) } else { self.submit_now(queue, None) }
     }
 
     /// Ends the open batch.
