@@ -114,9 +114,8 @@ fn gather(node: &Node) -> Result<Expr> {
 
     // An index out of range gives zeros.
     let len = Expr::from_dim(table.dim(axis)?, DType::I64)?;
-    let rows = indices.lt(0)?.where_(&indices + &len, &indices)?;
-    let is_inside = rows.ge(0)?.and(rows.lt(len))?;
-    let rows = is_inside.where_(&rows, 0)?;
+    let is_inside = indices.ge(len.neg())?.and(indices.lt(&len))?;
+    let rows = is_inside.where_(indices.lt(0)?.where_(&indices + &len, &indices), 0)?;
     let codes = unpack(&table.index_select(axis, &rows)?, bits)?;
 
     let picked = |parameter: &Expr| match parameter.dim(axis)? {
