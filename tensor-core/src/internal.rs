@@ -49,6 +49,11 @@ pub use crate::storage::version::FileVersion;
 pub use crate::{__bail as bail, __ensure as ensure, __span as span};
 use crate::{Compiler, Constant, DType, Dim, Expr, Graph, Result, Tensor, Type};
 
+/// Moves tensors to host memory, with one wait for them all. In a browser that is an error if they are on a GPU.
+pub fn bring_to_host(tensors: &mut [&mut Tensor]) -> Result<()> {
+    crate::backend::wait(Tensor::bring_to_host(tensors))
+}
+
 /// Declares traits whose methods call the private methods of the same names.
 macro_rules! lend {
     ($(trait $name:ident for $type:ty {

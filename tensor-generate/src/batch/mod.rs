@@ -215,14 +215,18 @@ impl<'a> Batch<'a> {
             let guesses =
                 only.guesser.guess(generator, &mut self.draft_memory, &only.tokens, only.room(generator) - 1)?;
             tokens.extend(&guesses);
-            let (mut logits, mut right) = (generator.decoder.run(cache, &tokens, tokens.len())?, 0);
+            let best = generator.rules.candidates(&only.settings, only.tokens.len() + guesses.len());
+            let (mut logits, mut right) = (generator.decoder.run_for_best(cache, &tokens, tokens.len(), best)?, 0);
             while Some(&only.advance(generator, logits.row(0, right))?) == guesses.get(right) && !only.is_finished() {
                 right += 1;
             }
             only.guesser.learn(guesses.len(), right);
             cache.truncate(only.tokens.len() - 1)?;
         } else {
-            let mut logits = generator.decoder.run(cache, &tokens, 1)?;
+            let best = sequences.iter().try_fold(1, |most, sequence| {
+                Some(generator.rules.candidates(&sequence.settings, sequence.tokens.len())?.max(most))
+            });
+            let mut logits = generator.decoder.run_for_best(cache, &tokens, 1, best)?;
             for (index, sequence) in sequences.iter_mut().enumerate() {
                 if let Err(error) = sequence.advance(generator, logits.row(index, 0)) {
                     news.push((sequence.id, Err(error)));

@@ -44,6 +44,19 @@ impl Rules {
         }
     }
 
+    /// How many of the model's highest scores are sure to hold all that a draw after so many `tokens` can come to, unless
+    /// it needs them all. That is those that it draws among, and one more for each that the rules may lower.
+    pub fn candidates(&self, settings: &Settings, tokens: usize) -> Option<usize> {
+        let penalties = [settings.repetition_penalty - 1.0, settings.presence_penalty, settings.frequency_penalty];
+        let drawn = if settings.temperature == 0.0 { 1 } else { settings.top_k };
+        let reads_all = drawn == 0 || settings.schema.is_some() || settings.log_probabilities.is_some();
+        if reads_all || penalties.iter().any(|&penalty| penalty < 0.0) {
+            return None;
+        }
+        let repeated = if penalties == [0.0; 3] && settings.no_repeat_ngram == 0 { 0 } else { tokens };
+        Some(drawn.saturating_add(repeated + self.never.len() + self.never_first.len() + self.end.len()))
+    }
+
     /// Applies these rules and the penalties to the scores of what follows `tokens`, of which the last `added` are new.
     pub fn apply(&self, settings: &Settings, tokens: &[u32], added: usize, scores: &mut [f32]) {
         penalise(settings, tokens, added, scores);
@@ -146,6 +159,31 @@ mod tests {
         let mut scores = [4.0, -4.0, 4.0, 4.0];
         penalise(&settings, &[0, 1, 2, 2], 2, &mut scores);
         assert_eq!(scores, [2.0, -8.0, 1.0, 4.0]);
+    }
+
+    #[test]
+    fn the_candidates_alone_give_the_same_draws() -> Result<()> {
+        use tensor_core::prelude::*;
+        // The likeliest tokens are the ones that the rules and the penalties fall on.
+        let all = Vec::from_iter((0..300).map(|token| -0.01 * token as f32));
+        let rules = Rules { end: vec![0], never: vec![1, 2], never_first: vec![], first: None, last: None };
+        let (text, greedy) = ([3, 4, 5, 3], Settings { min_tokens: 9, ..Settings::default() });
+        let warm = Settings { temperature: 1.0, top_k: 5, presence_penalty: 1.0, ..greedy.clone() };
+        for settings in [Settings { frequency_penalty: 1.0, ..greedy.clone() }, greedy, warm.clone()] {
+            let few =
+                scores::shortlist(&Tensor::vector(all.clone()), rules.candidates(&settings, text.len()).unwrap())?;
+            assert!(few.iter().filter(|score| score.is_finite()).count() < 20);
+            let draws = |mut scores: Vec<f32>| {
+                let mut dice = Dice::new(Some(0));
+                rules.apply(&settings, &text, text.len(), &mut scores);
+                Vec::from_iter((0..50).map(|_| dice.draw(&settings, &scores).unwrap()))
+            };
+            assert_eq!(draws(few), draws(all.clone()));
+        }
+        for settings in [Settings { top_k: 0, ..warm.clone() }, Settings { repetition_penalty: 0.5, ..warm }] {
+            assert_eq!(rules.candidates(&settings, text.len()), None);
+        }
+        Ok(())
     }
 
     #[test]

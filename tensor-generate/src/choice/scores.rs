@@ -1,6 +1,6 @@
 //! Arithmetic on one row of scores, which has an element for each token.
 
-use tensor_core::internal::{bail, ensure};
+use tensor_core::internal::{bail, bring_to_host, ensure};
 use tensor_core::prelude::*;
 
 use crate::Result;
@@ -46,6 +46,24 @@ pub(crate) fn likeliest(scores: &[f32], count: usize, mut floor: f32) -> Vec<(u3
     kept.sort_unstable_by(order);
     kept.truncate(count);
     kept
+}
+
+/// The rows of `scores`, with `-inf` for all but the `count` highest of each. Their device picks those, and sends no others.
+pub(crate) fn shortlist(scores: &Tensor, count: usize) -> Result<Vec<f32>> {
+    /// Past this many, picking them takes a GPU longer than sending them all.
+    const MAX_COUNT: usize = 256;
+    let vocabulary = scores.dim(-1)?.size()?;
+    if count > MAX_COUNT.min(vocabulary) {
+        return scores.to_vec();
+    }
+    let (mut best, mut tokens) = scores.topk(count, -1, true)?;
+    bring_to_host(&mut [&mut best, &mut tokens])?;
+    let mut rows = vec![f32::NEG_INFINITY; scores.len()];
+    for (at, (score, token)) in best.to_vec::<f32>()?.into_iter().zip(tokens.to_vec::<i64>()?).enumerate() {
+        let row = &mut rows[at / count * vocabulary..][..vocabulary];
+        row.get_mut(token as usize).into_iter().for_each(|place| *place = score);
+    }
+    Ok(rows)
 }
 
 /// The logarithm of the sum of the scores' exponentials. A score less this is a log-probability.

@@ -10,6 +10,7 @@ use super::cache::Cache;
 use super::states::{self, present_name};
 use super::step::{Role, Step, find, role};
 use super::{Encoder, Values, fitted, rewrite};
+use crate::choice::scores::shortlist;
 use crate::config::Config;
 use crate::{Folder, Options, Result};
 
@@ -174,6 +175,11 @@ impl Decoder {
 
     /// Adds as many `tokens` to each sequence, and gives the logits of up to `kept` of the last.
     pub fn run(&self, cache: &mut Cache, tokens: &[u32], kept: usize) -> Result<Logits> {
+        self.run_for_best(cache, tokens, kept, None)
+    }
+
+    /// As [`Decoder::run`], for a caller that needs only the `best` so many scores of each row. The others may be `-inf`.
+    pub fn run_for_best(&self, cache: &mut Cache, tokens: &[u32], kept: usize, best: Option<usize>) -> Result<Logits> {
         let (sequences, is_first) = (cache.lengths.len(), cache.len() == 0);
         let embedded = self.embeddings.as_ref().map(|graph| graph.read(tokens, sequences)).transpose()?;
         let step = Step { cache, tokens, kept, embedded: embedded.unwrap_or_default(), has_places: self.growing > 0 };
@@ -197,10 +203,11 @@ impl Decoder {
         };
         ensure!(rows == sequences, Shape, "the logits of {sequences} sequences are {shape:?}");
         let positions = kept.min(all);
-        Ok(Logits {
-            values: logits.narrow(1, all - positions, positions)?.cast(DType::F32)?.to_vec()?,
-            positions,
-            vocabulary,
-        })
+        let scores = logits.narrow(1, all - positions, positions)?.cast(DType::F32)?;
+        let values = match best.filter(|_| !scores.device().uses_host_memory()) {
+            Some(count) => shortlist(&scores, count)?,
+            None => scores.to_vec()?,
+        };
+        Ok(Logits { values, positions, vocabulary })
     }
 }
