@@ -4,6 +4,8 @@
 
 const KEYS = 64u;
 const DOWN = THREADS / ACROSS;
+// The quads that a workgroup may post: the sums of each thread, and then its peak and weight.
+const POSTED = 2u * THREADS;
 
 // Eight partial scores for each key; and at the end, each thread's sums for each row.
 var<workgroup> partial: array<vec4f, 512>;
@@ -118,14 +120,15 @@ fn run(group: u32, thread: u32) {
 
     #if JOINED
     if has_result {
-        post(mailbox_at(job, part, thread, 2u * THREADS), bitcast<vec4u>(tally.sums));
-        post(mailbox_at(job, part, THREADS + thread, 2u * THREADS), bitcast<vec4u>(vec4f(tally.peak, tally.weight, 0.0, 0.0)));
+        post(mailbox_at(job, part, thread, POSTED), bitcast<vec4u>(tally.sums));
+        post(mailbox_at(job, part, THREADS + thread, POSTED), bitcast<vec4u>(vec4f(tally.peak, tally.weight, 0.0, 0.0)));
     }
     if !is_last_part(job, thread) || !has_result { return; }
     tally = Tally(vec4f(), LOWEST, 0.0);
     for (var other = 0u; other < p.part_len; other++) {
-        let rest = bitcast<vec4f>(collect(mailbox_at(job, other, THREADS + thread, 2u * THREADS)));
-        tally = joined(tally, Tally(bitcast<vec4f>(collect(mailbox_at(job, other, thread, 2u * THREADS))), rest.x, rest.y));
+        let theirs = bitcast<vec4f>(collect(mailbox_at(job, other, thread, POSTED)));
+        let rest = bitcast<vec4f>(collect(mailbox_at(job, other, THREADS + thread, POSTED)));
+        tally = joined(tally, Tally(theirs, rest.x, rest.y));
     }
     #end
     if !has_result { return; }

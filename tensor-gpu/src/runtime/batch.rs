@@ -32,7 +32,6 @@ impl Binding {
 
 pub(super) type Mapped = oneshot::Sender<Result<(), wgpu::BufferAsyncError>>;
 
-#[expect(clippy::large_enum_variant, reason = "nearly every command is a dispatch")]
 pub(super) enum Command {
     Dispatch {
         pipeline: Arc<Pipeline>,

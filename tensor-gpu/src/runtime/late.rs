@@ -95,6 +95,11 @@ impl Context {
     }
 
     async fn ask_again(&self, block: &Block, uses: u64) -> Result<()> {
+        let was_used = || lock(&self.queue).doubts.uses != uses;
+        let fail = || Err(self.driver.fail(format!("it ran out of memory for a buffer of {} bytes", block.size)));
+        if was_used() {
+            return fail();
+        }
         self.trim();
         // Memory comes free only when the work that used it has run.
         let (sender, done) = oneshot::channel();
@@ -102,8 +107,8 @@ impl Context {
         self.driver.settle().await?;
         let _ = done.await;
         let (buffer, refusal) = self.driver.request_buffer(block.size, block.buffer().usage());
-        if refusal.await || lock(&self.queue).doubts.uses != uses {
-            return Err(self.driver.fail(format!("it ran out of memory for a buffer of {} bytes", block.size)));
+        if refusal.await || was_used() {
+            return fail();
         }
         block.replace(buffer);
         Ok(())

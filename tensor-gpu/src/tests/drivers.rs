@@ -204,13 +204,17 @@ fn with_matrices_emulated<const SIZE: usize>(source: String) -> String {
             "fn coopMultiplyAdd(a: vec2u, b: vec3u, old: Sums) -> Sums {{
                 var sums = old;
                 for (var i = subgroup_lane; i < 64u; i += {SIZE}u) {{
-                    for (var k = 0u; k < 8u; k++) {{ sums[i / {SIZE}u] += left[a.x + i / 8u * a.y + k] * right[b.y + k * b.z + i % 8u]; }}
+                    for (var k = 0u; k < 8u; k++) {{
+                        sums[i / {SIZE}u] += left[a.x + i / 8u * a.y + k] * right[b.y + k * b.z + i % 8u];
+                    }}
                 }}
                 return sums;
             }}
             fn coopStoreT(all: Sums, at: u32, stride: u32) {{
                 var sums = all;
-                for (var i = subgroup_lane; i < 64u; i += {SIZE}u) {{ results[at + i / 8u * stride + i % 8u] = sums[i / {SIZE}u]; }}
+                for (var i = subgroup_lane; i < 64u; i += {SIZE}u) {{
+                    results[at + i / 8u * stride + i % 8u] = sums[i / {SIZE}u];
+                }}
             }}"
         )
 }

@@ -1,5 +1,5 @@
 // A product of few rows, which reads each weight once, straight into registers. A thread sums a slice of the depth for
-// four columns, and the slices meet in workgroup memory.
+// four columns, and the slices meet in workgroup memory. With a PROLOGUE, the left operand is computed as it is read.
 
 const ACROSS = WIDTH / 4u;
 const DEEP = THREADS / ACROSS;
@@ -125,7 +125,9 @@ fn run(group: u32, thread: u32) {
     if has_result { post(mailbox_at(tile, job.part, thread, THREADS), bitcast<vec4u>(total)); }
     if !is_last_part(tile, thread) || !has_result { return; }
     total = vec4<T>();
-    for (var part = 0u; part < p.part_len; part++) { total += bitcast<vec4<T>>(collect(mailbox_at(tile, part, thread, THREADS))); }
+    for (var part = 0u; part < p.part_len; part++) {
+        total += bitcast<vec4<T>>(collect(mailbox_at(tile, part, thread, THREADS)));
+    }
     #end
     if has_result { emit(job, job.row + row, job.col + thread % ACROSS * 4u, total); }
 }

@@ -8,7 +8,8 @@ const PI = 3.14159265358979f;
 // corrects that: the true root is further on by the remainder over twice the root.
 fn sqrt_f32(x: f32) -> f32 {
     let root = sqrt(x);
-    let rest = bitcast<i32>((mantissa(x) << ((exponent(x) + 150u - 2u * exponent(root)) & 31u)) - mantissa(root) * mantissa(root));
+    let places = (exponent(x) + 150u - 2u * exponent(root)) & 31u;
+    let rest = bitcast<i32>((mantissa(x) << places) - mantissa(root) * mantissa(root));
     let exact = root + f32(rest) / f32(2u * mantissa(root)) * float_of((exponent(root) - 23u) << 23u);
     let other = select(select(root, x, magnitude(x) == 0u || magnitude(x) >= INFINITE), nan(), lt_f32(x, 0.0));
     return select(other, exact, !is_negative(x) && exponent(x) > 0u && exponent(x) < 255u);
