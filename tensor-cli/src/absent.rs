@@ -14,7 +14,7 @@ fn needs<T>(feature: &str, what: &str) -> Result<T> {
     bail!("{what} needs the `{feature}` feature of tensor-cli, which this program was built without")
 }
 
-/// For both `gpu` and `commands::shaders`.
+/// For `gpu`, `trial` and `commands::shaders`.
 #[cfg(not(feature = "gpu"))]
 pub mod gpu {
     use std::io::Write;
@@ -40,6 +40,10 @@ pub mod gpu {
 
     pub fn host_ops(_: &Device) -> Option<u64> {
         None
+    }
+
+    pub fn run(_: &GpuArgs, _seconds: u16, _: &mut dyn Write) -> Result<bool> {
+        needs("gpu", "`tensor devices --test`")
     }
 
     pub fn main(_: Command, _: &mut dyn Write) -> Result<()> {

@@ -22,19 +22,21 @@ mod sample;
 mod serve;
 mod source;
 mod terminal;
+#[cfg(feature = "gpu")]
+mod trial;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-#[cfg(not(feature = "gpu"))]
-use absent::gpu;
 #[cfg(not(feature = "serve"))]
 use absent::serve;
+#[cfg(not(feature = "gpu"))]
+use absent::{gpu, gpu as trial};
 use clap::{CommandFactory, Parser};
 use commands::{
-    batch, bench, chat, check, compose, diff, generate, graph, hub, info, operators, quantize, rewrite, run, shaders,
-    test, text, transcribe,
+    batch, bench, chat, check, compose, devices, diff, generate, graph, hub, info, operators, quantize, rewrite, run,
+    shaders, test, text, transcribe,
 };
 use terminal::Escaping;
 
@@ -104,8 +106,8 @@ enum Command {
     /// Compile a model's GPU shaders ahead, or clear their cache
     #[command(subcommand)]
     Shaders(shaders::Command),
-    /// List the backends and GPUs that this machine can use
-    Devices,
+    /// List the backends and GPUs that this machine can use, or test a GPU
+    Devices(devices::Args),
     /// Print a script that completes this program's commands and options in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -137,7 +139,7 @@ fn execute(command: Command, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
         Command::Test(args) => return test::main(args, out),
         Command::Operators(args) => operators::main(args, out)?,
         Command::Shaders(command) => shaders::main(command, out)?,
-        Command::Devices => backend::list(out)?,
+        Command::Devices(args) => return devices::main(args, out),
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();

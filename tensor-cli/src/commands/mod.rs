@@ -5,6 +5,7 @@ pub mod bench;
 pub mod chat;
 pub mod check;
 pub mod compose;
+pub mod devices;
 pub mod diff;
 pub mod generate;
 pub mod graph;

@@ -33,7 +33,7 @@ fn what_falls_back_to_the_host_is_reported() {
     assert_eq!(totals, "HOST case\n1 cases used the host\n1 passed, 0 failed, 0 skipped\n");
     let bench = run(&folder, "bench case/model.onnx --backend gpu --runs 1 --profile --json").succeeds();
     assert!(
-        bench.stdout.contains(r#""dispatches":3,"#) && bench.stdout.contains(r#""host_ops":1"#),
+        bench.stdout.contains(r#""dispatches":2,"#) && bench.stdout.contains(r#""host_ops":1"#),
         "{}",
         bench.stdout
     );
@@ -70,7 +70,7 @@ fn diff_names_the_first_node_that_parts() {
 #[test]
 fn shaders_are_compiled_ahead_and_cleared() {
     let folder = case();
-    assert!(run(&folder, "shaders compile case/model.onnx").succeeds().stdout.starts_with("3 shaders, 0 of"));
+    assert!(run(&folder, "shaders compile case/model.onnx").succeeds().stdout.starts_with("2 shaders, 0 of"));
     assert!(run(&folder, "shaders clear --unused-for 1").succeeds().stdout.starts_with("removed 0 "));
     run(&folder, "shaders clear").succeeds();
     assert_eq!(folder.path("cache").read_dir().into_iter().flatten().count(), 0);
@@ -83,4 +83,15 @@ fn having_no_adapter_is_an_error() {
     assert!(!folder.run_with("devices", &none).succeeds().stdout.contains("gpu"));
     folder.run_with("bench case/model.onnx --backend gpu", &none).fails(1, "no GPU adapter was found");
     folder.run("bench case/model.onnx --f16").fails(1, "need --backend gpu");
+}
+
+#[test]
+fn an_adapter_is_tested_and_reported_on() {
+    let folder = case();
+    let report = run(&folder, "devices --test --seconds 0 --portable").succeeds().stdout;
+    for part in ["\nadapter   ", " 8 bindings ", "\nkit       1 passed, 0 failed, ", " GFLOPS\n", "\npassed\n"] {
+        assert!(report.contains(part), "{report}");
+    }
+    run(&folder, "devices --test --adapter abacus").fails(1, "no GPU adapter matches");
+    run(&folder, "devices --portable").fails(2, "--test");
 }

@@ -50,18 +50,34 @@ impl Kit {
 
     /// Runs the cases, and describes each that fails: its op, its operands, and the first wrong element.
     pub fn run(&self, device: &Device) -> Vec<String> {
+        self.run_while(device, || true)
+    }
+
+    /// As [`Kit::run`], for as long as `goes_on`, which is asked before each case. The families take turns, so a run that is
+    /// cut short has tried them all alike.
+    pub fn run_while(&self, device: &Device, mut goes_on: impl FnMut() -> bool) -> Vec<String> {
         let mut failures = Vec::new();
-        let families = primitives::FAMILIES.iter().chain(composites::FAMILIES).chain(series::FAMILIES);
-        for &(name, count, make) in families.filter(|(name, ..)| name.contains(&self.filter)) {
-            for index in 0..count {
-                let case = make(&mut Draw::new((self.seed, name, index)), index).expect("the kit's cases are valid");
-                let outcome = catch_unwind(AssertUnwindSafe(|| case.check(device)));
-                if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::Device("the backend panicked".into()))) {
-                    failures.push(format!("{name} {index}, seed {}: {error}\n    {case}", self.seed));
-                }
+        let rounds = 0..self.families().map(|&(_, count, _)| count).max().unwrap_or(0);
+        let turns = rounds.flat_map(|index| self.families().map(move |family| (family, index)));
+        for (&(name, _, make), index) in turns.filter(|((_, count, _), index)| index < count).take_while(|_| goes_on())
+        {
+            let case = make(&mut Draw::new((self.seed, name, index)), index).expect("the kit's cases are valid");
+            let outcome = catch_unwind(AssertUnwindSafe(|| case.check(device)));
+            if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::Device("the backend panicked".into()))) {
+                failures.push(format!("{name} {index}, seed {}: {error}\n    {case}", self.seed));
             }
         }
         failures
+    }
+
+    /// How many cases a whole run has.
+    pub fn case_count(&self) -> usize {
+        self.families().map(|&(_, count, _)| count).sum()
+    }
+
+    fn families(&self) -> impl Iterator<Item = &'static Family> {
+        let all = primitives::FAMILIES.iter().chain(composites::FAMILIES).chain(series::FAMILIES);
+        all.filter(|(name, ..)| name.contains(&self.filter))
     }
 }
 
