@@ -1,7 +1,8 @@
 /** Loading the WebAssembly module, and opening a backend. */
 
 import instantiate, * as bindings from "../wasm/tensor.js";
-import { fetchBytes } from "./source.js";
+import { hasRelaxedSimd, relax } from "./relaxed.js";
+import { readSource } from "./source.js";
 
 /** Where tensors live and are computed: WebAssembly SIMD kernels on one thread, or the GPU. */
 export type Backend = "wasm" | "webgpu";
@@ -9,17 +10,25 @@ export type Backend = "wasm" | "webgpu";
 /** A backend, or `"auto"` for WebGPU where there is an adapter and wasm elsewhere. */
 export type BackendChoice = Backend | "auto";
 
+/** Only the first call reads these. */
 export interface InitOptions {
-  /** The package's `.wasm` file or its address, if it is served from somewhere else. Only the first call reads this. */
+  /** The package's `.wasm` file or its address, if it is served from somewhere else. */
   wasm?: string | URL | BufferSource;
+  /**
+   * Whether to use relaxed SIMD where the engine has it; true unless given. It is faster, but the last bits of a result
+   * then depend on the engine and the processor.
+   */
+  relaxedSimd?: boolean;
 }
 
 let loading: Promise<void> | undefined;
 let opening: Promise<void> | undefined;
 let memory: WebAssembly.Memory | undefined;
 
-async function load(source: InitOptions["wasm"] = new URL("../wasm/tensor_bg.wasm", import.meta.url)): Promise<void> {
-  const bytes = typeof source === "string" || source instanceof URL ? await fetchBytes(source) : source;
+async function load(options: InitOptions): Promise<void> {
+  const { wasm = new URL("../wasm/tensor_bg.wasm", import.meta.url), relaxedSimd = true } = options;
+  const plain = await readSource(wasm, () => {});
+  const bytes = relaxedSimd && hasRelaxedSimd() ? relax(plain) : plain;
   memory = (await instantiate({ module_or_path: bytes })).memory;
 }
 
@@ -31,7 +40,7 @@ export async function init(backend: BackendChoice = "wasm", options: InitOptions
   if (!["wasm", "webgpu", "auto"].includes(backend)) {
     throw new Error(`there is no backend ${JSON.stringify(backend)}: choose "wasm", "webgpu" or "auto"`);
   }
-  await (loading ??= load(options.wasm).catch((error: unknown) => {
+  await (loading ??= load(options).catch((error: unknown) => {
     loading = undefined;
     throw error;
   }));

@@ -41,11 +41,7 @@ async function drain(
   return bytes;
 }
 
-export async function fetchBytes(
-  address: string | URL,
-  report: OnBytes = () => {},
-  request?: RequestInit,
-): Promise<Uint8Array> {
+async function fetchBytes(address: string | URL, report: OnBytes, request?: RequestInit): Promise<Uint8Array> {
   const url = locate(address);
   try {
     if (url.protocol === "file:" && node?.getBuiltinModule) {

@@ -8,9 +8,9 @@ use crate::product::Target;
 use crate::runtime::Scratch;
 use crate::simd::{LINE, Strided, Vector, prefetch, prefetch_near};
 
-/// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32. WebAssembly needs
-/// another register for each product, and its engines keep one or two of the 16 for themselves.
-pub(crate) const TILE_ROWS: usize = if cfg!(target_arch = "wasm32") { 5 } else { 6 };
+/// Rows in a register tile. With 2 vectors a row it fills 16 registers, and with 4 it fills 32. In WebAssembly, V8
+/// loads all of a step's factors first and keeps registers for itself: with 5 rows it spills sums, at half the speed.
+pub(crate) const TILE_ROWS: usize = if cfg!(target_arch = "wasm32") { 4 } else { 6 };
 /// Steps of the inner dimension per loop iteration and prefetch.
 const UNROLL: usize = 4;
 
@@ -146,7 +146,7 @@ impl Strip {
                     2 => self.tiles::<V, 2, N>(row, repeats, ahead),
                     3 => self.tiles::<V, 3, N>(row, repeats, ahead),
                     4 => self.tiles::<V, 4, N>(row, repeats, ahead),
-                    5 => self.tiles::<V, 5, N>(row, repeats, ahead),
+                    5 if const { TILE_ROWS > 5 } => self.tiles::<V, 5, N>(row, repeats, ahead),
                     _ => self.tiles::<V, TILE_ROWS, N>(row, repeats, ahead),
                 }
             }

@@ -17,7 +17,7 @@ mod neon;
 mod portable;
 mod transpose;
 #[cfg(target_arch = "wasm32")]
-mod wasm;
+pub(crate) mod wasm;
 
 use std::ops::{Add, Div, Mul, Sub};
 

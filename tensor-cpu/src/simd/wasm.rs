@@ -6,11 +6,33 @@ use half::{bf16, f16};
 
 use super::{Vector, arithmetic};
 
+/// Defines a function in plain SIMD that the named instruction of relaxed SIMD may stand in for.
+///
+/// The npm package's build keeps it as a call to an export, for `xtask/bindgen/src/relaxed.rs` to find. The target feature
+/// would not do: with it, LLVM also relaxes minima and maxima, which changes what they make of NaN.
+macro_rules! relaxable {
+    ($(#[$doc:meta])* $instruction:literal fn $name:ident($($operand:ident),*) $body:block) => {
+        $(#[$doc])*
+        #[cfg_attr(tensor_relaxed_simd, inline(never), unsafe(export_name = $instruction))]
+        #[cfg_attr(not(tensor_relaxed_simd), inline(always))]
+        #[allow(improper_ctypes_definitions, reason = "only this convention passes vectors as the instruction takes them")]
+        extern "C" fn $name($($operand: v128),*) -> v128 $body
+    };
+}
+pub(crate) use relaxable;
+
 /// Four lanes. An engine without SIMD refuses the whole module, so these instructions can never fault.
 #[derive(Clone, Copy)]
 pub(crate) struct Simd128(v128);
 
 arithmetic!(Simd128: Add add f32x4_add, Sub sub f32x4_sub, Mul mul f32x4_mul, Div div f32x4_div);
+
+relaxable! {
+    /// The engine may or may not round the product.
+    "f32x4_relaxed_madd" fn multiply_add(value, factor, addend) {
+        f32x4_add(f32x4_mul(value, factor), addend)
+    }
+}
 
 impl Vector for Simd128 {
     const LANES: usize = 4;
@@ -115,7 +137,7 @@ impl Vector for Simd128 {
 
     #[inline(always)]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
-        addend + self * factor
+        Self(multiply_add(self.0, factor.0, addend.0))
     }
 
     #[inline(always)]

@@ -42,7 +42,7 @@ pub(super) unsafe fn integer_sums<L: Lanes, const M: usize, const N: usize, cons
                         for i in 0..M {
                             let value = L::splat(*values.add(i * stride + word * 2 + half));
                             for j in 0..N {
-                                partial[i][j] = partial[i][j].dot(weights[j][half], value);
+                                partial[i][j] = partial[i][j].seven_bit_dot(weights[j][half], value);
                             }
                         }
                     }

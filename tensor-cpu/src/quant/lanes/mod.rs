@@ -67,6 +67,11 @@ pub(super) trait Lanes: Copy + 'static {
     /// Adds the products of the bytes of each lane to these partial sums. If [`Lanes::NARROW`], the first two
     /// products go to one half and the last two to the other. Unsigned bytes over 127 must be [`Lanes::biased`].
     fn dot(self, unsigned: Self, signed: Self) -> Self;
+    /// The same, where no unsigned byte is over 127.
+    #[inline(always)]
+    fn seven_bit_dot(self, unsigned: Self, signed: Self) -> Self {
+        self.dot(unsigned, signed)
+    }
     /// Partial sums as `i32` lanes.
     fn widen(self) -> Self;
 

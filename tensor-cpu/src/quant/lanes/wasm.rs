@@ -1,12 +1,28 @@
-//! [`Lanes`] on WebAssembly's 128-bit SIMD, whose only dot product is of pairs of 16-bit integers.
+//! [`Lanes`] on WebAssembly's 128-bit SIMD, whose dot product is of pairs of 16-bit integers. Relaxed SIMD adds one of
+//! bytes, for an unsigned operand of seven bits.
 
 use std::arch::wasm32::*;
 
 use super::Lanes;
+use crate::simd::wasm::relaxable;
 use crate::simd::{Baseline, Vector};
 
 #[derive(Clone, Copy)]
 pub(in crate::quant) struct Wasm(v128);
+
+#[inline(always)]
+fn dot_add(signed: v128, unsigned: v128, sums: v128) -> v128 {
+    let even = i32x4_dot_i16x8(v128_and(unsigned, u16x8_splat(0xff)), i16x8_shr(i16x8_shl(signed, 8), 8));
+    let odd = i32x4_dot_i16x8(u16x8_shr(unsigned, 8), i16x8_shr(signed, 8));
+    i32x4_add(sums, i32x4_add(even, odd))
+}
+
+relaxable! {
+    /// Engines agree on it as long as no unsigned byte is over 127.
+    "i32x4_relaxed_dot_i8x16_i7x16_add" fn seven_bit_dot_add(signed, unsigned, sums) {
+        dot_add(signed, unsigned, sums)
+    }
+}
 
 impl Lanes for Wasm {
     type Float = Baseline;
@@ -81,9 +97,12 @@ impl Lanes for Wasm {
 
     #[inline(always)]
     fn dot(self, unsigned: Self, signed: Self) -> Self {
-        let even = i32x4_dot_i16x8(v128_and(unsigned.0, u16x8_splat(0xff)), i16x8_shr(i16x8_shl(signed.0, 8), 8));
-        let odd = i32x4_dot_i16x8(u16x8_shr(unsigned.0, 8), i16x8_shr(signed.0, 8));
-        Self(i32x4_add(self.0, i32x4_add(even, odd)))
+        Self(dot_add(signed.0, unsigned.0, self.0))
+    }
+
+    #[inline(always)]
+    fn seven_bit_dot(self, unsigned: Self, signed: Self) -> Self {
+        Self(seven_bit_dot_add(signed.0, unsigned.0, self.0))
     }
 
     #[inline(always)]
