@@ -41,7 +41,11 @@ async function drain(
   return bytes;
 }
 
-async function fetchBytes(address: string | URL, report: OnBytes, request?: RequestInit): Promise<Uint8Array> {
+export async function fetchBytes(
+  address: string | URL,
+  report: OnBytes = () => {},
+  request?: RequestInit,
+): Promise<Uint8Array> {
   const url = locate(address);
   try {
     if (url.protocol === "file:" && node?.getBuiltinModule) {

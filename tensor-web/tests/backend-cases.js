@@ -1,4 +1,4 @@
-// What must hold on each backend. Node runs these on wasm, and Chromium on WebGPU.
+// What must hold on each backend. Node and the browsers run these on wasm, and Chromium on WebGPU too.
 // Expected values are JavaScript's own arithmetic, or small enough to work out by hand.
 
 import { SparseTensor, Tensor, fromImage, loss, nn, noGrad, optim, scope, seed, toPixels } from "tensor-web";

@@ -1,8 +1,12 @@
-// Runs ONNX test cases through the package's API: CASES [EXPECTED_FAILURES]. It needs a build with the `cases` feature.
+// Runs ONNX test cases through the package's API: [--plain] CASES [EXPECTED_FAILURES].
+// It uses relaxed SIMD unless told otherwise, and needs a build with the `cases` feature.
 
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { basename, join } from "node:path";
-import { Model, dispose } from "../dist/index.js";
+import { parseArgs } from "node:util";
+import { setFlagsFromString } from "node:v8";
+import { Model, dispose, init } from "../dist/index.js";
+import { hasRelaxedSimd } from "../dist/relaxed.js";
 import { lower } from "../dist/resource.js";
 import { lift } from "../dist/tensor.js";
 import { compareValues, decodeValue } from "../wasm/tensor.js";
@@ -45,7 +49,13 @@ async function check(folder) {
   model.dispose();
 }
 
-const [cases, list] = process.argv.slice(2);
+const { values, positionals } = parseArgs({ options: { plain: { type: "boolean" } }, allowPositionals: true });
+const [cases, list] = positionals;
+// Node 20 has it only behind this flag.
+if (!hasRelaxedSimd()) setFlagsFromString("--experimental-wasm-relaxed-simd");
+if (!hasRelaxedSimd()) throw new Error("this Node has no relaxed SIMD");
+await init("wasm", { relaxedSimd: !values.plain });
+
 const listed = new Set(list ? readFileSync(list, "utf8").match(/^\w+(?=:)/gm) : []);
 const counts = { passed: 0, failed: 0, skipped: 0 };
 for (const folder of find(cases)) {

@@ -13,6 +13,8 @@ const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const json = (path) => JSON.parse(readFileSync(path, "utf8"));
 const [sentence, native] = [json(fixture("sentence.json")), json(fixture("native.json"))];
 const tarball = target(`web/tensor-web-${json(here("../package.json")).version}.tgz`);
+/** For a test that needs no browser. */
+const ONCE = { tag: "@chromium" };
 let root;
 
 const run = (program, ...args) => execFileSync(program, args, { cwd: root, encoding: "utf8" });
@@ -40,14 +42,14 @@ test.beforeAll(() => {
 
 test.afterAll(() => rmSync(root, { recursive: true }));
 
-test("the whole package is at most 1.6 MB gzipped", () => expect(statSync(tarball).size).toBeLessThan(1.6e6));
+test("the whole package is at most 1.6 MB gzipped", ONCE, () => expect(statSync(tarball).size).toBeLessThan(1.6e6));
 
-test("its types check a program", () => {
+test("its types check a program", ONCE, () => {
   const options = "--noEmit --allowJs --strict --module nodenext --target esnext".split(" ");
   expect(run(here("../node_modules/.bin/tsc"), ...options, "embed.js")).toBe("");
 });
 
-test("it runs MiniLM in Node", () => {
+test("it runs MiniLM in Node", ONCE, () => {
   const call = `embed("public/minilm.onnx", ${JSON.stringify(sentence)}, "auto")`;
   const program = `import { embed } from "./embed.js"; console.log(JSON.stringify(await ${call}));`;
   expectNative(JSON.parse(run("node", "--input-type=module", "--eval", program)), "wasm");
@@ -62,12 +64,13 @@ test("it runs MiniLM under Vite's development server", async ({ page }) => {
   }
 });
 
-test("it runs MiniLM in a bundle's worker, on both backends", async ({ page }) => {
+test("it runs MiniLM in a bundle's worker, on each backend that there is", async ({ page, browserName }) => {
   await build({ root, logLevel: "error" });
   const server = await preview({ root, logLevel: "error", preview: { host: "127.0.0.1" } });
   try {
     expectNative(await embed(page, server, "inWorker", "wasm"), "wasm");
-    expectNative(await embed(page, server, "inWorker", "auto"), "webgpu");
+    // Firefox has no WebGPU on Linux.
+    expectNative(await embed(page, server, "inWorker", "auto"), browserName === "firefox" ? "wasm" : "webgpu");
   } finally {
     await server.close();
   }

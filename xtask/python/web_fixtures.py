@@ -51,6 +51,48 @@ def other_models(folder: Path) -> None:
     onnx.save(lookup, folder / "lookup.onnx")
 
 
+def decoder(folder: Path) -> None:
+    """A decoder's signature, as onnxruntime-genai writes it. Each layer adds the tokens' rows to its cache."""
+    pasts = [f"past_key_values.{layer}.{part}" for layer in range(30) for part in ["key", "value"]]
+    inputs = ", ".join(f'float[batch_size,3,past_sequence_length,kv_cache_dim] "{name}"' for name in pasts)
+    outputs = ", ".join(f"float[batch_size,3,total_sequence_length,kv_cache_dim] out{n}" for n in range(len(pasts)))
+    joins = " ".join(f'out{n} = Concat<axis = 2>("{name}", heads)' for n, name in enumerate(pasts))
+    built = model(f"""decoder (int64[batch_size,sequence_length] input_ids, {inputs}) => ({outputs}) {{
+        rows = Gather(table, input_ids)
+        heads = Transpose<perm = [0, 2, 1, 3]>(rows)
+        {joins}
+    }}""")
+    built.graph.initializer.append(numpy_helper.from_array(np.full((2, 3, 64), 0.5, np.float32), "table"))
+    (folder / "decoder/onnx").mkdir(parents=True)
+    onnx.save(built, folder / "decoder/onnx/model.onnx", save_as_external_data=True, location="model.onnx.data")
+
+
+def scalar_models(folder: Path) -> None:
+    rate = "rate (float[?,?] audio, int64 sr) => (int64 y) <int64 two = {2}> { y = Div(sr, two) }"
+    onnx.save(model(rate), folder / "rate.onnx")
+    loop = """loop (int64 steps) => (float total) <float zero = {0}, float one = {1}> {
+        total = Loop(steps, , zero) <body = step (int64 n, bool go, float sum) => (bool again, float more) {
+            again = Identity(go)
+            more = Add(sum, one)
+        }>
+    }"""
+    onnx.save(model(loop), folder / "loop.onnx")
+
+
+def four_bit_product(folder: Path) -> None:
+    """With the inputs that the test makes, each block's rounding to bytes is exact, and so is the result."""
+    codes = np.random.default_rng(0).integers(0, 16, (24, 64), np.uint8)
+    product = parser.parse_model("""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+        product (float[n,64] x) => (float[n,24] y) {
+            y = com.microsoft.MatMulNBits<K = 64, N = 24, bits = 4, block_size = 32, accuracy_level = 4>(x, w, scales)
+        }""")
+    packed = (codes[:, ::2] | codes[:, 1::2] << 4).reshape(24, 2, 16)
+    product.graph.initializer.append(numpy_helper.from_array(packed, "w"))
+    product.graph.initializer.append(numpy_helper.from_array(np.ones(48, np.float32), "scales"))
+    onnx.save(product, folder / "four-bit.onnx")
+    (folder / "four-bit.json").write_text(json.dumps((codes.astype(int) - 8).tolist()))
+
+
 def sentence(folder: Path) -> None:
     """MiniLM's inputs, for the native command and for JavaScript."""
     inputs = {"input_ids": TOKENS, "attention_mask": [1] * len(TOKENS), "token_type_ids": [0] * len(TOKENS)}
@@ -67,5 +109,6 @@ def native_result(folder: Path) -> None:
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True, exist_ok=True)
-    for write in [native_result] if sys.argv[2:] == ["result"] else [picture_models, other_models, sentence]:
+    writers = [picture_models, other_models, decoder, scalar_models, four_bit_product, sentence]
+    for write in [native_result] if sys.argv[2:] == ["result"] else writers:
         write(target)

@@ -98,21 +98,22 @@ fn write_fixtures() -> Result<()> {
     })
 }
 
-/// Runs the suite, or other `cases`, on the build with all features.
+/// Runs the suite, or other `cases`, on the build with all features: in plain SIMD, and then in relaxed.
 pub fn conformance(cases: Option<&Path>) -> Result<()> {
     build(&Args { all_features: true, ..Args::default() })?;
-    let mut runner = node("node tests/conformance.js");
-    match cases {
-        Some(cases) => run(runner.arg(path::absolute(cases)?)),
-        None => run(runner.arg(suite()?).arg("../xtask/expected-failures.txt")),
-    }
+    let arguments = match cases {
+        Some(cases) => vec![path::absolute(cases)?],
+        None => vec![suite()?, "../xtask/expected-failures.txt".into()],
+    };
+    let runners = ["node tests/conformance.js --plain", "node tests/conformance.js"];
+    runners.into_iter().try_for_each(|line| run(node(line).args(&arguments)))
 }
 
 /// Lints and tests the default build.
 pub fn test_package() -> Result<()> {
     main(Args::default())?;
     api::publish_listing("tensor-web", &declarations()?, true)?;
-    packages(&["chromium"])?;
+    packages(&["chromium", "firefox-esr"])?;
     write_fixtures()?;
     let checks = ["npx prettier --check .", "npx eslint", "npx tsc --project demo"];
     let tests = ["node --test --test-reporter=spec tests/node.test.js tests/snippets.test.js", "npx playwright test"];
