@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use crate::python::python;
 use crate::system::packages;
-use crate::wheel;
 use crate::workspace::{root, run};
+use crate::{gpu, wheel};
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -19,10 +19,14 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    if args.arguments.iter().any(|argument| argument == "web") {
+    let is_named = |suite: &str| args.arguments.iter().any(|argument| argument == suite);
+    if is_named("web") {
         packages(&["chromium"])?;
     }
-    if args.arguments.iter().any(|argument| ["python", "ray", "tune"].iter().any(|suite| argument == suite)) {
+    if is_named("gpu") {
+        gpu::install_driver()?;
+    }
+    if ["python", "ray", "tune"].into_iter().any(is_named) {
         let install = "-m pip install --quiet --force-reinstall --no-deps".split(' ');
         run(python()?.args(install).arg(wheel::build(true)?).stdout(io::stderr()))?;
     }

@@ -15,12 +15,12 @@ from .engines import (
     TARGET,
     Command,
     Figures,
+    browser_script,
     install,
     measure,
     program,
     script,
     torch_python,
-    web_engine,
 )
 
 PEERS = {
@@ -38,6 +38,8 @@ PEERS = {
     "sparse": ["scipy", "pytorch"],
     "web": ["onnxruntime-web"],
 }
+# These run only if they are named. `plain` is our own package without relaxed SIMD.
+OPTIONAL_PEERS = {"web": ["plain"]}
 # A lead of this or more is level, within the noise of a shared machine.
 LEVEL = 0.9
 KEYS = ["median_ms", "first_result_ms", "peak_mb"]
@@ -188,8 +190,6 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
                 subject,
                 str(threads),
             ]
-        case "web", _:
-            return [*web_engine(engine), subject]
         case "gpu", _:
             return gpu_command(engine, subject, threads, names)
         case "sparse", _:
@@ -206,9 +206,7 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
         engine: command(args.suite, engine, subject, args.threads, args.names) for engine in ["ours", *args.peers]
     }
     commands = {engine: line for engine, line in commands.items() if line}
-    keys = {"gpu": GPU_KEYS, "web": KEYS[:2], "layers": KEYS[:1], "python": KEYS[:1], "ray": KEYS[:1]}.get(
-        args.suite, KEYS
-    )
+    keys = {"gpu": GPU_KEYS, "layers": KEYS[:1], "python": KEYS[:1], "ray": KEYS[:1]}.get(args.suite, KEYS)
     best: dict[str, dict[str, Figures]] = {}
     for _ in range(args.rounds):
         for engine in list(commands):
@@ -222,6 +220,19 @@ def race(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str
                 own |= {key: min(figures[key], own.get(key, figures[key])) for key in keys if key in figures}
     for name, engines in best.items():
         yield "/".join(filter(None, [Path(subject).name, name])), engines
+
+
+def race_in_browser(args: argparse.Namespace, subject: str) -> Iterator[tuple[str, dict[str, Figures]]]:
+    """The engines alternate in one page, so a round's figures belong together. The median lead's round is kept."""
+    engines, rounds = ["ours", *args.peers], []
+    for _ in range(args.rounds):
+        results = measure([*browser_script(), subject, *engines], threads=1)
+        if results is None:
+            raise SystemExit(f"{subject} failed in the browser")
+        rounds.append(results)
+    rival = args.peers[0] if args.peers else "ours"
+    rounds.sort(key=lambda results: results[rival]["median_ms"] / results["ours"]["median_ms"])
+    yield Path(subject).name, rounds[(len(rounds) - 1) // 2]
 
 
 def as_json(name: str, engines: dict[str, Figures]) -> str:
@@ -262,8 +273,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print a JSON object for each workload")
     args = parser.parse_intermixed_args()
     args.peers = PEERS[args.suite] if args.peers is None else args.peers
-    if not set(args.peers) <= set(PEERS[args.suite]):
-        parser.error(f"the peers of {args.suite} are {','.join(PEERS[args.suite])}")
+    known = PEERS[args.suite] + OPTIONAL_PEERS.get(args.suite, [])
+    if not set(args.peers) <= set(known):
+        parser.error(f"the peers of {args.suite} are {','.join(known)}")
     listed = {"gemm": [""], "eager": [""], "train": args.names or NETWORKS, "sparse": matrices(args.names)}
     listed |= {
         "generate": prompts(args),
@@ -283,7 +295,7 @@ def main() -> None:
         print(f"{heading:36}" + "".join(f"{engine:>24}" for engine in columns))
     results = {}
     for subject in subjects:
-        for name, engines in race(args, subject):
+        for name, engines in (race_in_browser if args.suite == "web" else race)(args, subject):
             print(as_json(name, engines) if args.json else as_row(name, engines, columns), flush=True)
             results[name] = engines
     for peer in args.peers:

@@ -15,8 +15,9 @@ PACKAGES = {"openvino": ["openvino==2026.5.1"], "hub": ["huggingface_hub==2.8.0"
 GENAI, TOKENIZERS = "onnxruntime-genai==0.18.0", "tokenizers==0.23.3"
 # pip compiles llama.cpp for this processor, in about ten minutes.
 PACKAGES |= {"ours": [TOKENIZERS], "onnxruntime-genai": [GENAI], "llama.cpp": ["llama-cpp-python==0.3.38"]}
-PACKAGES |= {"ray": ["ray[data,train]==2.61.0", TOKENIZERS]}
-EXPORTERS = [GENAI, "gguf", "onnx", "onnx-ir", "transformers==5.27.1"]
+PACKAGES |= {"ray": ["ray[data,train]==2.61.0", "tqdm", TOKENIZERS]}
+ONNX = "onnx==1.24.0"
+EXPORTERS = [GENAI, "gguf", ONNX, "onnx-ir", "transformers==5.27.1"]
 PEFT = "peft==0.22.0"
 TORCH = ["torch==2.13.0", "torchvision==0.28.0"]
 WEB_PEER = "onnxruntime-web@1.31.1"
@@ -59,11 +60,13 @@ def torch_python() -> str | Path:
 
 
 @cache
-def web_engine(engine: str) -> Command:
+def browser_script() -> Command:
+    """What times the npm package and its peer, both of which it gets ready."""
     ours = [os.environ.get("CARGO", "cargo"), "xtask", "web"]
     peer = ["npm", "install", "--silent", "--ignore-scripts", f"--prefix={TARGET}/web/peer", WEB_PEER]
-    subprocess.run(ours if engine == "ours" else peer, check=True, cwd=ROOT, stdout=sys.stderr)
-    return [*script("web"), engine]
+    for step in ours, peer:
+        subprocess.run(step, check=True, cwd=ROOT, stdout=sys.stderr)
+    return script("web")
 
 
 def measure(command: Command, threads: int) -> dict[str, Figures] | None:

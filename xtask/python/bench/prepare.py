@@ -11,7 +11,7 @@ import onnx
 from onnx import numpy_helper
 
 from . import families, layers
-from .engines import torch_python
+from .engines import ONNX, install, torch_python
 
 RANDOM = np.random.default_rng(0)
 SERVED = {
@@ -55,6 +55,7 @@ def served(folder: Path, names: Iterable[str] = SERVED) -> None:
 def web(folder: Path) -> None:
     """Two image classifiers, and MiniLM on 128 tokens."""
     if not (folder / "resnet50/model.onnx").exists():
+        install(torch_python(), [ONNX])
         subprocess.run([torch_python(), "-m", "bench.web_models", folder], check=True, stdout=sys.stderr)
     for name in ["mobilenet_v2", "resnet50"]:
         write_inputs(folder / name, {"image": RANDOM.random((1, 3, 224, 224), np.float32)})
