@@ -1,50 +1,46 @@
-/** The files that the visitor gave, and the model in them on each backend. */
+/** What the visitor's files are for: models, their weights, and the names of classes. */
 
-import { type Backend, Model } from "tensor-web";
-import { find } from "./page.js";
+import type { Given } from "./given.js";
+import type { ModelSource } from "./worker/main.js";
+
+const isModel = ({ path }: Given) => /\.onnx$/i.test(path);
+export const isLabels = ({ path }: Given) => /\.txt$/i.test(path);
+const folderOf = (path: string) => path.slice(0, path.lastIndexOf("/") + 1);
 
 export class ModelFiles {
-  readonly file: File;
-  readonly #all: File[];
-  readonly #models = new Map<Backend, Promise<Model>>();
+  /** The newest come first. */
+  #all: Given[] = [];
 
-  constructor(all: File[]) {
-    const file = all.find(({ name }) => /\.onnx$/i.test(name)) ?? (all.length === 1 ? all[0] : undefined);
-    if (!file) throw new Error("none of these files ends in .onnx");
-    this.file = file;
-    this.#all = all;
+  /**
+   * A model starts afresh, and other files join the last one, so they may come in any order. A lone file of no known
+   * kind is taken for a model too, unless one is waiting for its weights.
+   */
+  add(given: Given[], awaitsWeights: boolean): void {
+    const isKnown = (one: Given) => isLabels(one) || this.#all.some(({ file }) => file.name === one.file.name);
+    const isStranger = given.length === 1 && !awaitsWeights && !given.every(isKnown);
+    const startsAfresh = given.some(isModel) ? this.#all.some(isModel) : isStranger && this.models.length > 0;
+    const kept = startsAfresh ? [] : this.#all;
+    this.#all = [...given, ...kept.filter(({ path }) => !given.some((one) => one.path === path))];
   }
 
-  /** The model, loaded on first use. */
-  on(backend: Backend): Promise<Model> {
-    const model = this.#models.get(backend) ?? this.#load(backend);
-    this.#models.set(backend, model);
-    return model;
+  /** The paths of the models, the plainest first. */
+  get models(): string[] {
+    const [named, others] = [this.#all.filter(isModel), this.#all.filter((one) => !isLabels(one))];
+    const models = named.length === 0 && others.length === 1 ? others : named;
+    return models.map(({ path }) => path).sort((a, b) => a.length - b.length || a.localeCompare(b));
+  }
+
+  source(path: string): ModelSource {
+    const model = this.#all.find((one) => one.path === path);
+    if (!model) throw new Error("No file ends in .onnx so far. Add the model.");
+    // Of two files with one name, the one beside the model is meant.
+    const beside = this.#all.filter((one) => folderOf(one.path) === folderOf(path));
+    return { file: model.file, externalData: [...beside, ...this.#all].map(({ file }) => file) };
   }
 
   /** The names of the classes, one a line of a text file. */
   async labels(): Promise<string[]> {
-    const text = await this.#all.find(({ name }) => /\.txt$/i.test(name))?.text();
+    const text = await this.#all.find(isLabels)?.file.text();
     return text?.split(/\r\n|\r|\n/).map((line) => line.trim()) ?? [];
-  }
-
-  dispose(): void {
-    for (const model of this.#models.values())
-      model.then(
-        (loaded) => loaded.dispose(),
-        () => {},
-      );
-  }
-
-  async #load(backend: Backend): Promise<Model> {
-    const bar = find<HTMLProgressElement>("#progress");
-    bar.hidden = false;
-    try {
-      const onProgress = ({ loaded, total = loaded }: { loaded: number; total?: number }) =>
-        (bar.value = loaded / total);
-      return await Model.load(this.file, { backend, externalData: this.#all, onProgress });
-    } finally {
-      bar.hidden = true;
-    }
   }
 }

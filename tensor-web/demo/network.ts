@@ -20,6 +20,11 @@ function polar(radius: number, angle: number): [number, number] {
   return [radius * Math.cos(angle), radius * Math.sin(angle)];
 }
 
+function threeDigits(value: number | undefined): string {
+  if (value === undefined) return "–";
+  return value < 1e-3 ? value.toExponential(2) : value.toPrecision(3);
+}
+
 export class Training {
   readonly #losses: number[] = [];
   readonly #optimizer: optim.Optimizer;
@@ -97,7 +102,7 @@ export class Training {
     drawBoundary(shares, this.#points);
     drawCurve(this.#losses);
     find("#step").textContent = String(this.#losses.length);
-    find("#loss").textContent = this.#losses.at(-1)?.toFixed(4) ?? "–";
+    find("#loss").textContent = threeDigits(this.#losses.at(-1));
     find("#accuracy").textContent = `${(100 * accuracy).toFixed(0)}%`;
   }
 }

@@ -1,8 +1,11 @@
 /** The page's elements. Text from a model or a file only ever becomes a text node. */
 
-import type { Backend } from "tensor-web";
+import type { BackendChoice } from "tensor-web";
 
-export function find<E extends HTMLElement = HTMLElement>(selector: string): E {
+/** A list of more items than this starts folded. */
+const FOLD_AFTER = 8;
+
+export function find<E extends Element = HTMLElement>(selector: string): E {
   return document.querySelector(selector) as E;
 }
 
@@ -12,21 +15,29 @@ export function element(tag: string, ...children: (string | Node)[]): HTMLElemen
   return made;
 }
 
-export function fillTable(selector: string, rows: (string | Node)[][]): void {
-  const row = (cells: (string | Node)[]) => element("tr", ...cells.map((cell) => element("td", cell)));
-  find(`${selector} tbody`).replaceChildren(...rows.map(row));
+/** A name such as `past_key_values.0.key`, which may wrap only between its words. */
+export function wrappable(name: string): HTMLElement {
+  return element("span", ...name.split(/(?<=[._/:])/).flatMap((word) => [word, element("wbr")]));
+}
+
+/** Fills the list in a `<details>`, and folds it if it is long. */
+export function fillList(selector: string, items: (string | Node)[][]): void {
+  Object.assign(find(selector), { hidden: items.length === 0, open: items.length <= FOLD_AFTER });
+  find(`${selector} .count`).textContent = String(items.length);
+  find(`${selector} ul`).replaceChildren(...items.map((parts) => element("li", ...parts)));
 }
 
 export function fillChoices(selector: string, choices: string[]): void {
-  find(selector).replaceChildren(...choices.map((choice) => new Option(choice)));
+  find(selector).replaceChildren(...choices.map((choice) => new Option(choice, choice)));
 }
 
 export function chosen(selector: string): string {
   return find<HTMLSelectElement>(selector).value;
 }
 
-export function chosenBackend(): Backend {
-  return chosen("#backend") as Backend;
+/** It is `"auto"` until the page knows which there are. */
+export function chosenBackend(): BackendChoice {
+  return (chosen("#backend") || "auto") as BackendChoice;
 }
 
 export function canvasContext(selector: string): CanvasRenderingContext2D {
@@ -36,17 +47,6 @@ export function canvasContext(selector: string): CanvasRenderingContext2D {
 /** Lets the browser draw. */
 export function nextFrame(): Promise<unknown> {
   return new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-}
-
-/** Runs `work`, and shows any error in a section of the page. */
-export async function reporting(section: string, work: () => Promise<void>): Promise<void> {
-  const message = find(`${section} .error`);
-  message.textContent = "";
-  try {
-    await work();
-  } catch (error) {
-    message.textContent = (error as Error).message;
-  }
 }
 
 export function milliseconds(time: number): string {

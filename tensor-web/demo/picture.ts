@@ -1,102 +1,151 @@
-/** An image model on a picture or the camera: its top classes, or the picture that it makes. */
+/** The card that shows an image model a picture or the camera. */
 
-import { type ImageFormat, type Model, Tensor, dispose, fromImage, scope, toCanvas } from "tensor-web";
-import type { ModelFiles } from "./files.js";
-import { canvasContext, chosen, chosenBackend, element, find, milliseconds } from "./page.js";
+import type { ImageFormat, Pixels } from "tensor-web";
+import { Activity, type Task } from "./activity.js";
+import { frames } from "./camera.js";
+import { onChoice } from "./given.js";
+import { canvasContext, chosen, element, fillChoices, find, milliseconds, wrappable } from "./page.js";
+import type { Runner } from "./runner.js";
+import type { Slot } from "./slot.js";
+import type { Guess } from "./worker/vision.js";
 
 /** The ways in which published models expect their pixels. */
-export const FORMATS: Record<string, ImageFormat> = {
+const FORMATS: Record<string, ImageFormat> = {
   ImageNet: { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] },
   "0 to 1": {},
   "-1 to 1": { mean: 0.5, std: 0.5 },
   "0 to 255": { range: 255 },
 };
+/** The longer side at which a picture is kept and shown, at most. */
+const KEPT_SIDE = 640;
 
-/** The longer side of the picture that a model of open size is given, which keeps a run short. */
-const OPEN_SIDE = 256;
-const TOP_CLASSES = 5;
-
-interface Slot {
-  name: string;
-  dtype: string;
-  layout: "nchw" | "nhwc";
-  channels: 1 | 3;
-  size: (number | string | null | undefined)[];
+export interface ImageModel {
+  runner: Runner;
+  slot: Slot;
+  labels: string[];
 }
 
-/** How a model takes a picture, if that is all that it takes. */
-export function pictureSlot({ inputs }: Model): Slot | undefined {
-  const [{ name, dtype, shape } = { name: "" }] = inputs;
-  if (inputs.length !== 1 || !dtype || shape?.length !== 4) return undefined;
-  const isChannels = (size: unknown) => size === 1 || size === 3;
-  const isLast = !isChannels(shape[1]) && isChannels(shape[3]);
-  const channels = shape[isLast ? 3 : 1];
-  if (typeof channels === "number" && !isChannels(channels)) return undefined;
-  const size = isLast ? shape.slice(1, 3) : shape.slice(2);
-  return { name, dtype, layout: isLast ? "nhwc" : "nchw", channels: channels === 1 ? 1 : 3, size };
-}
+const activity = new Activity("#looking");
+const seen = canvasContext("#seen");
+let model: ImageModel | undefined;
+let hasPicture = false;
+/** Whether the camera is on, or is being asked for. */
+let isFilming = false;
 
-/** Keeps a picture, at no more than the size that the page shows. */
-export function capture(source: CanvasImageSource, width: number, height: number): void {
-  const [seen, scale] = [canvasContext("#seen"), Math.min(1, 640 / Math.max(width, height))];
+function capture(source: CanvasImageSource, width: number, height: number): void {
+  const scale = Math.min(1, KEPT_SIDE / Math.max(width, height));
   Object.assign(seen.canvas, { width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
   seen.drawImage(source, 0, 0, seen.canvas.width, seen.canvas.height);
+  hasPicture = true;
 }
 
-async function showClasses(output: Tensor, labels: string[]): Promise<void> {
-  const scores = [...(await output.data())].map(Number);
-  const areShares = scores.every((x) => x >= 0) && Math.abs(scores.reduce((a, b) => a + b, 0) - 1) < 1e-2;
-  const top = scope(() => {
-    const x = Tensor.from(scores);
-    return (areShares ? x : x.softmax()).topk(Math.min(TOP_CLASSES, scores.length));
-  });
-  const [shares, indices] = [await top[0].data(), await top[1].data<BigInt64Array>()];
-  dispose(top);
-  const items = [...shares].map((share, rank) => {
-    const [index, percent] = [Number(indices[rank]), `${(100 * share).toFixed(1)}%`];
-    const item = element("li", element("span", labels[index] || `class ${index}`), element("b", percent));
+function forgetPicture(): void {
+  Object.assign(seen.canvas, { width: 4, height: 3 });
+  hasPicture = false;
+}
+
+function clearOutput(): void {
+  Object.assign(find("#made"), { width: 4, height: 3, hidden: false });
+  find("#classes").replaceChildren();
+  find("#picture-status").textContent = "Output";
+}
+
+function showClasses(guesses: Guess[], labels: string[]): void {
+  const items = guesses.map(({ index, share }) => {
+    const percent = `${(100 * share).toFixed(1)}%`;
+    const item = element("li", wrappable(labels[index] || `class ${index}`), element("b", percent));
     item.style.setProperty("--share", percent);
     return item;
   });
   find("#classes").replaceChildren(...items);
+  find("#made").hidden = true;
 }
 
-async function showPicture(output: Tensor, slot: Slot, format: ImageFormat): Promise<void> {
+function showPicture({ data, width, height }: Pixels, slot: Slot): void {
   const made = canvasContext("#made");
-  if (slot.channels === 3) return toCanvas(output, made.canvas, format);
+  Object.assign(made.canvas, { width, height });
+  made.putImageData(new ImageData(new Uint8ClampedArray(data), width, height), 0, 0);
+  if (slot.channels === 3) return;
   // A model of brightness alone, as for super-resolution, takes its colours from the input.
-  const brightness = new OffscreenCanvas(1, 1);
-  await toCanvas(output, brightness, format);
-  Object.assign(made.canvas, { width: brightness.width, height: brightness.height });
-  made.drawImage(find<HTMLCanvasElement>("#seen"), 0, 0, brightness.width, brightness.height);
-  made.globalCompositeOperation = "luminosity";
-  made.drawImage(brightness, 0, 0);
+  made.globalCompositeOperation = "color";
+  made.drawImage(seen.canvas, 0, 0, width, height);
 }
 
 /** Runs the model on the picture that was captured last. */
-export async function look(files: ModelFiles): Promise<void> {
-  const [model, seen] = [await files.on(chosenBackend()), find<HTMLCanvasElement>("#seen")];
-  const slot = pictureSlot(model);
-  if (!slot) return;
-  const open = (side: number) =>
-    32 * Math.max(1, Math.round((side * OPEN_SIDE) / Math.max(seen.width, seen.height) / 32));
-  const side = (declared: unknown, own: number) => (typeof declared === "number" ? declared : open(own));
-  const size = [side(slot.size[0], seen.height), side(slot.size[1], seen.width)] as const;
+async function look(task: Task): Promise<void> {
+  if (!model || !hasPicture) return;
+  const { runner, slot, labels } = model;
   const pixels = FORMATS[chosen("#pixels")] ?? {};
   const format = { ...(slot.channels === 1 && Array.isArray(pixels.mean) ? {} : pixels), layout: slot.layout };
+  if (!isFilming) task.report("Starting");
+  const picture = await createImageBitmap(seen.canvas);
+  const { backend, time, output } = await runner.call("look", { picture, slot, format }, task);
+  clearOutput();
+  if (Array.isArray(output)) showClasses(output, labels);
+  else showPicture(output, slot);
+  find("#picture-status").textContent = `${milliseconds(time)} on ${backend}`;
+}
 
-  const start = performance.now();
-  const input = scope(() => fromImage(seen, { ...format, size, channels: slot.channels }).cast(slot.dtype));
-  const outputs = await model.run({ [slot.name]: input }, { disposeInputs: true });
+/** Puts new work in the place of the card's last, and of its result. */
+function restart(work: (task: Task) => Promise<void>): void {
+  clearOutput();
+  void activity.run(work);
+}
+
+function setFilming(isOn: boolean): void {
+  isFilming = isOn;
+  find("#camera").textContent = isOn ? "Stop the camera" : "Use the camera";
+}
+
+async function film(task: Task): Promise<void> {
+  const { signal } = task;
+  setFilming(true);
+  signal.addEventListener("abort", () => setFilming(false));
+  task.report("Waiting for the camera");
   try {
-    const output = Object.values(outputs)[0];
-    if (!(output instanceof Tensor)) throw new Error("the model's first output is not a tensor");
-    const isPicture = output.shape.filter((size) => size > 1).length > 1;
-    await (isPicture ? showPicture(output, slot, format) : showClasses(output, await files.labels()));
-    find("#made").hidden = !isPicture;
-    find("#classes").hidden = isPicture;
-    find("#picture-status").textContent = `${milliseconds(performance.now() - start)} on ${model.backend}`;
+    for await (const video of frames(signal)) {
+      capture(video, video.videoWidth, video.videoHeight);
+      await look(task);
+    }
+  } catch (error) {
+    if (!signal.aborted) clearOutput();
+    throw error;
   } finally {
-    dispose(outputs);
+    if (!signal.aborted) setFilming(false);
   }
 }
+
+/** Has the result follow a change of the settings. The camera's next frame does that by itself. */
+export function lookAgain(): void {
+  if (!isFilming) restart(look);
+}
+
+export function showPhoto(file: File): void {
+  forgetPicture();
+  restart(async (task) => {
+    const bitmap = await createImageBitmap(file).catch((cause: unknown) => {
+      throw new Error(`${file.name} is not a picture that this browser can read`, { cause });
+    });
+    task.signal.throwIfAborted();
+    capture(bitmap, bitmap.width, bitmap.height);
+    bitmap.close();
+    await look(task);
+  });
+}
+
+export function setImageModel(next: ImageModel | undefined): void {
+  model = next;
+  find<HTMLFieldSetElement>("#picture-controls").disabled = !model;
+  find("#picture-hint").hidden = model !== undefined;
+  restart(look);
+}
+
+fillChoices("#pixels", Object.keys(FORMATS));
+find("#pixels").onchange = lookAgain;
+onChoice("#picture-file", ([given]) => given && showPhoto(given.file));
+find("#camera").onclick = ({ detail: clicks }) => {
+  // A double click means what its first click did.
+  if (clicks > 1) return;
+  if (isFilming) activity.reset();
+  else restart(film);
+};

@@ -1,6 +1,6 @@
 /** Drawing the course of training. */
 
-import { canvasContext } from "./page.js";
+import { canvasContext, element, find } from "./page.js";
 
 export type Point = readonly [x: number, y: number, label: number];
 
@@ -8,7 +8,8 @@ const COLOURS = [
   [59, 91, 219],
   [240, 140, 0],
 ] as const;
-const GREY = "#8890a4";
+/** The lines across the loss chart, at most. */
+const MAX_GRID_LINES = 6;
 
 /** `shares` is the second class's probability on a square grid over -1 to 1, row by row. */
 export function drawBoundary(shares: Float32Array, points: readonly Point[]): void {
@@ -32,22 +33,19 @@ export function drawBoundary(shares: Float32Array, points: readonly Point[]): vo
   }
 }
 
+/** The line is stretched to its box. The labels are the page's own text, so they keep their size on a narrow screen. */
 export function drawCurve(losses: readonly number[]): void {
-  const pen = canvasContext("#curve");
-  const [{ width, height }, left, margin] = [pen.canvas, 110, 40];
-  const decades = Math.min(6, Math.max(1, Math.ceil(-Math.log10(Math.min(1, ...losses)))));
-  const y = (loss: number) => margin - (Math.log10(loss) / decades) * (height - 2 * margin);
-  pen.reset();
-  Object.assign(pen, { font: "22px system-ui", textAlign: "right", textBaseline: "middle" });
-  for (let decade = 0; decade <= decades; decade++) {
-    pen.fillStyle = GREY;
-    pen.fillText(decade < 4 ? (10 ** -decade).toFixed(decade) : `1e-${decade}`, left - 16, y(10 ** -decade));
-    pen.fillStyle = `${GREY}40`;
-    pen.fillRect(left, y(10 ** -decade), width - left - margin, 2);
-  }
-  Object.assign(pen, { strokeStyle: "#4c6ef5", lineWidth: 4, lineJoin: "round" });
-  losses.forEach((loss, step) =>
-    pen.lineTo(left + (step / Math.max(losses.length, 100)) * (width - left - margin), y(loss)),
+  const least = Math.min(0.1, ...losses.filter((loss) => loss > 0));
+  const decades = Math.ceil(-Math.log10(least));
+  const decadesPerLine = Math.ceil(decades / (MAX_GRID_LINES - 1));
+  const gaps = Math.ceil(decades / decadesPerLine);
+  const label = (decade: number) => (decade < 4 ? (10 ** -decade).toFixed(decade) : `1e-${decade}`);
+  const lines = Array.from({ length: gaps + 1 }, (_, line) =>
+    element("li", element("span", label(line * decadesPerLine))),
   );
-  pen.stroke();
+  find("#curve ul").replaceChildren(...lines);
+
+  const x = (step: number) => step / Math.max(losses.length, 100);
+  const y = (loss: number) => -Math.log10(Math.max(loss, least)) / (gaps * decadesPerLine);
+  find("#curve polyline").setAttribute("points", losses.map((loss, step) => `${x(step)},${y(loss)}`).join(" "));
 }
