@@ -182,7 +182,9 @@ def command(suite: str, engine: str, subject: str, threads: int, names: list[str
         case "python", _:
             return [*script("python"), engine, *([subject, str(threads)] if subject else [])]
         case "ray", _:
-            return [] if (engine, subject) == ("onnxruntime", "train") else [*script("scaling", "ray"), engine, subject]
+            return (
+                [] if engine == "onnxruntime" and "train" in subject else [*script("scaling", "ray"), engine, subject]
+            )
         case "tune", _:
             return [
                 *(script("tuning") if engine == "ours" else [torch_python(), "-m", "bench.tuning"]),
@@ -280,7 +282,7 @@ def main() -> None:
     listed |= {
         "generate": prompts(args),
         "python": python_subjects(args),
-        "ray": args.names or ["embed", "train"],
+        "ray": args.names or ["embed", "embed-bf16", "train", "train-long"],
         "tune": tunings(args),
     }
     subjects = gpu_subjects(args) if args.suite == "gpu" else listed.get(args.suite) or map(str, cases(args))

@@ -1,4 +1,4 @@
-"""Times MiniLM on a local Ray cluster of two nodes: ENGINE embed, or ENGINE train."""
+"""Times MiniLM on a local Ray cluster of two nodes: ENGINE, and one of the WORKLOADS."""
 
 import json
 import statistics
@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,9 @@ from .timing import once_ms, report
 FOLDER = "hf:Xenova/all-MiniLM-L6-v2"
 MODEL, TOKENIZER = f"{FOLDER}/onnx/model.onnx", f"{FOLDER}/tokenizer.json"
 SENTENCES, FILES, WORKERS, BLOCK, BATCH = 20_000, 40, 2, 512, 32
-# A batch is padded to its longest sentence, and of 64 such sentences that has about 60 tokens.
-STEPS, WARM_UPS, TOKENS = 10, 3, 60
+STEPS, WARM_UPS = 10, 3
+# The quickest for onnxruntime of the powers of two.
+PEER_BATCH = 16
 
 
 def write_sentences(folder: Path) -> None:
@@ -42,7 +44,7 @@ def write_sentences(folder: Path) -> None:
 
 
 class Peer:
-    """The same job on onnxruntime, with its sentences sorted by length too."""
+    """The same job on onnxruntime, which has no bf16 on x86, with its sentences grouped by length in the same way."""
 
     def __init__(self, model: str, tokenizer: str) -> None:
         import onnxruntime
@@ -59,7 +61,8 @@ class Peer:
         lengths, vectors = np.array([len(row) for row in tokens]), np.empty((len(tokens), 384), np.float32)
         waiting = np.argsort(lengths)
         while len(waiting):
-            rows = waiting[:BATCH][lengths[waiting[:BATCH]] <= 1.25 * lengths[waiting[0]]]
+            padding = np.diff(lengths[waiting[:PEER_BATCH]]) * np.arange(1, len(waiting[:PEER_BATCH]))
+            rows = waiting[: 1 + np.logical_and.accumulate(padding <= 16).sum()]
             waiting, mask = waiting[len(rows) :], np.arange(lengths[rows].max()) < lengths[rows, np.newaxis]
             ids = np.zeros(mask.shape, np.int64)
             ids[mask] = np.concatenate([tokens[row] for row in rows])
@@ -69,10 +72,10 @@ class Peer:
         return pa.table({"id": table["id"], "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), 384)})
 
 
-def on_ray(engine: str, data: Path, output: Path) -> None:
+def on_ray(engine: str, device: str, data: Path, output: Path) -> None:
     rows = ray.data.read_parquet(str(data))
     if engine == "ours":
-        scored = predict(rows, FOLDER, text="text", keep="id", workers=WORKERS)
+        scored = predict(rows, FOLDER, text="text", keep="id", workers=WORKERS, device=device)
     else:
         files, pool = [str(tr.fetch(name)) for name in (MODEL, TOKENIZER)], ray.data.ActorPoolStrategy(size=WORKERS)
         options: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow", "num_cpus": 1}
@@ -82,35 +85,35 @@ def on_ray(engine: str, data: Path, output: Path) -> None:
     scored.write_parquet(str(output))
 
 
-def alone(number: int, data: Path, output: Path) -> None:
+def alone(number: int, device: str, data: Path, output: Path) -> None:
     """One of the independent processes, on its share of the files."""
-    predictor = Predictor(FOLDER, text="text", keep="id", threads=1)
+    predictor = Predictor(FOLDER, text="text", keep="id", device=device, threads=1)
     for file in sorted(data.iterdir())[number::WORKERS]:
         pq.write_table(predictor(pq.read_table(file)), output / file.name)
 
 
-def in_processes(data: Path, output: Path) -> None:
+def in_processes(device: str, data: Path, output: Path) -> None:
     output.mkdir()
     line = [sys.executable, "-m", "bench.scaling", "alone"]
-    processes = [subprocess.Popen([*line, str(number), data, output]) for number in range(WORKERS)]
+    processes = [subprocess.Popen([*line, str(number), device, data, output]) for number in range(WORKERS)]
     if any([process.wait() for process in processes]):
         raise SystemExit("a process failed")
 
 
-def embed(engine: str, folder: Path) -> float:
+def embed(engine: str, folder: Path, device: str) -> float:
     """The whole job, from starting the workers to the last file."""
     data, output = folder / "in", folder / "out"
     write_sentences(data)
     tr.fetch(MODEL)
     if engine == "alone":
-        milliseconds = once_ms(lambda: in_processes(data, output))
+        milliseconds = once_ms(lambda: in_processes(device, data, output))
     else:
         with local_ray.cluster():
             # As the command does.
             ray.data.DataContext.get_current().use_datasource_v2 = False
             # A cluster that is in use has idle processes for tasks, and its actors for statistics.
             ray.data.read_parquet(str(data)).write_parquet(str(folder / "copy"))
-            milliseconds = once_ms(lambda: on_ray(engine, data, output))
+            milliseconds = once_ms(lambda: on_ray(engine, device, data, output))
     if sorted(pq.read_table(output, columns=["id"])["id"].to_pylist()) != list(range(SENTENCES)):
         raise SystemExit("some rows are missing, or there twice")
     return milliseconds
@@ -124,12 +127,12 @@ class Classifier(nn.Module):
         return self.head(self.encoder(input_ids=ids, attention_mask=ids * 0 + 1, token_type_ids=ids * 0).mean(1))
 
 
-def train_loop() -> float:
+def train_loop(config: dict[str, int]) -> float:
     net = Classifier()
     adamw = optim.AdamW(net, 5e-5)
     replica, times = Replica(net, adamw), []
     for step in range(STEPS):
-        ids = np.random.default_rng(step).integers(1000, 30000, (WORKERS * BATCH, TOKENS))[
+        ids = np.random.default_rng(step).integers(1000, 30000, (WORKERS * BATCH, config["tokens"]))[
             replica.rank :: replica.count
         ]
         start = time.perf_counter()
@@ -138,24 +141,36 @@ def train_loop() -> float:
     return 1e3 * statistics.median(times[WARM_UPS:])
 
 
-def train(engine: str, folder: Path) -> float:
+def train(engine: str, folder: Path, tokens: int) -> float:
     """A step on 64 sentences, which two workers share or one has alone."""
     scaling = ray.train.ScalingConfig(
         num_workers=WORKERS if engine == "ours" else 1, placement_strategy="STRICT_SPREAD"
     )
     with local_ray.cluster():
         result: Any = Trainer(
-            train_loop, scaling_config=scaling, run_config=ray.train.RunConfig(storage_path=str(folder))
+            train_loop,
+            train_loop_config={"tokens": tokens},
+            scaling_config=scaling,
+            run_config=ray.train.RunConfig(storage_path=str(folder)),
         ).fit()
     return float(result.return_value)
 
 
+WORKLOADS = {
+    "embed": partial(embed, device="cpu"),
+    "embed-bf16": partial(embed, device="cpu:bf16"),
+    # A batch is padded to its longest sentence, and of 64 such sentences that has about 60 tokens.
+    "train": partial(train, tokens=60),
+    # The most that sentence-transformers gives this model.
+    "train-long": partial(train, tokens=256),
+}
+
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["alone", number, data, output]:
-            alone(int(number), Path(data), Path(output))
+        case ["alone", number, device, data, output]:
+            alone(int(number), device, Path(data), Path(output))
         case [engine, workload]:
             # Ray prints to standard output, which is for the figures.
             with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-                measured = {"embed": embed, "train": train}[workload](engine, Path(scratch))
+                measured = WORKLOADS[workload](engine, Path(scratch))
             report("", measured)

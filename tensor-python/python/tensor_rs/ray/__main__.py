@@ -20,6 +20,8 @@ from .. import _native
 from ._job import predict
 from ._predictor import ON_ERROR, BadRowError, Predictor
 
+DEVICES = {"f32": "cpu", "bf16": "cpu:bf16"}
+
 
 def count(text: str) -> int:
     if int(text) < 1:
@@ -46,6 +48,7 @@ def arguments() -> argparse.Namespace:
     add("--address", help="the cluster's [default: $RAY_ADDRESS, or a Ray on this machine]")
     add("--workers", metavar="N", type=count, help="how many actors score [default: as many as there are cores for]")
     add("--threads", metavar="N", type=count, default=1, help="the cores of each worker [default: 1]")
+    add("--precision", choices=DEVICES, default="f32", help="the arithmetic of products [default: f32]")
     add("--store", metavar="DIR", help="a folder on each machine in which its workers share the weights")
     return parser.parse_args()
 
@@ -90,7 +93,7 @@ def worker_count(asked: int | None, threads: int) -> int:
 
 def run(args: argparse.Namespace) -> None:
     options: dict[str, Any] = {name: getattr(args, name) for name in ["text", "keep", "batch_size", "on_error"]}
-    options["inputs"] = dict(args.input or [])
+    options |= {"inputs": dict(args.input or []), "device": DEVICES[args.precision]}
     with drafted(args.output) as draft:
         # A mistake shows here at once, and not as the death of an actor.
         predictor = Predictor(args.model, **options)
