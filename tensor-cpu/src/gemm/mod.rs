@@ -4,6 +4,8 @@ pub(crate) mod batched;
 mod block;
 mod narrow;
 mod pack;
+// Elsewhere no `PairDot` exists, so the compiler finds all of this unreachable, and leaves it out.
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused, unreachable_code))]
 pub(crate) mod paired;
 mod small;
 mod strip;
