@@ -75,7 +75,12 @@ impl Error {
 
     /// Says where this error happened.
     pub fn at(self, place: impl Into<Arc<str>>) -> Self {
-        Self::At { place: place.into(), cause: Box::new(self) }
+        let place = place.into();
+        // A node that becomes a branch gives its label to the steps within that too.
+        if matches!(&self, Self::At { place: inner, .. } if *inner == place) {
+            return self;
+        }
+        Self::At { place, cause: Box::new(self) }
     }
 
     /// The error without the places that [`Error::at`] added.
@@ -108,3 +113,14 @@ macro_rules! __ensure {
 }
 
 pub(crate) use {__bail as bail, __ensure as ensure};
+
+#[cfg(test)]
+mod tests {
+    use super::Error;
+
+    #[test]
+    fn a_place_is_named_once() {
+        let text = Error::Argument("no".into()).at("inner").at("inner").at("outer").to_string();
+        assert_eq!((text.matches("inner").count(), text.matches("outer").count()), (1, 1), "{text}");
+    }
+}

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Float, Panels, Rows, Strip, pack::pack_panels, thin};
+use super::{Float, Panels, Rows, Strip, TILE_ROWS, pack::pack_panels, thin, widening};
 use crate::product::Target;
 use crate::runtime::{Scratch, part};
 use crate::simd::{Arithmetic, Isa, Singles, Strided, Vector, dispatch};
@@ -90,11 +90,18 @@ pub(super) unsafe fn passes<V: Vector, A: Arithmetic<V>>(
             // SAFETY: the buffer holds a group of panels of a pass's depth. Rows `k..k + depth` of `right` go with this
             // pass's part of the rows, and the strip's columns lie in `cols`.
             unsafe {
+                let (mut rows, mut target) = (rows, target.at(0, col));
                 let (panel, upcoming) = match right {
                     Right::Packed(panels) => {
                         let mut panel = panels.row(col, width, k).cast::<f32>();
                         if !in_place {
-                            panels.widen::<V>(panel.cast(), depth * width, buffer.ptr());
+                            if panels.float == Float::BF16 && widening::suits::<V>(&rows, count) {
+                                widening::first_tile::<V>(&rows, panel.cast(), buffer.ptr(), &target, pass > 0);
+                                (rows.table, rows.count) = (rows.table.add(TILE_ROWS), rows.count - TILE_ROWS);
+                                target = target.at(TILE_ROWS, 0);
+                            } else {
+                                panels.widen::<V>(panel.cast(), depth * width, buffer.ptr());
+                            }
                             panel = buffer.ptr();
                         }
                         (panel, panels.upcoming(V::PANEL, &cols, col + width, k..k + depth, last))
@@ -115,8 +122,7 @@ pub(super) unsafe fn passes<V: Vector, A: Arithmetic<V>>(
                         (panel, (panel, 0))
                     }
                 };
-                Strip { rows, panel, cols: count, target: target.at(0, col), accumulates: pass > 0, upcoming }
-                    .run_with::<V, A>();
+                Strip { rows, panel, cols: count, target, accumulates: pass > 0, upcoming }.run_with::<V, A>();
             }
         }
         k += depth;

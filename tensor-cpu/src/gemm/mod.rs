@@ -11,6 +11,7 @@ mod small;
 mod strip;
 mod thin;
 pub(crate) mod wide;
+mod widening;
 
 use std::ops::Range;
 
