@@ -38,7 +38,7 @@ impl PairedBlock {
     /// The panel must be valid for the call, and have been started.
     pub unsafe fn round_queries(&self, call: &Attention, panel: &Panel) {
         // SAFETY: the pairs take no more room than the queries.
-        unsafe { self.pairing.pair_panel(panel.q, panel.width, [call.depth, panel.width], panel.q) }
+        unsafe { self.pairing.pair_panel(panel.q, [call.depth, panel.width], panel.q) }
     }
 
     /// # Safety
@@ -70,7 +70,7 @@ impl PairedBlock {
         let rows = self.values.rows(strip.rows.count, count);
         // SAFETY: the rows are the strip's, rounded. What they have beyond `count` meets weights of zero.
         unsafe {
-            self.pairing.pair_panel(weights, strip.cols, [count, strip.cols], weights);
+            self.pairing.pair_panel(weights, [count, strip.cols], weights);
             self.multiplier.run(&self.values, &Strip { rows, ..strip })
         }
     }

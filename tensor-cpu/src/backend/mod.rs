@@ -94,10 +94,10 @@ impl Backend for Cpu {
     }
 
     fn kernel(&self, op: &Op, operands: &[Operand]) -> Result<Option<Arc<dyn Kernel>>> {
-        let (machine, Some(class)) = (&self.machine, classify(op, operands)) else { return Ok(None) };
         if let Some(unrounded) = self.unrounded.as_ref().filter(|_| !may_round(op)) {
             return unrounded.kernel(op, operands);
         }
+        let (machine, Some(class)) = (&self.machine, classify(op, operands)) else { return Ok(None) };
         let is_bare = || matches!(operands, [x, w] if x.dtype == DType::F32 && w.constant.is_none());
         catch_refusal(|| {
             Ok(Some(match class {

@@ -3,6 +3,7 @@
 use half::bf16;
 use tensor_core::Result;
 
+use super::pack::STREAMS;
 use super::paired::{MIN_SIDE, Pairing};
 use super::{Float, Packed, Unpacked};
 use crate::runtime::{Machine, Scratch, Shared};
@@ -10,8 +11,6 @@ use crate::simd::{Isa, dispatch};
 
 /// With no unit for `bf16`, it saves only reads from memory, which weights of less than 256 KiB seldom need.
 const MIN_WIDENED: usize = if cfg!(test) { MIN_SIDE * MIN_SIDE } else { 64 << 10 };
-/// The rows of a row-major operand that are read side by side: as many streams as the prefetchers follow.
-const STREAMS: usize = 8;
 
 /// How a right operand is narrowed.
 #[derive(Clone, Copy)]
@@ -78,7 +77,7 @@ impl Packed {
                     source.pack_as_f32(isa, matrix, own, floats.ptr());
                     match narrowing {
                         Narrowing::Paired(pairing) => {
-                            pairing.pair_panel(floats.ptr(), width, [depth, width], to(col, 0).cast())
+                            pairing.pair_panel(floats.ptr(), [depth, width], to(col, 0).cast())
                         }
                         Narrowing::Widened => round(isa, floats.ptr(), depth * width, to(col, 0).cast()),
                     }

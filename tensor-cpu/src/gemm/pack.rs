@@ -11,6 +11,9 @@ use tensor_core::{DType, Result};
 use crate::runtime::{Machine, Scratch, Shared, Storage, saved};
 use crate::simd::{Isa, Strided, Vector, copy_matrix, dispatch};
 
+/// Rows that are read side by side: as many streams as the prefetchers follow.
+pub(super) const STREAMS: usize = 8;
+
 /// The element types that stay as they are when packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Float {
@@ -197,8 +200,6 @@ pub(super) unsafe fn pack_panels<V: Vector, T: Copy>(
     depth: usize,
     k: usize,
 ) {
-    /// Rows that are read side by side: as many streams as the prefetchers follow.
-    const STREAMS: usize = 8;
     let whole = if from.col_stride == 1 { cols / V::PANEL * V::PANEL } else { 0 };
     // SAFETY: reads stay within `rows` x `cols`. The panel of column `col` starts at `col * depth`, and has these rows.
     unsafe {

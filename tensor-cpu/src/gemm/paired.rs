@@ -41,23 +41,22 @@ impl Pairing {
         self.units.padded(depth.div_ceil(2))
     }
 
-    /// Writes the [`words`](Pairing::words) of a panel of `depth` rows of `width`, which start `pitch` apart at `from`.
+    /// Writes the [`words`](Pairing::words) of a panel of `depth` rows of `width`.
     ///
     /// # Safety
-    /// `width` must be whole vectors, and `to` have room for the words. The two may overlap only if `to` is `from` and
-    /// `pitch` is `width`.
-    pub unsafe fn pair_panel(self, from: *const f32, pitch: usize, [depth, width]: [usize; 2], to: *mut f32) {
+    /// `width` must be whole vectors, and `to` have room for the words. The two may overlap only if `to` is `from`.
+    pub unsafe fn pair_panel(self, from: *const f32, [depth, width]: [usize; 2], to: *mut f32) {
         // SAFETY: a row of pairs is written after its two rows were read, and lies no later than the first of them.
         unsafe {
-            self.pair_rows(from, pitch, [depth, width], to);
+            self.pair_rows(from, width, [depth, width], to);
             to.add(depth.div_ceil(2) * width).write_bytes(0, (self.words(depth) - depth.div_ceil(2)) * width);
         }
     }
 
-    /// As [`Pairing::pair_panel`], with no padding but a last row's zero fellow.
+    /// As [`Pairing::pair_panel`], for rows that are `pitch` apart, and with no padding but a last row's zero fellow.
     ///
     /// # Safety
-    /// As for [`Pairing::pair_panel`].
+    /// As for [`Pairing::pair_panel`]. The two may overlap only if `pitch` is `width`.
     pub(super) unsafe fn pair_rows(self, from: *const f32, pitch: usize, [depth, width]: [usize; 2], to: *mut f32) {
         // SAFETY: the loops stay within `depth` rows of `width`.
         pairs::dispatch!(self.dot, V, P => unsafe {

@@ -12,13 +12,14 @@ use crate::error::ensure;
 impl GraphDef {
     /// The labels of the nodes whose names fit these patterns, of those that cannot bear rounding, and of all within them.
     pub(crate) fn unrounded(&self, patterns: &[String]) -> Result<Vec<Arc<str>>> {
-        let nodes = [self.named(patterns)?, self.before_vocoder()].concat();
+        let (mut nodes, before_vocoder) = (self.named(patterns)?, self.before_vocoder());
+        nodes.extend(before_vocoder.iter().map(Arc::as_ref));
         Ok(within(nodes).into_iter().map(|node| node.label.clone()).collect())
     }
 
     /// The nodes that lead to the first upsampling of a signal. They set a waveform's timing and pitch, where a small error
     /// shifts the phase of all that follows. They also run at a low rate, and so are the lesser part of the work.
-    fn before_vocoder(&self) -> Vec<&NodeDef> {
+    fn before_vocoder(&self) -> Vec<Arc<NodeDef>> {
         let upsamples = |node: &NodeDef| {
             let is_one_stride = |(name, value): &(String, Attribute)| {
                 name == "strides"
@@ -26,24 +27,17 @@ impl GraphDef {
             };
             node.op_type == "ConvTranspose" && node.attributes.iter().any(is_one_stride)
         };
-        let (mut upsampled, mut needed) = (HashSet::new(), HashSet::new());
+        let (mut upsampled, mut feeds) = (HashSet::new(), Vec::new());
         for node in self.nodes.iter().skip_while(|node| !upsamples(node)) {
             let is_later = node.reads().any(|name| upsampled.contains(name));
             if upsamples(node) && !is_later {
-                needed.extend(node.reads());
+                feeds.extend(node.reads());
             }
             if upsamples(node) || is_later {
                 upsampled.extend(node.writes());
             }
         }
-        let mut nodes = Vec::new();
-        for node in self.nodes.iter().rev() {
-            if node.writes().any(|name| needed.contains(name)) {
-                needed.extend(node.reads());
-                nodes.push(&**node);
-            }
-        }
-        nodes
+        self.needed(&feeds).0
     }
 
     /// The nodes at any depth whose names fit these patterns.

@@ -162,7 +162,7 @@ impl MicroKernel for Multiplication<'_> {
                         continue;
                     };
                     let width = count.next_multiple_of(unit.lanes);
-                    pairing.pair_panel(panel, width, [self.depth, width], panel);
+                    pairing.pair_panel(panel, [self.depth, width], panel);
                     let right = gemm::Panels::of_f32(panel, pairing.words(self.depth));
                     multiplier.multiply(rounded, &rounded.rows(left.count, self.depth), right, count, &target);
                 }

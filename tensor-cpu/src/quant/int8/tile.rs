@@ -24,6 +24,29 @@ pub(super) struct Rows<'a> {
     pub cross: Option<(&'a [i32], *const i32)>,
 }
 
+impl Rows<'_> {
+    /// The `-a_zero` of all the rows, if they have just one. There must be some rows.
+    #[inline(always)]
+    fn common_zero(&self) -> Option<i32> {
+        let first = self.negated_zeros[0];
+        self.negated_zeros.iter().all(|&zero| zero == first).then_some(first)
+    }
+}
+
+/// What a row's sums start from: `factor` times the sum of each column's weights.
+///
+/// # Safety
+/// The panel must be `N` vectors wide.
+#[inline(always)]
+unsafe fn first_sums<L: Lanes, const N: usize>(panel: &Panel, factor: i32) -> [L; N] {
+    let mut sums = [L::splat(factor); N];
+    for (j, sum) in sums.iter_mut().enumerate() {
+        // SAFETY: a panel has a sum for each of its columns.
+        *sum = unsafe { L::load(panel.sums.as_ptr().add(j * L::Float::LANES)) }.mul(*sum);
+    }
+    sums
+}
+
 /// The rows that a tile is best given.
 pub(super) const fn tile_rows(panel_vectors: usize, narrow: bool) -> usize {
     // What is left of 16 or 32 registers beside the weights, which are two quads when sums are narrow.
@@ -72,9 +95,9 @@ pub(super) unsafe fn multiply_on_matrix<L: Lanes>(
     const N: usize = 4;
     assert!(!L::NARROW && L::Float::PANEL_VECTORS == N);
     let (count, width, lanes) = (rows.negated_zeros.len(), L::Float::PANEL, L::Float::LANES);
-    let is_uniform = rows.negated_zeros.iter().all(|&zero| zero == rows.negated_zeros[0]);
+    let common_zero = rows.common_zero();
     // The unit takes unsigned bytes as they are, so there is no bias to undo.
-    let zero = L::splat(if is_uniform { rows.negated_zeros[0] } else { 0 });
+    let (zero, is_uniform) = (common_zero.unwrap_or(0), common_zero.is_some());
     let (raw, bytes) = (Scratch::<i32>::new(count * width), packed.padded_depth * width);
     for col in cols.clone().step_by(width) {
         let (panel, quads) = packed.panel(matrix, col);
@@ -92,10 +115,7 @@ pub(super) unsafe fn multiply_on_matrix<L: Lanes>(
                 sums: raw.ptr().cast(),
                 upcoming: (quads.cast::<u8>().wrapping_add(bytes), bytes),
             });
-            let mut start = [zero; N];
-            for (j, start) in start.iter_mut().enumerate() {
-                *start = L::load(panel.sums.as_ptr().add(j * lanes)).mul(zero);
-            }
+            let start = first_sums::<L, N>(panel, zero);
             for row in 0..count {
                 let mut sums = start;
                 for (j, sum) in sums.iter_mut().enumerate() {
@@ -119,8 +139,8 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
     floats: bool,
 ) {
     let (count, depth) = (rows.negated_zeros.len(), packed.depth.next_multiple_of(DEPTH_STEP));
-    let is_uniform = rows.negated_zeros.iter().all(|&zero| zero == rows.negated_zeros[0]);
-    let zero = L::splat(L::BIAS + if is_uniform { rows.negated_zeros[0] } else { 0 });
+    let common_zero = rows.common_zero();
+    let (zero, is_uniform) = (L::BIAS + common_zero.unwrap_or(0), common_zero.is_some());
     // The tiles fetch the next panel between them, as far as a line at each step goes.
     let pace = (DEPTH_STEP * L::Float::PANEL).div_ceil((count / M).max(1)).min(LINE_BYTES);
     for col in cols.clone().step_by(L::Float::PANEL) {
@@ -129,10 +149,7 @@ unsafe fn panels<L: Lanes, const M: usize, const N: usize>(
         let mut ahead = (quads.cast::<u8>().wrapping_add(packed.padded_depth * L::Float::PANEL), pace);
         // SAFETY: a panel has a sum for each of its `N` vectors of columns, and each tile ends within the `count` rows.
         unsafe {
-            let mut start = [zero; N];
-            for (j, start) in start.iter_mut().enumerate() {
-                *start = L::load(panel.sums.as_ptr().add(j * L::Float::LANES)).mul(zero);
-            }
+            let start = first_sums::<L, N>(panel, zero);
             for row in (0..count - count % M).step_by(M) {
                 place.store(rows, row, panel, sums::<L, M, N>(rows, row, panel, quads, depth, start, &mut ahead));
             }

@@ -103,8 +103,6 @@ pub(super) trait Lanes: Copy + 'static {
 /// The integer instructions that go with an [`Isa`](crate::simd::Isa) on this processor.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Unit {
-    /// Whether there is a four-way byte dot product: VNNI, or Arm's `sdot`.
-    pub has_dot: bool,
     /// Whether partial sums are narrow; see [`Lanes::NARROW`].
     pub narrow: bool,
     pub lanes: usize,
@@ -115,9 +113,9 @@ pub(super) struct Unit {
 
 impl Unit {
     pub fn of(machine: &Machine) -> Self {
-        let (isa, has_dot) = (machine.isa, machine.units.byte_dot);
+        let Machine { isa, units, .. } = *machine;
         let is_x86 = matches!(isa.name(), "avx2" | "avx512");
-        Self { has_dot, narrow: is_x86 && !has_dot, lanes: isa.lanes(), panel: isa.panel(), units: machine.units }
+        Self { narrow: is_x86 && !units.byte_dot, lanes: isa.lanes(), panel: isa.panel(), units }
     }
 
     /// The matrix unit, if there is one and so many rows are enough for it. Its sums are those of the vectors.
@@ -132,7 +130,7 @@ impl Unit {
 macro_rules! dispatch {
     ($isa:expr, $unit:expr, $lanes:ident => $body:expr) => {{
         use $crate::quant::lanes as l;
-        match ($isa, $unit.has_dot) {
+        match ($isa, $unit.units.byte_dot) {
             #[cfg(target_arch = "x86_64")]
             ($crate::simd::Isa::Avx512, true) => l::dispatch!(@as l::Zmm<true>, $lanes => $body),
             #[cfg(target_arch = "x86_64")]
